@@ -31,10 +31,10 @@ DIRECTIVES = {
 
 def extension(source: Path) -> Extension:
     return Extension(
-        f"nbsgd._core.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [str(source)],
-        include_dirs=[str(CORE)],
-        depends=[str(header) for header in CORE.glob(f"{source.stem}*.h")],
+        include_dirs=[str(CORE / "simd")],
+        depends=[str(header) for header in source.parent.glob("*.h")],
         extra_compile_args=FLAGS,
         extra_link_args=SANITIZERS if SANITIZE else [],
     )
@@ -45,7 +45,7 @@ shared = extension(CORE / "utilities.c")
 
 setup(
     ext_modules=cythonize(
-        [shared, *map(extension, sorted(CORE.glob("*.pyx")))],
+        [shared, *map(extension, sorted(CORE.glob("*/*.pyx")))],
         shared_utility_qualified_name=shared.name,
         build_dir="build/cython-checked" if SANITIZE else "build/cython",
         compiler_directives=DIRECTIVES,

@@ -5,11 +5,11 @@ from types import ModuleType as _ModuleType
 
 from nbsgd._budgeted.classifier import NBSGDClassifier
 from nbsgd._budgeted.regressor import NBSGDRegressor
-from nbsgd._common.persistence import load
 from nbsgd._exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
 from nbsgd._exact.path import SVMPath, svm_path
-from nbsgd._svmlight import iter_svmlight
+from nbsgd._io.persistence import load
+from nbsgd._io.svmlight import iter_svmlight
 
 __version__ = "0.1.0"
 

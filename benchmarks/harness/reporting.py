@@ -13,7 +13,7 @@ from typing import Any
 import joblib
 from threadpoolctl import threadpool_info
 
-from nbsgd._core import simd
+from nbsgd._core.simd import routines as simd
 
 from .measuring import Result
 

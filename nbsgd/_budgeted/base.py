@@ -8,17 +8,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
-from nbsgd._budgeted.fitting import Controls, fit_source
-from nbsgd._budgeted.outcome import Outcome, Predictor
-from nbsgd._budgeted.settings import Settings
+from nbsgd._budgeted.fit import Controls, fit_source
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.state import Outcome, Predictor
+from nbsgd._budgeted.primal.training_rows import Table
 from nbsgd._budgeted.source import Source, TableSource
-from nbsgd._budgeted.stream import Stream
-from nbsgd._budgeted.table import Table
-from nbsgd._budgeted.warmup import WarmUp
+from nbsgd._budgeted.stream.online import Stream
+from nbsgd._budgeted.stream.warm_up import WarmUp
 from nbsgd._common.features import Matrix, check_features
 from nbsgd._common.monitor import Callback, History
 from nbsgd._common.parameters import ParameterError, check_number
-from nbsgd._common.persistence import Persistent
 from nbsgd._common.validation import (
     TrainingData,
     check_fitted,
@@ -28,6 +27,7 @@ from nbsgd._common.validation import (
     check_weights,
     record_features,
 )
+from nbsgd._io.persistence import Persistent
 
 _STREAM_KINDS: dict[str, Any] = {"warm_up": WarmUp, "stream": Stream}
 # These shape the stored vectors and coefficients, so a stream cannot change them.

@@ -9,15 +9,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nbsgd._budgeted.base import BudgetedEstimator
-from nbsgd._budgeted.manual import documented
-from nbsgd._budgeted.settings import CLASSIFICATION_LOSSES
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.docstrings import documented
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
+from nbsgd._budgeted.primal.training_rows import Table
 from nbsgd._common.monitor import Callback
-from nbsgd._common.persistence import take_array, take_classes
 from nbsgd._common.validation import (
     check_classes,
     encode_weighted_labels,
 )
+from nbsgd._io.persistence import take_array, take_classes
 
 
 def count_outputs(classes: np.ndarray) -> int:

@@ -4,19 +4,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.objective import Query, RowSums
-from nbsgd._budgeted.outcome import Outcome, Predictor, Scaling, Tally
-from nbsgd._budgeted.passes import Start, count_passes, require_fit_memory
-from nbsgd._budgeted.polish import Solver
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.progress import HISTORY_KEYS, Progress
-from nbsgd._budgeted.refinement import refine
-from nbsgd._budgeted.settings import Settings
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.state import (
+    HISTORY_KEYS,
+    Outcome,
+    Predictor,
+    Scaling,
+    Tally,
+)
+from nbsgd._budgeted.refine.coefficients import Solver
+from nbsgd._budgeted.refine.incumbent import Progress
+from nbsgd._budgeted.refine.row_sums import Query, RowSums
+from nbsgd._budgeted.refine.schedule import refine
+from nbsgd._budgeted.sgd.epochs import Start, count_passes, require_fit_memory
 from nbsgd._budgeted.source import Source
-from nbsgd._budgeted.space import Model
 from nbsgd._common.monitor import Callback, Monitor
 from nbsgd._common.threads import resolve_threads, single_threaded_blas
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
 
 
 class Controls(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from nbsgd._budgeted.base import BudgetedEstimator
-from nbsgd._budgeted.manual import documented
-from nbsgd._budgeted.settings import REGRESSION_LOSSES
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.docstrings import documented
+from nbsgd._budgeted.primal.settings import REGRESSION_LOSSES
+from nbsgd._budgeted.primal.training_rows import Table
 from nbsgd._common.monitor import Callback
 
 

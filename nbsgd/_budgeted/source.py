@@ -4,17 +4,17 @@ from typing import Protocol
 
 import numpy as np
 
-from nbsgd._budgeted.objective import RowSums, TableSums
-from nbsgd._budgeted.outcome import Scaling, target_moments
-from nbsgd._budgeted.passes import Passes, Start
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Model, Space
-from nbsgd._budgeted.table import Table
-from nbsgd._common.gamma import resolve_gamma
+from nbsgd._budgeted.primal.feature_space import Model, Space
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.state import Scaling, target_moments
+from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.refine.row_sums import RowSums, TableSums
+from nbsgd._budgeted.sgd.epochs import Passes, Start
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.warning import warn_caller
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._kernel.gamma import resolve_gamma
 
 
 class Source(Protocol):

@@ -1,1 +1,4 @@
-"""Budgeted fits on data that Dask holds in partitions."""
+"""Fits on data that Dask holds in partitions.
+
+May import every private layer but _auto. Start with partitions.py.
+"""

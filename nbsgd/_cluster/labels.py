@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbsgd._budgeted.classifier import to_targets
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.primal.training_rows import Table
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._common.validation import (
     TrainingData,

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.learner import Learner
-from nbsgd._budgeted.objective import RowSums
-from nbsgd._budgeted.outcome import Scaling
-from nbsgd._budgeted.passes import Passes, Start, pass_budget
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.progress import HISTORY_KEYS
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Model, Space, stack
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.primal.feature_space import Model, Space, stack
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
+from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.refine.row_sums import RowSums
+from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
+from nbsgd._budgeted.sgd.run import Learner
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sums import ClusterSums
-from nbsgd._common.gamma import (
+from nbsgd._common.monitor import Monitor
+from nbsgd._common.warning import warn_caller
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._kernel.gamma import (
     Moments,
     advise,
     column_moments,
@@ -25,10 +27,7 @@ from nbsgd._common.gamma import (
     moment_weights,
     pool_moments,
 )
-from nbsgd._common.kernel import KernelSpec
-from nbsgd._common.monitor import Monitor
-from nbsgd._common.warning import warn_caller
-from nbsgd._core.team import Team
+from nbsgd._kernel.spec import KernelSpec
 
 
 class Weighed(NamedTuple):

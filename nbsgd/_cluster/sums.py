@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from nbsgd._budgeted.objective import Query, Sums, TableSums
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.space import stack
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.primal.feature_space import stack
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.refine.row_sums import Query, Sums, TableSums
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._common.features import Matrix
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
 
 # A Hessian is large, and as a preconditioner it may come from some of the partitions.
 _HESSIAN_PARTITIONS = 32

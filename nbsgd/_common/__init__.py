@@ -1,1 +1,4 @@
-"""What the budgeted and the exact estimators share."""
+"""What all estimators share: checks of arguments and data, threads, progress.
+
+May import _core. Start with validation.py.
+"""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from nbsgd._core.scan import all_within, inspect_compressed
+from nbsgd._core.base.scan import all_within, inspect_compressed
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 

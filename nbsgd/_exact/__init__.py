@@ -1,1 +1,5 @@
-"""Exact SVMs: the dual solver, safe screening, paths and cross-validation."""
+"""The exact estimators: one-vs-one models, paths and cross-validation.
+
+May import solver/ and _core, _common, _kernel, _io and _search. Start with
+estimators.py.
+"""

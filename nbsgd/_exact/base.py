@@ -17,22 +17,22 @@ from nbsgd._common.parameters import (
     check_option,
     check_shared_parameters,
 )
-from nbsgd._common.persistence import (
+from nbsgd._common.validation import TrainingData, check_fitted, check_new_features
+from nbsgd._exact.one_vs_one import Machine
+from nbsgd._exact.scoring import row_blocks
+from nbsgd._exact.solver.grams import to_dense
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.progress import HISTORY_KEYS
+from nbsgd._exact.solver.settings import Settings
+from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.training import Training, shortfall
+from nbsgd._io.persistence import (
     Persistent,
     take_array,
     take_classes,
     take_history,
     take_number,
 )
-from nbsgd._common.validation import TrainingData, check_fitted, check_new_features
-from nbsgd._exact.expansion import row_blocks
-from nbsgd._exact.grams import to_dense
-from nbsgd._exact.machine import Machine
-from nbsgd._exact.problem import TrainingSet
-from nbsgd._exact.progress import HISTORY_KEYS
-from nbsgd._exact.settings import Settings
-from nbsgd._exact.solver import Solution
-from nbsgd._exact.training import Training, shortfall
 
 
 class ExactModel(Persistent, BaseEstimator):

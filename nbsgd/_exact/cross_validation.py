@@ -4,18 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._common.gamma import resolve_gamma
 from nbsgd._common.monitor import Callback, Monitor
-from nbsgd._common.persistence import take_number
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import check_training_data, record_features
+from nbsgd._exact.base import ExactClassifier, ExactModel, ExactRegressor
+from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
-from nbsgd._exact.manual import with_entries
-from nbsgd._exact.model import ExactClassifier, ExactModel, ExactRegressor
-from nbsgd._exact.progress import HISTORY_KEYS, FitProgress
-from nbsgd._exact.results import best_index, take_results, warn_at_edge
-from nbsgd._exact.search import Search
-from nbsgd._exact.training import Training, shortfall, warn_of_shortfall
+from nbsgd._exact.solver.progress import HISTORY_KEYS, FitProgress
+from nbsgd._exact.solver.training import Training, shortfall, warn_of_shortfall
+from nbsgd._io.persistence import take_number
+from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._search.grid import Search
+from nbsgd._search.results import best_index, take_results, warn_at_edge
 
 
 class _CrossValidated(ExactModel):

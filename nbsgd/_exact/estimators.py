@@ -4,15 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._common.gamma import resolve_gamma
 from nbsgd._common.monitor import Callback, Monitor
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import check_training_data, record_features
-from nbsgd._exact.manual import with_entries
-from nbsgd._exact.model import ExactClassifier, ExactModel, ExactRegressor
-from nbsgd._exact.problem import Problem, TrainingSet
-from nbsgd._exact.progress import HISTORY_KEYS, FitProgress
-from nbsgd._exact.training import Training, WarmStart, shortfall, warn_of_shortfall
+from nbsgd._exact.base import ExactClassifier, ExactModel, ExactRegressor
+from nbsgd._exact.docstrings import with_entries
+from nbsgd._exact.solver.problem import Problem, TrainingSet
+from nbsgd._exact.solver.progress import HISTORY_KEYS, FitProgress
+from nbsgd._exact.solver.training import (
+    Training,
+    WarmStart,
+    shortfall,
+    warn_of_shortfall,
+)
+from nbsgd._kernel.gamma import resolve_gamma
 
 
 class _SingleFit(ExactModel):

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
-from nbsgd._common.persistence import take_array, take_matrix, take_number
-from nbsgd._exact.expansion import Expansion, take_vectors, weight_vectors
-from nbsgd._exact.settings import KernelChoice, check_kernel
-from nbsgd._exact.solver import Solution
-from nbsgd._exact.training import Training
+from nbsgd._exact.scoring import Expansion, take_vectors, weight_vectors
+from nbsgd._exact.solver.settings import KernelChoice, check_kernel
+from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.training import Training
+from nbsgd._io.persistence import take_array, take_matrix, take_number
 
 
 @dataclass(frozen=True)

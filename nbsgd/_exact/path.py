@@ -7,10 +7,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from nbsgd._common.gamma import resolve_gamma
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.parameters import ParameterError, check_option
-from nbsgd._common.persistence import from_pickle, to_pickle
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import (
     TrainingData,
@@ -18,13 +16,15 @@ from nbsgd._common.validation import (
     check_training_data,
     record_features,
 )
-from nbsgd._exact.expansion import Expansion, take_vectors
-from nbsgd._exact.manual import with_entries
-from nbsgd._exact.problem import TrainingSet
-from nbsgd._exact.progress import Progress
-from nbsgd._exact.settings import KernelChoice, Settings, check_Cs
-from nbsgd._exact.solver import Solution
-from nbsgd._exact.training import Training, shortfall, warn_of_shortfall
+from nbsgd._exact.docstrings import with_entries
+from nbsgd._exact.scoring import Expansion, take_vectors
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.progress import Progress
+from nbsgd._exact.solver.settings import KernelChoice, Settings, check_Cs
+from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.training import Training, shortfall, warn_of_shortfall
+from nbsgd._io.persistence import from_pickle, to_pickle
+from nbsgd._kernel.gamma import resolve_gamma
 
 _LOSSES = ("hinge", "epsilon_insensitive")
 

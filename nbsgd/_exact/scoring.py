@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
-from nbsgd._common.scorer import Scorer
-from nbsgd._exact.grams import call_kernel, to_dense
-from nbsgd._exact.settings import KernelChoice
+from nbsgd._exact.solver.grams import call_kernel, to_dense
+from nbsgd._exact.solver.settings import KernelChoice
+from nbsgd._kernel.scorer import Scorer
 
 _BLOCK_VALUES = 1 << 21  # the most scores or kernel values held for a block of rows
 

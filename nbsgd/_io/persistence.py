@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nbsgd._common.archive import ModelFileError, checksum, read_archive, write_archive
-from nbsgd._common.encoding import decode, encode
 from nbsgd._common.features import Matrix, check_features, lock_indices
 from nbsgd._common.monitor import History
 from nbsgd._common.parameters import check_number, check_path
 from nbsgd._common.validation import check_fitted
+from nbsgd._io.archive import ModelFileError, checksum, read_archive, write_archive
+from nbsgd._io.encoding import decode, encode
 
 FORMAT = "nbsgd"
 FORMAT_VERSION = 1

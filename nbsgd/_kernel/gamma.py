@@ -7,7 +7,7 @@ import numpy as np
 
 from nbsgd._common.features import Matrix
 from nbsgd._common.warning import warn_caller
-from nbsgd._core.scan import add_dense_moments, add_sparse_moments
+from nbsgd._core.base.scan import add_dense_moments, add_sparse_moments
 
 _BLOCK = 1 << 22  # entries summed between two chances for Ctrl-C
 _SPREAD_RATIO = 1000

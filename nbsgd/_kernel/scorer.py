@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nbsgd._common.kernel import KernelSpec, overflow_error, sample_rows
 from nbsgd._common.threads import resolve_threads
-from nbsgd._core.panel import Panel, make_panel
-from nbsgd._core.products import kernel_product, pad_coefficients, row_terms
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.kernel.panel import Panel, make_panel
+from nbsgd._core.kernel.products import kernel_product, pad_coefficients, row_terms
+from nbsgd._kernel.spec import KernelSpec, overflow_error, sample_rows
 
 # Multiply-adds below which starting a thread costs more than it saves.
 _THREADED_WORK = 1 << 24

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._core.kernels import Kernel
-from nbsgd._core.products import row_terms
-from nbsgd._core.rows import Rows
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.kernel.kernels import Kernel
+from nbsgd._core.kernel.products import row_terms
 
 KERNELS = ("rbf", "laplacian", "poly", "linear")
 

@@ -16,17 +16,17 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from nbsgd._common.gamma import resolve_gamma
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.parameters import ParameterError, check_gamma, check_number
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import warn_caller
-from nbsgd._exact.model import ExactModel
-from nbsgd._exact.progress import Progress, Switch
-from nbsgd._exact.results import MEASURES, tabulate
-from nbsgd._exact.settings import check_Cs
-from nbsgd._exact.training import Training, shortfall
+from nbsgd._exact.base import ExactModel
+from nbsgd._exact.solver.progress import Progress, Switch
+from nbsgd._exact.solver.settings import check_Cs
+from nbsgd._exact.solver.training import Training, shortfall
+from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._search.results import MEASURES, tabulate
 
 
 class Search:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nbsgd._common.persistence import take_array
 from nbsgd._common.warning import warn_caller
+from nbsgd._io.persistence import take_array
 
 # What is measured for each fold, gamma and C.
 MEASURES = np.dtype(

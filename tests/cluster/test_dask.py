@@ -13,12 +13,13 @@ import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from plain_sgd import objective
-from problems import TASKS, assert_same_model, make_data, make_model
 from sklearn.base import clone
 
 import nbsgd
 from nbsgd._cluster.sums import ClusterSums
+
+from plain_sgd import objective
+from problems import TASKS, assert_same_model, make_data, make_model
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from nbsgd._core import simd
+from nbsgd._core.simd import routines as simd
 
 from subjects import BUDGETED, ESTIMATORS, EXACT, each
 

@@ -20,7 +20,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 
 import nbsgd
-from nbsgd._common.archive import checksum, read_archive, write_archive
+from nbsgd._io.archive import checksum, read_archive, write_archive
 
 from freeze import FOLDER, frozen_rows
 from subjects import ALL, BUDGETED, ESTIMATORS, EXACT, PATH, each, reference

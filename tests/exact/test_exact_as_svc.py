@@ -4,13 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
-from exact_oracle import classification, dense, gram, regression
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.svm import SVC, SVR
 
 import nbsgd
 from nbsgd import ScreenedSVC, ScreenedSVR
+
+from exact_oracle import classification, dense, gram, regression
 
 KERNELS = [{"kernel": "rbf"}, {"kernel": "linear"}, {"kernel": "poly", "coef0": 1}]
 ATTRIBUTES = ["support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_"]

@@ -4,13 +4,14 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from exact_oracle import classification, gram, regression
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import SVC, SVR
 
 from nbsgd import ScreenedSVC, ScreenedSVCCV, ScreenedSVRCV, load
+
+from exact_oracle import classification, gram, regression
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best C")
 

@@ -5,14 +5,15 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from exact_oracle import Dual, classification, gram, regression
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from nbsgd import svm_path
-from nbsgd._exact import tracing
-from nbsgd._exact.solver import Solve
+from nbsgd._exact.solver import continuation
+from nbsgd._exact.solver.stages import Solve
+
+from exact_oracle import Dual, classification, gram, regression
 
 
 def check_path(path, K, y, tol, **options):
@@ -68,7 +69,9 @@ def test_wrong_guess_of_the_loss_is_repaired_and_never_reported(monkeypatch):
 
     monkeypatch.setattr(Solve, "guess", watched)
     monkeypatch.setattr(
-        tracing, "_extrapolate_loss", lambda C, before, near, last: 0.9999 * near.loss
+        continuation,
+        "_extrapolate_loss",
+        lambda C, before, near, last: 0.9999 * near.loss,
     )
     X, y = classification()
     options = {"kernel": "linear", "fit_intercept": False, "tol": 1e-8}

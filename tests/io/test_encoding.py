@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_equal
 from scipy import sparse
 
-from nbsgd._common.archive import read_archive, write_archive
-from nbsgd._common.encoding import decode, encode
+from nbsgd._io.archive import read_archive, write_archive
+from nbsgd._io.encoding import decode, encode
 
 
 @pytest.fixture

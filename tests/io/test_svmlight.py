@@ -14,7 +14,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from nbsgd import _svmlight, iter_svmlight
+from nbsgd import iter_svmlight
+from nbsgd._io import svmlight
 
 CLEAN = "1 1:0.5 3:-2\n-1 2:1e-3 4:7\n1\n2.5 4:1\n"
 ROWS = [[0.5, 0, -2, 0], [0, 1e-3, 0, 7], [0, 0, 0, 0], [0, 0, 0, 1]]
@@ -98,7 +99,7 @@ def test_errors_name_file_line_and_token(read, line, token, cause):
 
 
 def test_line_limit(read, monkeypatch):
-    monkeypatch.setattr(_svmlight, "MAX_LINE_LENGTH", 20)
+    monkeypatch.setattr(svmlight, "MAX_LINE_LENGTH", 20)
     assert read("1 1:" + "0" * 15 + "2\n") == ([[2, 0, 0, 0]], [1])
     with pytest.raises(ValueError, match=r"line 2.*over 20 characters"):
         read("1\n1 1:" + "0" * 16 + "2\n")
@@ -112,7 +113,7 @@ def test_index_base_is_never_guessed(read):
 
 
 def test_chunks_have_a_fixed_size_and_width(tmp_path, monkeypatch):
-    monkeypatch.setattr(_svmlight, "_BATCH_LENGTH", 500)  # several batches a chunk
+    monkeypatch.setattr(svmlight, "_BATCH_LENGTH", 500)  # several batches a chunk
     X = sparse.random(250, 30, density=0.1, format="csr", random_state=0)
     X.data = X.data.round(6)
     dump_svmlight_file(X, np.arange(250), str(tmp_path / "rows"), zero_based=False)

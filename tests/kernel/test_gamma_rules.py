@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from nbsgd._common.gamma import column_moments, resolve_gamma
+from nbsgd._kernel.gamma import column_moments, resolve_gamma
 
 pytestmark = pytest.mark.filterwarnings("error")
 

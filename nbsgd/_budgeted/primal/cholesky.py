@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
 
 _TILE = 256
 # LAPACK factorises up to this size alone. Beyond it, threads share the work, and

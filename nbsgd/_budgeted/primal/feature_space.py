@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._budgeted.algebra import Cholesky
+from nbsgd._budgeted.primal.cholesky import Cholesky
 from nbsgd._common.features import Matrix
-from nbsgd._common.kernel import KernelSpec, is_wide, sample_rows
-from nbsgd._common.persistence import take_matrix
-from nbsgd._core.kernels import Kernel
-from nbsgd._core.panel import make_panel
-from nbsgd._core.products import kernel_matrix, kernel_product, pad_coefficients
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.kernel.kernels import Kernel
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.products import kernel_matrix, kernel_product, pad_coefficients
+from nbsgd._io.persistence import take_matrix
+from nbsgd._kernel.spec import KernelSpec, is_wide, sample_rows
 
 # Added to a kernel matrix before it is factorised, times its largest entry.
 _RIDGE = 1e-8

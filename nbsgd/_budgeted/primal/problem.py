@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple, Self
 
-from nbsgd._budgeted.settings import CLASSIFICATION_LOSSES, Settings
-from nbsgd._budgeted.space import Space
-from nbsgd._core.losses import Loss, make_loss
+from nbsgd._budgeted.primal.feature_space import Space
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, Settings
+from nbsgd._core.sgd.losses import Loss, make_loss
 
 # Steps and targets of these sizes keep float32 sums far from overflow and underflow.
 _SINGLE_RANGE = (1e-7, 1e7)

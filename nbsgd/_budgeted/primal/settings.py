@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from nbsgd._common.kernel import KERNELS, KernelSpec
 from nbsgd._common.parameters import (
     ParameterError,
     check_flag,
@@ -13,6 +12,7 @@ from nbsgd._common.parameters import (
     check_option,
     check_shared_parameters,
 )
+from nbsgd._kernel.spec import KERNELS, KernelSpec
 
 CLASSIFICATION_LOSSES = ("hinge", "log_loss")
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "epsilon_insensitive")

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._budgeted.progress import HISTORY_KEYS
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Model
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.settings import Settings
 from nbsgd._common.features import lock_indices
-from nbsgd._common.gamma import column_moments
-from nbsgd._common.kernel import KernelSpec
 from nbsgd._common.monitor import History
-from nbsgd._common.persistence import take_array, take_history, take_matrix, take_number
-from nbsgd._common.scorer import Scorer
+from nbsgd._io.persistence import take_array, take_history, take_matrix, take_number
+from nbsgd._kernel.gamma import column_moments
+from nbsgd._kernel.scorer import Scorer
+from nbsgd._kernel.spec import KernelSpec
 
+HISTORY_KEYS = ("step", "objective", "n_support", "loss", "stage")
 _LARGEST_TARGET = 1e50
 
 

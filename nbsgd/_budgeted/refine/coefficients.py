@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.hessian import Hessian
-from nbsgd._budgeted.objective import Query, RowSums
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.progress import Progress
-from nbsgd._budgeted.quasi_newton import Curvature
-from nbsgd._budgeted.space import Model
-from nbsgd._budgeted.support import Support
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.refine.hessian import Hessian
+from nbsgd._budgeted.refine.incumbent import Progress
+from nbsgd._budgeted.refine.lbfgs import Curvature
+from nbsgd._budgeted.refine.row_sums import Query, RowSums
+from nbsgd._budgeted.refine.support import Support
 from nbsgd._common.features import Matrix
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
 
 _SINGLE_ERROR = 2e-3  # in the scores, relative to the targets' spread
 _STAGES = 10

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from nbsgd._budgeted.polish import Point, Solver
-from nbsgd._budgeted.space import Model, stack
-from nbsgd._budgeted.support import ridge_share
-from nbsgd._core.products import row_terms
-from nbsgd._core.rows import Rows
+from nbsgd._budgeted.primal.feature_space import Model, stack
+from nbsgd._budgeted.refine.coefficients import Point, Solver
+from nbsgd._budgeted.refine.support import ridge_share
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.kernel.products import row_terms
 
 # A row adds nothing if the share of its k(x, x) that lies outside the span is less than
 # this many times that of the ridge.

@@ -7,11 +7,11 @@ slowly, and so it is carried over through that basis.
 
 import numpy as np
 
-from nbsgd._budgeted.algebra import Cholesky
-from nbsgd._budgeted.objective import RowSums
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.support import Support
-from nbsgd._core.team import Team
+from nbsgd._budgeted.primal.cholesky import Cholesky
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.refine.row_sums import RowSums
+from nbsgd._budgeted.refine.support import Support
+from nbsgd._core.base.thread_pool import Team
 
 _ROWS_PER_VECTOR = 3
 _LEAST_ROWS = 512

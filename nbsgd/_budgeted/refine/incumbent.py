@@ -2,10 +2,8 @@
 
 import math
 
-from nbsgd._budgeted.space import Model
+from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._common.monitor import Monitor
-
-HISTORY_KEYS = ("step", "objective", "n_support", "loss", "stage")
 
 
 class Progress:

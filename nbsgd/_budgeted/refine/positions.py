@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from nbsgd._budgeted.polish import Point, Solver
-from nbsgd._budgeted.quasi_newton import Curvature
-from nbsgd._budgeted.space import Model
-from nbsgd._budgeted.support import Support
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.refine.coefficients import Point, Solver
+from nbsgd._budgeted.refine.lbfgs import Curvature
+from nbsgd._budgeted.refine.support import Support
 
 # Lengths are in kernel widths, at one of which k = 2^(-1/2).
 _PROBE_STEP = 0.01

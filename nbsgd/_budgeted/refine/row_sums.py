@@ -8,16 +8,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nbsgd._budgeted.algebra import add_outer_products
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.space import Model
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.primal.cholesky import add_outer_products
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.training_rows import Table
 from nbsgd._common.features import Matrix
-from nbsgd._core.gradient import LossSweep
-from nbsgd._core.panel import make_panel
-from nbsgd._core.products import kernel_matrix
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.products import kernel_matrix
+from nbsgd._core.sgd.gradient import LossSweep
 
 _HESSIAN_VALUES = 1 << 18  # kernel values at a time, which then stay in cache
 

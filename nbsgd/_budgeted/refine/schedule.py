@@ -2,11 +2,11 @@
 
 from sklearn.exceptions import ConvergenceWarning
 
-from nbsgd._budgeted.growth import add_vectors
-from nbsgd._budgeted.moving import move_vectors
-from nbsgd._budgeted.polish import Point, Solver
-from nbsgd._budgeted.settings import CLASSIFICATION_LOSSES
-from nbsgd._budgeted.space import Model
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
+from nbsgd._budgeted.refine.coefficients import Point, Solver
+from nbsgd._budgeted.refine.growth import add_vectors
+from nbsgd._budgeted.refine.positions import move_vectors
 from nbsgd._common.memory import require_memory
 from nbsgd._common.warning import warn_caller
 

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nbsgd._budgeted.algebra import Cholesky
-from nbsgd._budgeted.space import Space
+from nbsgd._budgeted.primal.cholesky import Cholesky
+from nbsgd._budgeted.primal.feature_space import Space
 from nbsgd._common.features import Matrix
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
 
 
 def ridge_share(space: Space) -> float:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._budgeted.space import Model, Space
+from nbsgd._budgeted.primal.feature_space import Model, Space
 from nbsgd._common.features import Matrix
-from nbsgd._common.persistence import take_array, take_number
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._io.persistence import take_array, take_number
 
 # Snapshots keep their own vectors up to this size, and are then projected early.
 _SNAPSHOT_BYTES = 1 << 26

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.learner import Learner, require_learner_memory
-from nbsgd._budgeted.problem import Problem
-from nbsgd._budgeted.refinement import FIRST_AUTO_SIZE, require_refinement_memory
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Model
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.refine.schedule import FIRST_AUTO_SIZE, require_refinement_memory
+from nbsgd._budgeted.sgd.run import Learner, require_learner_memory
 from nbsgd._common.monitor import Monitor
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
 
 _LEAST_STEPS = 10_000  # small data is passed over again, for about this many
 _MOST_PASSES = 20

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from nbsgd._budgeted.averaging import Snapshots, fold, is_bulky, mean_model, trim
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Model, Space, stack
+from nbsgd._budgeted.primal.feature_space import Model, Space, stack
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.sgd.averaging import Snapshots, fold, is_bulky, mean_model, trim
 from nbsgd._common.features import Matrix
 from nbsgd._common.memory import require_memory
-from nbsgd._common.persistence import take_array
-from nbsgd._core.budget import make_maintenance
-from nbsgd._core.expansion import Expansion
-from nbsgd._core.losses import make_loss
-from nbsgd._core.sgd import Descent
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.sgd.expansion import Expansion
+from nbsgd._core.sgd.losses import make_loss
+from nbsgd._core.sgd.maintenance import make_maintenance
+from nbsgd._core.sgd.step import Descent
+from nbsgd._io.persistence import take_array
 
 UNLIMITED = sys.maxsize
 

@@ -12,20 +12,25 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._budgeted.averaging import Snapshots
-from nbsgd._budgeted.learner import Learner, require_learner_memory
-from nbsgd._budgeted.outcome import Outcome, Predictor, Scaling, Tally
-from nbsgd._budgeted.problem import check_step_size, is_moderate
-from nbsgd._budgeted.progress import HISTORY_KEYS
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Space
-from nbsgd._budgeted.table import Table
-from nbsgd._common.kernel import is_near_centre, sample_rows
+from nbsgd._budgeted.primal.feature_space import Space
+from nbsgd._budgeted.primal.problem import check_step_size, is_moderate
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.state import (
+    HISTORY_KEYS,
+    Outcome,
+    Predictor,
+    Scaling,
+    Tally,
+)
+from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.sgd.averaging import Snapshots
+from nbsgd._budgeted.sgd.run import Learner, require_learner_memory
 from nbsgd._common.monitor import History, Monitor
-from nbsgd._common.persistence import take_array, take_matrix
 from nbsgd._common.threads import single_threaded_blas
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._io.persistence import take_array, take_matrix
+from nbsgd._kernel.spec import is_near_centre, sample_rows
 
 _SPAN_SHARE = 2 ** (1 / 16) - 1  # of the steps so far
 _REFRESH_STEPS = 64  # the averaged model is at most this far behind

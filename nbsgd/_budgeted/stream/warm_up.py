@@ -11,15 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._budgeted.outcome import Outcome, Predictor, Scaling, target_moments
-from nbsgd._budgeted.problem import is_moderate
-from nbsgd._budgeted.settings import Settings
-from nbsgd._budgeted.space import Space, stack
-from nbsgd._budgeted.stream import Stream
-from nbsgd._budgeted.table import Table
+from nbsgd._budgeted.primal.feature_space import Space, stack
+from nbsgd._budgeted.primal.problem import is_moderate
+from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.state import Outcome, Predictor, Scaling, target_moments
+from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.stream.online import Stream
 from nbsgd._common.features import Matrix
-from nbsgd._common.gamma import resolve_gamma
-from nbsgd._common.persistence import take_array, take_matrix
+from nbsgd._io.persistence import take_array, take_matrix
+from nbsgd._kernel.gamma import resolve_gamma
 
 WARM_UP_ROWS = 1000
 

@@ -5,7 +5,7 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 from posix.stdlib cimport posix_memalign
 
-from .simd cimport SIMD_LINE
+from ..simd.routines cimport SIMD_LINE
 
 
 @cython.final

@@ -1,6 +1,6 @@
 cimport cython
 
-from .simd cimport Routines
+from ..simd.routines cimport Routines
 
 
 # One row in float64. A sparse one has ascending indices; a full one uses none.

@@ -10,7 +10,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from .memory cimport fetch_ahead, resize
-from .simd cimport SIMD_SLACK, get_real, routines
+from ..simd.routines cimport SIMD_SLACK, get_real, routines
 
 
 cdef int reserve_row(Row* row, Py_ssize_t count, bint sparse) except -1 nogil:

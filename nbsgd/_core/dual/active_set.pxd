@@ -1,6 +1,6 @@
-from .block cimport Block
+from .smo cimport Block
 from .gram cimport Gram
-from .optimality cimport Box
+from .kkt cimport Box
 
 
 cdef class ActiveSet:

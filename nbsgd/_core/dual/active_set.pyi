@@ -2,7 +2,7 @@ import numpy as np
 from typing_extensions import disjoint_base
 
 from .gram import Gram
-from .optimality import Box
+from .kkt import Box
 
 @disjoint_base
 class ActiveSet:

@@ -1,15 +1,15 @@
 """The working-set method on the rows that are still in play.
 
-A round chooses a block of rows, improves their coefficients (block.pyx), and brings
+A round chooses a block of rows, improves their coefficients (smo.pyx), and brings
 the residuals of all active rows up to date with one product.
 """
 
 from libc.math cimport INFINITY
 
-from .block cimport Block
+from .smo cimport Block
 from .gram cimport Gram
-from .optimality cimport Box, fall_offset, rise_offset, violation_of
-from .simd cimport SIMD_SCAN
+from .kkt cimport Box, fall_offset, rise_offset, violation_of
+from ..simd.routines cimport SIMD_SCAN
 
 import numpy as np
 

@@ -3,8 +3,8 @@ from collections.abc import Callable
 import numpy as np
 from typing_extensions import disjoint_base
 
+from ..base.thread_pool import Team
 from .gram import Gram
-from .team import Team
 
 @disjoint_base
 class CachedGram(Gram):

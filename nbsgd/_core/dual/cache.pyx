@@ -1,7 +1,7 @@
 """A bounded cache of kernel columns, for kernels whose values are dear."""
 
 from .gram cimport BLOCK, PRODUCT, TASK_ROWS, Gram
-from .simd cimport Tile
+from ..simd.routines cimport Tile
 
 import numpy as np
 

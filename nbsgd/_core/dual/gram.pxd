@@ -1,9 +1,9 @@
-from .kernels cimport Batch, Kernel
-from .memory cimport Buffer
-from .panel cimport Panel
-from .rows cimport Rows
-from .simd cimport Tile
-from .team cimport Job, Team
+from ..kernel.kernels cimport Batch, Kernel
+from ..base.memory cimport Buffer
+from ..kernel.panel cimport Panel
+from ..base.rows cimport Rows
+from ..simd.routines cimport Tile
+from ..base.thread_pool cimport Job, Team
 
 
 cdef enum:

@@ -3,9 +3,9 @@ from collections.abc import Callable
 import numpy as np
 from typing_extensions import disjoint_base
 
-from .kernels import Kernel
-from .rows import Rows
-from .team import Job, Team
+from ..base.rows import Rows
+from ..base.thread_pool import Job, Team
+from ..kernel.kernels import Kernel
 
 @disjoint_base
 class Gram(Job):

@@ -6,13 +6,13 @@ with its active rows. Neither needs the whole matrix.
 
 from cpython.exc cimport PyErr_CheckSignals
 
-from .kernels cimport Batch, Kernel
-from .memory cimport Buffer, item
-from .panel cimport make_panel
-from .products cimport add_scores
-from .rows cimport Rows
-from .simd cimport Tile, padded, real_at, set_real
-from .team cimport Job, Team
+from ..kernel.kernels cimport Batch, Kernel
+from ..base.memory cimport Buffer, item
+from ..kernel.panel cimport make_panel
+from ..kernel.products cimport add_scores
+from ..base.rows cimport Rows
+from ..simd.routines cimport Tile, padded, real_at, set_real
+from ..base.thread_pool cimport Job, Team
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 from typing_extensions import disjoint_base
 
-from .dual import ActiveSet
+from .active_set import ActiveSet
 from .gram import ComputedGram
 
 @disjoint_base

@@ -7,11 +7,11 @@ and a step costs one row.
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from .dual cimport ActiveSet
-from .face cimport dot
+from .active_set cimport ActiveSet
+from .newton cimport dot
 from .gram cimport PRODUCT, ComputedGram, Gram
-from .optimality cimport fall_limit, moved_by, rise_limit
-from .rows cimport Row, column_of, free_row, mix_rows
+from .kkt cimport fall_limit, moved_by, rise_limit
+from ..base.rows cimport Row, column_of, free_row, mix_rows
 
 import numpy as np
 

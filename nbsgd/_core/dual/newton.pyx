@@ -9,7 +9,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from .memory cimport Buffer
+from ..base.memory cimport Buffer
 
 
 @cython.final

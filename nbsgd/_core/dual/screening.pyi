@@ -1,6 +1,6 @@
 import numpy as np
 
-from .optimality import Box
+from .kkt import Box
 
 def ball_bounds(
     centre: np.ndarray | float, norms: np.ndarray, radius: float

@@ -10,7 +10,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, sqrt
 
-from .optimality cimport Box, fall_offset, loss_of, rise_offset
+from .kkt cimport Box, fall_offset, loss_of, rise_offset
 
 # A row must clear the margin by this much.
 cdef double CLEARANCE = 1e-9

@@ -1,10 +1,10 @@
 cimport cython
 
-from .face cimport Face
+from .newton cimport Face
 from .gram cimport Gram
-from .memory cimport Buffer
-from .optimality cimport Box
-from .simd cimport Routines, Scan, Tile
+from ..base.memory cimport Buffer
+from .kkt cimport Box
+from ..simd.routines cimport Routines, Scan, Tile
 
 
 @cython.final

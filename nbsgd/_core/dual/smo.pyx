@@ -2,17 +2,17 @@
 
 Without an intercept a step moves the coefficient that violates optimality most. With
 one it moves a pair, chosen by the second-order rule of LIBSVM. When such steps are
-slow to converge, Newton steps (face.pyx) get as much time as they have had.
+slow to converge, Newton steps (newton.pyx) get as much time as they have had.
 """
 
 cimport cython
 from libc.math cimport INFINITY
 
-from .face cimport Face
+from .newton cimport Face
 from .gram cimport Gram
-from .memory cimport Buffer
-from .optimality cimport fall_limit, fall_offset, moved_by, rise_limit, rise_offset
-from .simd cimport SIMD_LINE, Tile, get_real, padded, real_at, routines, set_real
+from ..base.memory cimport Buffer
+from .kkt cimport fall_limit, fall_offset, moved_by, rise_limit, rise_offset
+from ..simd.routines cimport SIMD_LINE, Tile, get_real, padded, real_at, routines, set_real
 
 import numpy as np
 

@@ -1,8 +1,8 @@
 cimport cython
 
-from .memory cimport Buffer
-from .rows cimport Row, Rows
-from .simd cimport Formula, PackedRows, Routines
+from ..base.memory cimport Buffer
+from ..base.rows cimport Row, Rows
+from ..simd.routines cimport Formula, PackedRows, Routines
 
 
 @cython.final

@@ -1,6 +1,6 @@
 """A kernel in a working precision, and rows packed for it.
 
-Packing centres a row, folds gamma into it and notes its norm (simd_kernels.h has the
+Packing centres a row, folds gamma into it and notes its norm (simd/kernels.h has the
 formulas). Distances come from norms and dot products, which lose digits far from the
 origin; the centre brings the data back to it.
 """
@@ -8,9 +8,9 @@ origin; the centre brings the data back to it.
 cimport cython
 from libc.math cimport M_LOG2E, pow, sqrt
 
-from .memory cimport Buffer
-from .rows cimport Row, Rows, free_row, mix_rows
-from .simd cimport (
+from ..base.memory cimport Buffer
+from ..base.rows cimport Row, Rows, free_row, mix_rows
+from ..simd.routines cimport (
     KERNEL_LAPLACIAN,
     KERNEL_LINEAR,
     KERNEL_POLY,

@@ -1,7 +1,7 @@
 from .kernels cimport Batch, Kernel
-from .memory cimport Buffer
-from .rows cimport Rows
-from .simd cimport Tile
+from ..base.memory cimport Buffer
+from ..base.rows cimport Rows
+from ..simd.routines cimport Tile
 
 
 cdef class Panel:

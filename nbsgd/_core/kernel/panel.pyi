@@ -1,8 +1,8 @@
 import numpy as np
 from typing_extensions import disjoint_base
 
+from ..base.rows import Rows
 from .kernels import Kernel
-from .rows import Rows
 
 @disjoint_base
 class Panel:

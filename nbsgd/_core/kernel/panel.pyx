@@ -3,10 +3,10 @@
 from libc.string cimport memset
 
 from .kernels cimport Batch, Kernel
-from .memory cimport Buffer
+from ..base.memory cimport Buffer
 from .postings cimport Posting, PostingList, Postings
-from .rows cimport Rows
-from .simd cimport (
+from ..base.rows cimport Rows
+from ..simd.routines cimport (
     KERNEL_LAPLACIAN,
     SIMD_LINE,
     PackedRows,
@@ -93,7 +93,7 @@ cdef inline void scatter(
 
 
 cdef class BlockPanel(Panel):
-    """Every feature of every vector, laid out for the register tiles of simd.h."""
+    """Every feature of every vector, laid out for the register tiles of routines.h."""
 
     def __cinit__(self, Kernel kernel not None):
         self.values = Buffer()

@@ -1,6 +1,6 @@
 cimport cython
 
-from .memory cimport Buffer
+from ..base.memory cimport Buffer
 
 
 cdef struct Posting:

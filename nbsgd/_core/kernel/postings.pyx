@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .memory cimport Buffer, fetch_ahead, resize
+from ..base.memory cimport Buffer, fetch_ahead, resize
 
 
 @cython.final

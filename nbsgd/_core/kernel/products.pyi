@@ -1,9 +1,9 @@
 import numpy as np
 
+from ..base.rows import Rows
+from ..base.thread_pool import Team
 from .kernels import Kernel
 from .panel import Panel
-from .rows import Rows
-from .team import Team
 
 def pad_coefficients(panel: Panel, coef: np.ndarray) -> np.ndarray: ...
 def kernel_product(

@@ -4,11 +4,11 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy
 
 from .kernels cimport Batch, Kernel
-from .memory cimport Buffer, item
+from ..base.memory cimport Buffer, item
 from .panel cimport Panel, make_panel
-from .rows cimport Rows
-from .simd cimport Tile, padded, real_at
-from .team cimport Job, Team
+from ..base.rows cimport Rows
+from ..simd.routines cimport Tile, padded, real_at
+from ..base.thread_pool cimport Job, Team
 
 import numpy as np
 

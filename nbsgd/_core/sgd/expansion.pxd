@@ -1,11 +1,11 @@
 cimport cython
 
-from .kernels cimport Batch, Kernel
-from .memory cimport Buffer
-from .panel cimport Panel
+from ..kernel.kernels cimport Batch, Kernel
+from ..base.memory cimport Buffer
+from ..kernel.panel cimport Panel
 from .rowlist cimport RowList
-from .rows cimport Row
-from .simd cimport Tile
+from ..base.rows cimport Row
+from ..simd.routines cimport Tile
 from .tournament cimport Tournament
 
 

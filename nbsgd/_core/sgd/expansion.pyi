@@ -2,7 +2,7 @@ from typing import Any, Self, final
 
 import numpy as np
 
-from .kernels import Kernel
+from ..kernel.kernels import Kernel
 
 @final
 class Expansion:

@@ -9,13 +9,13 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from .kernels cimport Batch, Kernel
+from ..kernel.kernels cimport Batch, Kernel
 from .losses cimport dot
-from .memory cimport Buffer, resize
-from .panel cimport make_panel
+from ..base.memory cimport Buffer, resize
+from ..kernel.panel cimport make_panel
 from .rowlist cimport RowList
-from .rows cimport Row, Rows, copy_row, free_row, mix_rows, reserve_row
-from .simd cimport SIMD_PAD, Tile, padded, set_real
+from ..base.rows cimport Row, Rows, copy_row, free_row, mix_rows, reserve_row
+from ..simd.routines cimport SIMD_PAD, Tile, padded, set_real
 from .tournament cimport Tournament
 
 import numpy as np

@@ -2,10 +2,10 @@ from typing import Self, final
 
 import numpy as np
 
+from ..base.rows import Rows
+from ..base.thread_pool import Team
+from ..kernel.panel import Panel
 from .losses import Loss
-from .panel import Panel
-from .rows import Rows
-from .team import Team
 
 @final
 class LossSweep:

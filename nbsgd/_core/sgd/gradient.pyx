@@ -9,14 +9,14 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memmove, memset
 
-from .kernels cimport Batch
+from ..kernel.kernels cimport Batch
 from .losses cimport Loss
-from .memory cimport Buffer
-from .panel cimport Panel
-from .products cimport BLOCK_ROWS, RowJob
-from .rows cimport Rows
-from .simd cimport SIMD_LINE, Routines, Tile, padded, real_at, set_real
-from .team cimport Team
+from ..base.memory cimport Buffer
+from ..kernel.panel cimport Panel
+from ..kernel.products cimport BLOCK_ROWS, RowJob
+from ..base.rows cimport Rows
+from ..simd.routines cimport SIMD_LINE, Routines, Tile, padded, real_at, set_real
+from ..base.thread_pool cimport Team
 
 import numpy as np
 

@@ -1,7 +1,7 @@
 cimport cython
 
-from .memory cimport Buffer
-from .simd cimport Routines
+from ..base.memory cimport Buffer
+from ..simd.routines cimport Routines
 
 
 @cython.final

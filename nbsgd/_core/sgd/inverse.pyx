@@ -11,8 +11,8 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memmove, memset
 
 from .losses cimport dot
-from .memory cimport Buffer
-from .simd cimport Tile, padded, routines
+from ..base.memory cimport Buffer
+from ..simd.routines cimport Tile, padded, routines
 
 
 @cython.final

@@ -1,5 +1,5 @@
 from .expansion cimport Expansion
-from .memory cimport Buffer
+from ..base.memory cimport Buffer
 
 
 cdef class Maintenance:

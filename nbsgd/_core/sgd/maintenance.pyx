@@ -6,10 +6,10 @@ from libc.string cimport memcpy
 from .expansion cimport Expansion
 from .inverse cimport Inverse
 from .losses cimport dot
-from .memory cimport Buffer
-from .panel cimport Panel, make_panel
-from .rows cimport mix_rows
-from .simd cimport SIMD_PAD, Tile, get_real, padded, real_at, set_real
+from ..base.memory cimport Buffer
+from ..kernel.panel cimport Panel, make_panel
+from ..base.rows cimport mix_rows
+from ..simd.routines cimport SIMD_PAD, Tile, get_real, padded, real_at, set_real
 
 import numpy as np
 

@@ -1,7 +1,7 @@
 cimport cython
 
-from .memory cimport Buffer
-from .rows cimport Row
+from ..base.memory cimport Buffer
+from ..base.rows cimport Row
 
 
 @cython.final

@@ -3,8 +3,8 @@
 cimport cython
 from libc.string cimport memcpy
 
-from .memory cimport Buffer
-from .rows cimport Row
+from ..base.memory cimport Buffer
+from ..base.rows cimport Row
 
 import numpy as np
 import scipy.sparse as sp

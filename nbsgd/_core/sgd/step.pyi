@@ -2,9 +2,9 @@ from typing import Self, final
 
 import numpy as np
 
-from .budget import Maintenance
+from ..base.rows import Rows
 from .losses import Loss
-from .rows import Rows
+from .maintenance import Maintenance
 
 @final
 class Descent:

@@ -8,12 +8,12 @@ cimport cython
 from libc.math cimport fabs, isfinite, sqrt
 from libc.stdint cimport uint64_t
 
-from .budget cimport Maintenance
+from .maintenance cimport Maintenance
 from .expansion cimport INTERCEPT, Expansion
-from .kernels cimport Batch
+from ..kernel.kernels cimport Batch
 from .losses cimport Loss, dot
-from .memory cimport Buffer
-from .rows cimport Rows
+from ..base.memory cimport Buffer
+from ..base.rows cimport Rows
 
 
 cdef enum:

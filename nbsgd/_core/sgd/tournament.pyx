@@ -4,7 +4,7 @@ cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
 
-from .memory cimport Buffer
+from ..base.memory cimport Buffer
 
 # Under the hinge loss all strengths are equal but for rounding. The oldest then loses.
 cdef double TIE = 1 - 1e-9

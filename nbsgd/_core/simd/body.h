@@ -1,4 +1,4 @@
-/* One build of the routines of simd.h, in the vector extensions of GCC and Clang.
+/* One build of the routines of routines.h, in the vector extensions of GCC and Clang.
  * The including file defines NAME, TARGET, VECTOR_BYTES and REAL_BYTES.
  */
 #if REAL_BYTES == 4
@@ -37,11 +37,11 @@ typedef integer bits __attribute__((vector_size(VECTOR_BYTES)));
 /* For loops of a constant length, whose arrays then live in registers. */
 #define EACH(i, n) _Pragma("GCC unroll 24") for (int i = 0; i < (n); i++)
 
-#include "simd_packing.h"
-#include "simd_kernels.h"
-#include "simd_products.h"
-#include "simd_merging.h"
-#include "simd_scans.h"
+#include "packing.h"
+#include "kernels.h"
+#include "products.h"
+#include "merging.h"
+#include "scans.h"
 
 static const Routines NAME(routines) = {
     NAME(widen), NAME(pack), NAME(compress), NAME(tile), NAME(finish), NAME(reduce),

@@ -1,20 +1,20 @@
-/* Builds simd_body.h for each instruction set, in single and double precision.
+/* Builds body.h for each instruction set, in single and double precision.
  * Function attributes select the set, so one binary runs on any processor of its family.
  */
 #include <string.h>
 
-#include "simd.h"
+#include "routines.h"
 
 #define TARGET
 #define VECTOR_BYTES 16
 
 #define REAL_BYTES 4
 #define NAME(name) name##_portable_single
-#include "simd_body.h"
+#include "body.h"
 
 #define REAL_BYTES 8
 #define NAME(name) name##_portable_double
-#include "simd_body.h"
+#include "body.h"
 
 #undef TARGET
 #undef VECTOR_BYTES
@@ -29,11 +29,11 @@
 
 #define REAL_BYTES 4
 #define NAME(name) name##_avx2_single
-#include "simd_body.h"
+#include "body.h"
 
 #define REAL_BYTES 8
 #define NAME(name) name##_avx2_double
-#include "simd_body.h"
+#include "body.h"
 
 #undef TARGET
 #undef VECTOR_BYTES
@@ -45,11 +45,11 @@
 
 #define REAL_BYTES 4
 #define NAME(name) name##_avx512_single
-#include "simd_body.h"
+#include "body.h"
 
 #define REAL_BYTES 8
 #define NAME(name) name##_avx512_double
-#include "simd_body.h"
+#include "body.h"
 
 #endif
 

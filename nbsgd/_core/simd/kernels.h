@@ -1,4 +1,4 @@
-/* Kernel values for packed rows and vectors. Part of simd_body.h.
+/* Kernel values for packed rows and vectors. Part of body.h.
  *
  * Packing scales the features so that, with s a sum over the row's non-zero features,
  *   rbf        k = 2^(s - |x|^2/2 - |z|^2/2)    s = sum x z

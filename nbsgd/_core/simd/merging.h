@@ -1,4 +1,4 @@
-/* The search for a merging partner. Part of simd_body.h.
+/* The search for a merging partner. Part of body.h.
  *
  * For coefficient vectors p and q, take b = |q|^2 and g = p.q in units of |p|^2. For k near
  * 1, the squared error of the best merge is then proportional to

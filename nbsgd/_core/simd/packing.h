@@ -1,4 +1,4 @@
-/* Rows on their way into the kernel's form. Part of simd_body.h.
+/* Rows on their way into the kernel's form. Part of body.h.
  * `pack` and `compress` read and write whole registers: up to SIMD_SLACK values too many.
  */
 typedef double NAME(doubles) __attribute__((vector_size(LANES * 8), aligned(8), may_alias));

@@ -1,4 +1,4 @@
-/* Products of a tile of kernel values with coefficients. Part of simd_body.h. */
+/* Products of a tile of kernel values with coefficients. Part of body.h. */
 
 /* Dot products of n_rows rows with n_coefs rows, each in n_chains interleaved sums.
  * Only the first `wanted` rows of coefficients exist; the last stands in for the rest. */

@@ -1,4 +1,4 @@
-/* The vector routines: one body (simd_body.h), built per instruction set and precision.
+/* The vector routines: one body (body.h), built per instruction set and precision.
  *
  * Vectors are stored feature-major in blocks of one cache line: [block][feature][slot].
  * Rows of kernel values, and of coefficients, are padded to a multiple of SIMD_PAD.
@@ -40,13 +40,13 @@ typedef struct {
 
 enum { SIMD_SCAN = 2048 /* the most values in a scan */ };
 
-/* A working set of the dual solver; rise and fall are described in optimality.pxd. */
+/* A working set of the dual solver; rise and fall are described in kkt.pxd. */
 typedef struct {
     void *residual, *rise, *fall, *diagonal;
     ptrdiff_t count;
 } Scan;
 
-/* Each routine is described in simd.pxd. */
+/* Each routine is described in routines.pxd. */
 typedef struct {
     void (*widen)(const void *, ptrdiff_t, double *);
     double (*pack)(KernelKind, const double *, const double *, double, ptrdiff_t, void *);

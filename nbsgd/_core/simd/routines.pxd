@@ -1,4 +1,4 @@
-cdef extern from "simd.h" nogil:
+cdef extern from "routines.h" nogil:
     enum:
         SIMD_LINE
         SIMD_PAD
@@ -83,7 +83,7 @@ cdef extern from "simd.h" nogil:
             const PackedRows* rows, Py_ssize_t row, const void* weights,
             Py_ssize_t count, Tile out,
         ) noexcept nogil
-        # The slot with a non-zero dot that merges best, or -1 (see simd_merging.h).
+        # The slot with a non-zero dot that merges best, or -1 (see merging.h).
         Py_ssize_t (*best_partner)(
             const void* kernel, const void* dots, const void* norms, double own_norm,
             Py_ssize_t count,

@@ -7,7 +7,7 @@ variable NBSGD_SIMD names another.
 import os
 
 
-cdef extern from "simd_builds.h" nogil:
+cdef extern from "builds.h" nogil:
     enum:
         SIMD_AVX512
         SIMD_AVX2

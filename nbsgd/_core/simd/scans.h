@@ -1,4 +1,4 @@
-/* The scans that choose the dual solver's next step. Part of simd_body.h.
+/* The scans that choose the dual solver's next step. Part of body.h.
  *
  * Each finds the place of a largest value through an integer maximum, which compilers
  * vectorise: a rank is a value's leading bits, with its place in the last ones.

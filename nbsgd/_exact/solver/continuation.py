@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from math import log
 
-from nbsgd._exact import rules
-from nbsgd._exact.problem import Point
-from nbsgd._exact.solver import Solution, Solve, Solver
+from nbsgd._exact.solver import screening
+from nbsgd._exact.solver.problem import Point
+from nbsgd._exact.solver.stages import Solution, Solve, Solver
 
 _BLOCK_LENGTH = 5  # the M of Ogawa et al.
 _WAYPOINT_RATIO = 3
@@ -28,10 +28,10 @@ def trace(
     for index, C in enumerate(Cs):
         solve = _begin(solver, reference, C)
         if reference and rule in ("ball", "auto"):
-            solve.screen(rules.path_ball(reference, C, solver.norms))
+            solve.screen(screening.path_ball(reference, C, solver.norms))
         elif reference and rule == "intersection":
             score = partial(solver.scores, rows=solver.rows)
-            solve.screen(rules.intersection(reference, C, solver.norms, score))
+            solve.screen(screening.intersection(reference, C, solver.norms, score))
         # From a warm start, shrinking leaves the gap ball too little to pay for it.
         pays = reference is None or not solver.settings.shrinking
         use_gap = rule == "gap" or (rule == "auto" and pays)
@@ -68,8 +68,8 @@ def _trace_in_blocks(
             yield stop, solution
         # COMPUTESUBPATH
         if first + 1 < stop:
-            radius = rules.norm_bound(far, Cs[stop - 1])
-            scores = rules.dome(near, Cs[first + 1], radius, solver.norms)
+            radius = screening.norm_bound(far, Cs[stop - 1])
+            scores = screening.dome(near, Cs[first + 1], radius, solver.norms)
         before = near
         for index in range(first + 1, stop):
             solve = _begin(solver, before, Cs[index])
@@ -90,8 +90,11 @@ def _find_block_end(
     solve = _begin(solver, near, C)
     loss = _extrapolate_loss(C, before, near, last)
     while True:
-        radius = rules.feasible_norm(near, last, loss)
-        if solve.guess(rules.dome(near, C, radius, solver.norms)) or loss <= last.loss:
+        radius = screening.feasible_norm(near, last, loss)
+        if (
+            solve.guess(screening.dome(near, C, radius, solver.norms))
+            or loss <= last.loss
+        ):
             return solve.finish(use_gap=False)
         # DECREASESB: double the fall.
         fall = near.loss - loss

@@ -12,16 +12,16 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix, check_magnitudes
-from nbsgd._common.kernel import KernelSpec, sample_rows
-from nbsgd._core.cache import CachedGram
-from nbsgd._core.gram import ComputedGram, Gram
-from nbsgd._core.linear import LinearGram
-from nbsgd._core.panel import make_panel
-from nbsgd._core.products import kernel_matrix, row_terms
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
-from nbsgd._exact.problem import TrainingSet
-from nbsgd._exact.settings import KernelChoice
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.dual.cache import CachedGram
+from nbsgd._core.dual.gram import ComputedGram, Gram
+from nbsgd._core.dual.linear import LinearGram
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.products import kernel_matrix, row_terms
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.settings import KernelChoice
+from nbsgd._kernel.spec import KernelSpec, sample_rows
 
 Poll: TypeAlias = Callable[[], bool]
 

@@ -1,6 +1,6 @@
 """A training set, the dual problems that it poses, and points of those problems.
 
-The dual and its notation are stated in _core/optimality.pyx.
+The dual and its notation are stated in _core/dual/kkt.pyx.
 """
 
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ import numpy as np
 
 from nbsgd._common.features import Matrix
 from nbsgd._common.validation import TrainingData, encode_weighted_labels
-from nbsgd._core.optimality import Box
-from nbsgd._exact.settings import Settings
+from nbsgd._core.dual.kkt import Box
+from nbsgd._exact.solver.settings import Settings
 
 # The relative rounding error allowed for in a duality gap.
 GAP_ROUNDING = 1e-14

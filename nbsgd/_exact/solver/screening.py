@@ -1,7 +1,7 @@
 """The regions that are proven to hold the optimal w, one function for each rule.
 
 Each returns the least and the greatest value that a row's optimal score ``w.phi(x)``
-can have; _core/screening.pyx draws the verdicts. No rule assumes an exact reference:
+can have; _core/dual/screening.pyx draws the verdicts. No rule assumes an exact reference:
 each widens its region by the reference's duality gap.
 
 All hold with a free intercept and for regression. They use only that the primal is
@@ -14,14 +14,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nbsgd._core.optimality import Box
-from nbsgd._core.screening import (
+from nbsgd._core.dual.kkt import Box
+from nbsgd._core.dual.screening import (
     ball_bounds,
     dome_bounds,
     feasible_share,
     intersection_bounds,
 )
-from nbsgd._exact.problem import GAP_ROUNDING, Point, inner
+from nbsgd._exact.solver.problem import GAP_ROUNDING, Point, inner
 
 Interval: TypeAlias = tuple[np.ndarray, np.ndarray]
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbsgd._common.kernel import KERNELS, KernelSpec
 from nbsgd._common.memory import require_memory
 from nbsgd._common.parameters import (
     ParameterError,
@@ -15,6 +14,7 @@ from nbsgd._common.parameters import (
     check_option,
     check_shared_parameters,
 )
+from nbsgd._kernel.spec import KERNELS, KernelSpec
 
 RULES = ("auto", "gap", "ball", "intersection", "dome", None)
 

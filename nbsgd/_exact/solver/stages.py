@@ -16,16 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._core.dual import ActiveSet
-from nbsgd._core.gram import Gram
-from nbsgd._core.linear import LinearActiveSet, LinearGram
-from nbsgd._core.screening import proven_rows
-from nbsgd._core.team import Team
-from nbsgd._exact.grams import KernelSource
-from nbsgd._exact.problem import Point, Problem, inner
-from nbsgd._exact.progress import Progress, Status
-from nbsgd._exact.rules import Interval, gap_ball
-from nbsgd._exact.settings import Settings
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.dual.active_set import ActiveSet
+from nbsgd._core.dual.gram import Gram
+from nbsgd._core.dual.linear import LinearActiveSet, LinearGram
+from nbsgd._core.dual.screening import proven_rows
+from nbsgd._exact.solver.grams import KernelSource
+from nbsgd._exact.solver.problem import Point, Problem, inner
+from nbsgd._exact.solver.progress import Progress, Status
+from nbsgd._exact.solver.screening import Interval, gap_ball
+from nbsgd._exact.solver.settings import Settings
 
 # Above this product of a bound and k(x, x), float32 could not tell good steps from bad.
 _LARGEST_ROUGH_STEP = 1e4

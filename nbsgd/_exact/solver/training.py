@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._common.warning import warn_caller
-from nbsgd._core.team import Team
-from nbsgd._exact.grams import kernel_source
-from nbsgd._exact.problem import Problem, TrainingSet
-from nbsgd._exact.progress import Progress
-from nbsgd._exact.settings import KernelChoice, Settings
-from nbsgd._exact.solver import Solution, Solver
-from nbsgd._exact.tracing import trace
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._exact.solver.continuation import trace
+from nbsgd._exact.solver.grams import kernel_source
+from nbsgd._exact.solver.problem import Problem, TrainingSet
+from nbsgd._exact.solver.progress import Progress
+from nbsgd._exact.solver.settings import KernelChoice, Settings
+from nbsgd._exact.solver.stages import Solution, Solver
 
 # Gives the coefficients of an earlier fit for a numbered problem, and their C.
 WarmStart: TypeAlias = Callable[[int, Problem], tuple[np.ndarray, float]]

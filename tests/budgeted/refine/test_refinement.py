@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from plain_sgd import kernel_of, losses, objective, targets_of
-from problems import TASKS, assert_same_model, make_data, make_model
 from scipy.optimize import minimize
 from sklearn.datasets import (
     load_breast_cancer,
@@ -23,17 +21,21 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 
 from nbsgd import NBSGDClassifier, NBSGDRegressor
-from nbsgd._budgeted import averaging, table
-from nbsgd._budgeted.algebra import Cholesky
-from nbsgd._budgeted.hessian import Hessian
-from nbsgd._budgeted.space import Space
-from nbsgd._budgeted.support import Support
-from nbsgd._common.kernel import KernelSpec
-from nbsgd._core.gradient import LossSweep
-from nbsgd._core.losses import make_loss
-from nbsgd._core.panel import make_panel
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._budgeted.primal import training_rows
+from nbsgd._budgeted.primal.cholesky import Cholesky
+from nbsgd._budgeted.primal.feature_space import Space
+from nbsgd._budgeted.refine.hessian import Hessian
+from nbsgd._budgeted.refine.support import Support
+from nbsgd._budgeted.sgd import averaging
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.sgd.gradient import LossSweep
+from nbsgd._core.sgd.losses import make_loss
+from nbsgd._kernel.spec import KernelSpec
+
+from plain_sgd import kernel_of, losses, objective, targets_of
+from problems import TASKS, assert_same_model, make_data, make_model
 
 
 @pytest.mark.parametrize(("loss", "n_classes"), TASKS)
@@ -192,9 +194,9 @@ def test_an_indefinite_kernel_still_learns():
 
 
 def test_large_data_is_shuffled_in_runs(monkeypatch):
-    monkeypatch.setattr(table, "_WINDOW_BYTES", 8000)
-    monkeypatch.setattr(table, "_RUN_BYTES", 80)
-    rows = table.Table.of(np.zeros((10_005, 1)), np.zeros(10_005), None)
+    monkeypatch.setattr(training_rows, "_WINDOW_BYTES", 8000)
+    monkeypatch.setattr(training_rows, "_RUN_BYTES", 80)
+    rows = training_rows.Table.of(np.zeros((10_005, 1)), np.zeros(10_005), None)
     order = rows.shuffled(np.random.default_rng(0))
     assert sorted(order) == list(range(10_005))
     assert len(np.unique(order[:1000] // 10)) <= 101

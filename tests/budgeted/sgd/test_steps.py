@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from plain_sgd import iterates, kernel_of, objective
-from problems import LOSSES, TASKS, feed, make_data, make_model, scores_of
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from nbsgd import ScreenedSVC, theory
-from nbsgd._core import simd
+from nbsgd._core.simd import routines as simd
+
+from plain_sgd import iterates, kernel_of, objective
+from problems import LOSSES, TASKS, feed, make_data, make_model, scores_of
 
 PAPER = {
     "update": "explicit",

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from plain_sgd import iterates, kernel_of
-from problems import TASKS, assert_same_model, feed, make_data, make_model, scores_of
 from sklearn.base import clone
 
 import nbsgd
+
+from plain_sgd import iterates, kernel_of
+from problems import TASKS, assert_same_model, feed, make_data, make_model, scores_of
 
 VARIANTS = [
     {"maintenance": "merge"},

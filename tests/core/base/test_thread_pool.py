@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from nbsgd._core.team import Team
+from nbsgd._core.base.thread_pool import Team
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])

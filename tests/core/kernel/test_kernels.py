@@ -5,13 +5,13 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from nbsgd._common.kernel import KERNELS, KernelSpec
-from nbsgd._common.scorer import Scorer
-from nbsgd._core import simd
-from nbsgd._core.panel import make_panel
-from nbsgd._core.products import kernel_matrix
-from nbsgd._core.rows import Rows
-from nbsgd._core.team import Team
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.products import kernel_matrix
+from nbsgd._core.simd import routines as simd
+from nbsgd._kernel.scorer import Scorer
+from nbsgd._kernel.spec import KERNELS, KernelSpec
 
 
 @pytest.fixture(params=simd.available(), autouse=True)

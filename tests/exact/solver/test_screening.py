@@ -2,16 +2,17 @@
 
 import numpy as np
 import pytest
-from exact_oracle import Dual, classification, gram, regression
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 from nbsgd import ScreenedSVC, svm_path
-from nbsgd._core.optimality import Box
-from nbsgd._core.screening import dome_bounds, feasible_share, intersection_bounds
-from nbsgd._exact import rules
-from nbsgd._exact.problem import Point, Problem
-from nbsgd._exact.solver import Solver
+from nbsgd._core.dual.kkt import Box
+from nbsgd._core.dual.screening import dome_bounds, feasible_share, intersection_bounds
+from nbsgd._exact.solver import screening
+from nbsgd._exact.solver.problem import Point, Problem
+from nbsgd._exact.solver.stages import Solver
+
+from exact_oracle import Dual, classification, gram, regression
 
 RULES = ["gap", "ball", "intersection", "dome", "auto"]
 
@@ -80,13 +81,13 @@ def test_each_region_holds_the_optimal_scores(seed):
             Point(problem, Cs[at], coef, unit.y - K @ coef)
             for at, coef in zip((4, 7), coefs[[4, 7]].toarray(), strict=True)
         )
-        ball = rules.gap_ball(near.box, near.coef, near.residual, norms, near.dual)
+        ball = screening.gap_ball(near.box, near.coef, near.residual, norms, near.dual)
         assert_holds(ball, unit.y - optima[4])
-        radius = rules.norm_bound(far, Cs[6])
-        assert_holds(rules.dome(near, Cs[5], radius, norms), optima[5:7])
+        radius = screening.norm_bound(far, Cs[6])
+        assert_holds(screening.dome(near, Cs[5], radius, norms), optima[5:7])
         for C, optimum in zip(Cs, optima, strict=True):
-            assert_holds(rules.path_ball(near, C, norms), optimum)
-            assert_holds(rules.intersection(near, C, norms, K.dot), optimum)
+            assert_holds(screening.path_ball(near, C, norms), optimum)
+            assert_holds(screening.intersection(near, C, norms, K.dot), optimum)
 
 
 @pytest.mark.parametrize("rule", RULES)

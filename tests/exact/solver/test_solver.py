@@ -4,6 +4,13 @@ import threading
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from nbsgd import ScreenedSVC, ScreenedSVR, svm_path
+from nbsgd._core.simd import routines as simd
+
 from exact_oracle import (
     Dual,
     all_coefficients,
@@ -12,12 +19,6 @@ from exact_oracle import (
     gram,
     regression,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-
-from nbsgd import ScreenedSVC, ScreenedSVR, svm_path
-from nbsgd._core import simd
 
 either = pytest.mark.parametrize("intercept", [True, False])
 
