@@ -9,6 +9,7 @@ from nbsgd._exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
 from nbsgd._exact.path import SVMPath, svm_path
 from nbsgd._io.persistence import load
+from nbsgd._io.pickling import _unpickle as _unpickle
 from nbsgd._io.svmlight import iter_svmlight
 
 __version__ = "0.1.0"
@@ -25,10 +26,6 @@ __all__ = [
     "load",
     "svm_path",
 ]
-
-# Pickles name a class by its module. This way they outlive any move of private files.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
 
 _LAZY_MODULES = ("dask", "plotting", "theory")
 

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
 from nbsgd._budgeted.fit import Controls, fit_source
-from nbsgd._budgeted.primal.settings import Settings
-from nbsgd._budgeted.primal.state import Outcome, Predictor
-from nbsgd._budgeted.primal.training_rows import Table
-from nbsgd._budgeted.source import Source, TableSource
+from nbsgd._budgeted.primal.settings import BudgetedSettings
+from nbsgd._budgeted.primal.state import FittedState, Predictor
+from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.source import LocalSource, Source
 from nbsgd._budgeted.stream.online import Stream
 from nbsgd._budgeted.stream.warm_up import WarmUp
 from nbsgd._common.features import Matrix, check_features
@@ -42,11 +42,11 @@ _FIXED_IN_A_STREAM = (
 
 
 class BudgetedEstimator(Persistent, BaseEstimator):
-    """Holds either the `Outcome` of a fit or a running stream, in `_learned`."""
+    """Holds either the `FittedState` of a fit or a running stream, in `_learned`."""
 
     _losses: ClassVar[tuple[str, ...]]
-    _learned: Outcome | WarmUp | Stream
-    _checked: tuple[tuple[str, ...], list[Any], Settings]
+    _learned: FittedState | WarmUp | Stream
+    _checked: tuple[tuple[str, ...], list[Any], BudgetedSettings]
 
     max_time: float | None
     n_threads: int | None
@@ -99,16 +99,16 @@ class BudgetedEstimator(Persistent, BaseEstimator):
 
     @property
     def history_(self) -> History:
-        return self._outcome.history
+        return self._fitted.history
 
     @property
     def n_iter_(self) -> int:
-        return self._outcome.tally.n_passes
+        return self._fitted.tally.n_passes
 
     @property
     def _problem_(self) -> dict[str, Any]:
         """What the bounds of `nbsgd.theory` depend on."""
-        settings, tally = self._outcome.settings, self._outcome.tally
+        settings, tally = self._fitted.settings, self._fitted.tally
         keys = ("loss", "budget", "maintenance", "average")
         return {key: getattr(settings, key) for key in keys} | tally._asdict()
 
@@ -118,10 +118,10 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         return self._learned.predictor
 
     @property
-    def _outcome(self) -> Outcome:
+    def _fitted(self) -> FittedState:
         check_fitted(self)
         learned = self._learned
-        return learned if isinstance(learned, Outcome) else learned.outcome
+        return learned if isinstance(learned, FittedState) else learned.fitted
 
     @property
     def _is_fitted(self) -> bool:
@@ -132,12 +132,12 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         self._replace_predictor(Predictor(old.spec, old.model._replace(**parts)))
 
     def _replace_predictor(self, predictor: Predictor) -> None:
-        if isinstance(self._learned, Outcome):
+        if isinstance(self._learned, FittedState):
             self._learned = self._learned._replace(predictor=predictor)
         else:
             self._learned.predictor = predictor
 
-    def _check_settings(self) -> Settings:
+    def _check_settings(self) -> BudgetedSettings:
         """Check the arguments, unless they are the very objects last checked."""
         own = vars(self)
         if "_checked" in own:
@@ -145,7 +145,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
             if all(map(operator.is_, map(own.get, names), values)):
                 return settings
         names = tuple(name for name in own if "_" not in (name[0], name[-1]))
-        settings = Settings.check(own, self._losses)
+        settings = BudgetedSettings.check(own, self._losses)
         self._checked = names, [own[name] for name in names], settings
         return settings
 
@@ -169,15 +169,15 @@ class BudgetedEstimator(Persistent, BaseEstimator):
     def _fit(
         self,
         data: TrainingData,
-        table: Table,
+        table: TrainingRows,
         n_outputs: int,
         callback: Callback | None,
     ) -> None:
-        self._fit_source(TableSource(table, n_outputs, data.feature_names), callback)
+        self._fit_source(LocalSource(table, n_outputs, data.feature_names), callback)
         record_features(self, data)
 
     def _fit_source(self, source: Source, callback: Callback | None) -> None:
-        previous = self._outcome if self.warm_start and self._is_fitted else None
+        previous = self._fitted if self.warm_start and self._is_fitted else None
         settings, rng = self._check_settings(), np.random.default_rng(self._draw_seed())
         controls = Controls(rng, self.n_threads, self.max_time, self.verbose, callback)
         try:
@@ -185,7 +185,9 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         except OverflowError:
             raise _overflow_error() from None
 
-    def _partial_fit(self, data: TrainingData, table: Table, n_outputs: int) -> None:
+    def _partial_fit(
+        self, data: TrainingData, table: TrainingRows, n_outputs: int
+    ) -> None:
         settings = self._check_settings()
         try:
             if not self._is_fitted:
@@ -200,9 +202,9 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         except OverflowError:
             raise _overflow_error() from None
 
-    def _stream(self, settings: Settings) -> WarmUp | Stream:
+    def _stream(self, settings: BudgetedSettings) -> WarmUp | Stream:
         learned = self._learned
-        if isinstance(learned, Outcome):
+        if isinstance(learned, FittedState):
             _check_stream_start(settings, learned)
             return Stream.after(learned, settings, self._draw_seed())
         if learned.settings is settings:
@@ -210,7 +212,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         if learned.settings == settings:
             learned.settings = settings
             return learned
-        _check_stream_start(settings, learned.outcome)
+        _check_stream_start(settings, learned.fitted)
         return learned.retune(settings)
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -223,18 +225,20 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         return scores
 
     def _export_fitted(self) -> dict[str, Any]:
-        state = self._outcome.export()
+        state = self._fitted.export()
         for key, kind in _STREAM_KINDS.items():
             if isinstance(self._learned, kind):
                 state[key] = self._learned.export()
         return state
 
     def _import_learned(self, state: dict[str, Any], n_outputs: int) -> None:
-        outcome = Outcome.restore(state, self._losses, self.n_features_in_, n_outputs)
-        self._learned = outcome
+        fitted = FittedState.restore(
+            state, self._losses, self.n_features_in_, n_outputs
+        )
+        self._learned = fitted
         for key, kind in _STREAM_KINDS.items():
             if key in state:
-                self._learned = kind.restore(state[key], outcome)
+                self._learned = kind.restore(state[key], fitted)
 
 
 def _overflow_error() -> ValueError:
@@ -244,18 +248,18 @@ def _overflow_error() -> ValueError:
     )
 
 
-def _check_stream_start(settings: Settings, outcome: Outcome | None) -> None:
+def _check_stream_start(settings: BudgetedSettings, fitted: FittedState | None) -> None:
     if settings.beta_fraction is not None and (
-        outcome is None or outcome.tally.beta is None
+        fitted is None or fitted.tally.beta is None
     ):
         raise ParameterError(
             "beta_fraction is a share of fit's steps, and a stream has no known "
             "length. Set beta, in steps, for partial_fit."
         )
-    if outcome is None:
+    if fitted is None:
         return
     for name in _FIXED_IN_A_STREAM:
-        old, new = getattr(outcome.settings, name), getattr(settings, name)
+        old, new = getattr(fitted.settings, name), getattr(settings, name)
         if old != new:
             raise ParameterError(
                 f"partial_fit cannot change {name} from {old!r} to {new!r}, on which "

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from nbsgd._budgeted.base import BudgetedEstimator
 from nbsgd._budgeted.docstrings import documented
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._common.monitor import Callback
 from nbsgd._common.validation import (
     check_classes,
@@ -163,7 +163,7 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         classes, codes, weights, per_class = encode_weighted_labels(
             data.y, known, data.weight, self.class_weight
         )
-        table = Table.of(data.X, to_targets(codes, classes), weights)
+        table = TrainingRows.of(data.X, to_targets(codes, classes), weights)
         self._fit(data, table, count_outputs(classes), callback)
         self.classes_, self._class_weights = classes, per_class
         return self
@@ -194,7 +194,7 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         classes, codes, weights, per_class = encode_weighted_labels(
             data.y, self._stream_classes(classes), data.weight, self._stream_weights()
         )
-        table = Table.of(data.X, to_targets(codes, classes), weights)
+        table = TrainingRows.of(data.X, to_targets(codes, classes), weights)
         self._partial_fit(data, table, count_outputs(classes))
         self.classes_, self._class_weights = classes, per_class
         return self

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from nbsgd._budgeted.base import BudgetedEstimator
 from nbsgd._budgeted.docstrings import documented
 from nbsgd._budgeted.primal.settings import REGRESSION_LOSSES
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._common.monitor import Callback
 
 
@@ -133,7 +133,7 @@ default="squared_error"
         data = self._check_data(
             X, y, sample_weight, goes_on=self.warm_start, is_chunk=False
         )
-        self._fit(data, Table.of(data.X, data.y, data.weight), 1, callback)
+        self._fit(data, TrainingRows.of(data.X, data.y, data.weight), 1, callback)
         return self
 
     @documented
@@ -155,7 +155,7 @@ default="squared_error"
             The estimator, ready to predict.
         """
         data = self._check_data(X, y, sample_weight, goes_on=True, is_chunk=True)
-        self._partial_fit(data, Table.of(data.X, data.y, data.weight), 1)
+        self._partial_fit(data, TrainingRows.of(data.X, data.y, data.weight), 1)
         return self
 
     @documented

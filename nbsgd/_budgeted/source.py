@@ -4,16 +4,16 @@ from typing import Protocol
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import Model, Space
-from nbsgd._budgeted.primal.problem import Problem
-from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
+from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import Scaling, target_moments
-from nbsgd._budgeted.primal.training_rows import Table
-from nbsgd._budgeted.refine.row_sums import RowSums, TableSums
+from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.refine.row_sums import LocalSums, RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.warning import warn_caller
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.gamma import resolve_gamma
 
 
@@ -22,33 +22,35 @@ class Source(Protocol):
 
     n_rows: int
 
-    def pose(self, settings: Settings) -> tuple[Problem, Scaling]:
+    def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, Scaling]:
         """Settle gamma, the centre and the targets' scale. This comes first."""
 
     def run_passes(
         self,
-        problem: Problem,
+        problem: PrimalProblem,
         start: Start,
         monitor: Monitor,
-        team: Team,
+        pool: ThreadPool,
         rng: np.random.Generator,
     ) -> tuple[Model, int]:
         """Return the model that SGD leaves, and the number of its steps."""
 
-    def sums(self, problem: Problem, team: Team, rng: np.random.Generator) -> RowSums:
+    def sums(
+        self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
+    ) -> RowSums:
         """Return the rows as refinement sees them."""
 
 
-class TableSource:
+class LocalSource:
     """A `Source` in this process's memory, or mapped into it."""
 
     def __init__(
-        self, table: Table, n_outputs: int, feature_names: np.ndarray | None
+        self, table: TrainingRows, n_outputs: int, feature_names: np.ndarray | None
     ) -> None:
         self.table, self.n_outputs, self.feature_names = table, n_outputs, feature_names
         self.n_rows = table.n_rows
 
-    def pose(self, settings: Settings) -> tuple[Problem, Scaling]:
+    def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, Scaling]:
         X, y, weights, chosen = self.table
         gamma = resolve_gamma(
             settings.gamma,
@@ -62,9 +64,9 @@ class TableSource:
         if settings.normalize_y and settings.loss == "epsilon_insensitive":
             _warn_of_outliers(self.table.select(y), settings.epsilon * deviation)
         self.table = table = self.table._replace(targets=scaling.apply(y))
-        problem = Problem.pose(
+        problem = PrimalProblem.pose(
             settings,
-            Space.around(settings.kernel_spec(gamma), X, chosen),
+            FeatureSpace.around(settings.kernel_spec(gamma), X, chosen),
             self.n_outputs,
             n_rows=self.n_rows,
             total_weight=table.total_weight,
@@ -76,16 +78,18 @@ class TableSource:
 
     def run_passes(
         self,
-        problem: Problem,
+        problem: PrimalProblem,
         start: Start,
         monitor: Monitor,
-        team: Team,
+        pool: ThreadPool,
         rng: np.random.Generator,
     ) -> tuple[Model, int]:
-        return Passes(problem, self.table, team, rng, start).run(monitor)
+        return Passes(problem, self.table, pool, rng, start).run(monitor)
 
-    def sums(self, problem: Problem, team: Team, rng: np.random.Generator) -> RowSums:
-        return TableSums(problem, self.table, team, rng)
+    def sums(
+        self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
+    ) -> RowSums:
+        return LocalSums(problem, self.table, pool, rng)
 
 
 def _warn_of_outliers(y: np.ndarray, tube: float) -> None:

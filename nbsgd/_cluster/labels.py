@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbsgd._budgeted.classifier import to_targets
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._common.validation import (
     TrainingData,
@@ -35,7 +35,7 @@ def agree_on_classes(
 
 
 def make_tables(data: Partitions, classes: Classes | None) -> None:
-    """Turn each `TrainingData` into a `Table`. A regression has no classes."""
+    """Turn each `TrainingData` into a `TrainingRows`. A regression has no classes."""
     data.update(partial(_to_table, classes))
 
 
@@ -44,13 +44,13 @@ def _weigh_labels(data: TrainingData, number: int) -> tuple[np.ndarray, np.ndarr
     return labels, np.bincount(codes, data.weight).astype(np.float64)
 
 
-def _to_table(classes: Classes | None, data: TrainingData) -> Table:
+def _to_table(classes: Classes | None, data: TrainingData) -> TrainingRows:
     if classes is None or len(data.y) == 0:
-        return Table.of(data.X, np.asarray(data.y, np.float64), data.weight)
+        return TrainingRows.of(data.X, np.asarray(data.y, np.float64), data.weight)
     weights, is_class = data.weight, np.isin(data.y, classes.labels)
     if not is_class.all():  # the other labels were found to have no weight
         weights = is_class * (1.0 if weights is None else weights)
     codes = encode_known_labels(data.y, classes.labels, weights)
     if (classes.weights != 1).any():
         weights = classes.weights[codes] * (1 if weights is None else weights)
-    return Table.of(data.X, to_targets(codes, classes.labels), weights)
+    return TrainingRows.of(data.X, to_targets(codes, classes.labels), weights)

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import Model, Space, stack
-from nbsgd._budgeted.primal.problem import Problem
-from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
+from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
-from nbsgd._budgeted.sgd.run import Learner
+from nbsgd._budgeted.sgd.run import SGDRun
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.warning import warn_caller
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.gamma import (
     Moments,
     advise,
@@ -57,7 +57,7 @@ class ClusterSource:
         self.n_rows = sum(lengths)
         self.n_outputs, self.feature_names = n_outputs, feature_names
 
-    def pose(self, settings: Settings) -> tuple[Problem, Scaling]:
+    def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, Scaling]:
         columns, targets = self.tables.total(partial(_weigh, settings.gamma), _pool)
         spec = settings.kernel_spec(gamma_from_moments(settings.gamma, columns.moments))
         largest = self.tables.select([int(np.argmax(self.lengths))])
@@ -72,7 +72,7 @@ class ClusterSource:
             *self.tables.gather(partial(_limits, space)), strict=True
         )
         space.allows_single = all(suits_single)
-        problem = Problem.pose(
+        problem = PrimalProblem.pose(
             settings,
             space,
             self.n_outputs,
@@ -86,10 +86,10 @@ class ClusterSource:
 
     def run_passes(
         self,
-        problem: Problem,
+        problem: PrimalProblem,
         start: Start,
         monitor: Monitor,
-        team: Team,
+        pool: ThreadPool,
         rng: np.random.Generator,
     ) -> tuple[Model, int]:
         deadline, seed = time.time() + monitor.time_left, int(rng.integers(2**63))
@@ -101,15 +101,19 @@ class ClusterSource:
         trained = self.tables.total(visit, partial(_join, problem, budget))
         return trained.model, trained.n_steps
 
-    def sums(self, problem: Problem, team: Team, rng: np.random.Generator) -> RowSums:
+    def sums(
+        self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
+    ) -> RowSums:
         return ClusterSums(problem, self.tables, self.lengths, rng)
 
 
-def _count_rows(table: Table, number: int) -> int:
+def _count_rows(table: TrainingRows, number: int) -> int:
     return table.n_rows
 
 
-def _weigh(gamma: float | str, table: Table, number: int) -> tuple[Weighed, Weighed]:
+def _weigh(
+    gamma: float | str, table: TrainingRows, number: int
+) -> tuple[Weighed, Weighed]:
     weights = moment_weights(gamma, table.weights)
     weight = table._replace(weights=weights).total_weight
     targets = column_moments(table.targets[:, None], table.weights)
@@ -129,22 +133,24 @@ def _pool(left: tuple[Weighed, ...], right: tuple[Weighed, ...]) -> tuple[Weighe
 
 
 def _survey(
-    settings: Settings,
+    settings: BudgetedSettings,
     spec: KernelSpec,
     moments: Moments,
     names: np.ndarray | None,
-    table: Table,
+    table: TrainingRows,
     number: int,
-) -> tuple[Space, str | None]:
+) -> tuple[FeatureSpace, str | None]:
     advice = advise(settings.gamma, spec.name, table.X, table.weights, moments, names)
-    return Space.around(spec, table.X, table.chosen), advice
+    return FeatureSpace.around(spec, table.X, table.chosen), advice
 
 
-def _scale(scaling: Scaling, table: Table) -> Table:
+def _scale(scaling: Scaling, table: TrainingRows) -> TrainingRows:
     return table._replace(targets=scaling.apply(table.targets))
 
 
-def _limits(space: Space, table: Table, number: int) -> tuple[float, bool, bool]:
+def _limits(
+    space: FeatureSpace, table: TrainingRows, number: int
+) -> tuple[float, bool, bool]:
     suits_single = space.spec.suits_single(
         space.kernel(single=False), table.X, table.chosen
     )
@@ -152,15 +158,15 @@ def _limits(space: Space, table: Table, number: int) -> tuple[float, bool, bool]
 
 
 def _train(
-    problem: Problem,
+    problem: PrimalProblem,
     start: Start,
     deadline: float,
     seed: int,
-    table: Table,
+    table: TrainingRows,
     number: int,
 ) -> Trained:
     passes = Passes(
-        problem, table, Team(1), np.random.default_rng([seed, number]), start
+        problem, table, ThreadPool(1), np.random.default_rng([seed, number]), start
     )
     monitor = Monitor(HISTORY_KEYS, max_time=max(deadline - time.time(), 1e-9))
     model, n_steps = passes.run(monitor)
@@ -168,10 +174,10 @@ def _train(
 
 
 def _join(
-    problem: Problem, budget: int | None, left: Trained, right: Trained
+    problem: PrimalProblem, budget: int | None, left: Trained, right: Trained
 ) -> Trained:
     """Average two models. Maintenance picks the vectors, and projection the rest."""
-    settings, space, team = problem.settings, problem.space, Team(1)
+    settings, space, pool = problem.settings, problem.space, ThreadPool(1)
     weight = left.weight + right.weight
     a, b = left.weight / weight, right.weight / weight
     model = Model(
@@ -181,12 +187,12 @@ def _join(
     )
     budget = settings.max_budget if settings.is_nonparametric else budget
     if budget is not None and model.size > budget:
-        learner = Learner(settings, space, problem.n_outputs, model.size, single=False)
+        learner = SGDRun(settings, space, problem.n_outputs, model.size, single=False)
         learner.limit(budget)
-        learner.start_from(model, 0, team)
+        learner.start_from(model, 0, pool)
         vectors = learner.iterate().vectors
-        values = space.product(vectors, model.vectors, model.coef, team)
+        values = space.product(vectors, model.vectors, model.coef, pool)
         model = Model(
-            vectors, space.interpolate(vectors, values, team), model.intercept
+            vectors, space.interpolate(vectors, values, pool), model.intercept
         )
     return Trained(model, weight, left.n_steps + right.n_steps)

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import stack
-from nbsgd._budgeted.primal.problem import Problem
-from nbsgd._budgeted.primal.training_rows import Table
-from nbsgd._budgeted.refine.row_sums import Query, Sums, TableSums
+from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.refine.row_sums import LocalSums, Query, Sums
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._common.features import Matrix
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 
 # A Hessian is large, and as a preconditioner it may come from some of the partitions.
 _HESSIAN_PARTITIONS = 32
@@ -22,7 +22,7 @@ class ClusterSums:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: PrimalProblem,
         tables: Partitions,
         lengths: list[int],
         rng: np.random.Generator,
@@ -63,22 +63,24 @@ class ClusterSums:
 
 
 def _swept(
-    problem: Problem, query: Query, table: Table, *seed: int
-) -> tuple[TableSums, Sums]:
-    sums = TableSums(problem, table, Team(1), np.random.default_rng(seed or 0))
+    problem: PrimalProblem, query: Query, table: TrainingRows, *seed: int
+) -> tuple[LocalSums, Sums]:
+    sums = LocalSums(problem, table, ThreadPool(1), np.random.default_rng(seed or 0))
     return sums, sums.sweep(query)
 
 
-def _sweep(problem: Problem, query: Query, table: Table, number: int) -> Sums:
+def _sweep(
+    problem: PrimalProblem, query: Query, table: TrainingRows, number: int
+) -> Sums:
     return _swept(problem, query, table)[1]
 
 
 def _hessian(
-    problem: Problem,
+    problem: PrimalProblem,
     query: Query,
     n_samples: float,
     seed: int,
-    table: Table,
+    table: TrainingRows,
     number: int,
 ) -> tuple[np.ndarray, float]:
     share = table.n_rows / problem.n_rows
@@ -88,7 +90,12 @@ def _hessian(
 
 
 def _draw(
-    problem: Problem, query: Query, count: int, seed: int, table: Table, number: int
+    problem: PrimalProblem,
+    query: Query,
+    count: int,
+    seed: int,
+    table: TrainingRows,
+    number: int,
 ) -> Matrix:
     # More than its share, since other partitions may have no rows with a slope.
     own = math.ceil(count * min(4 * table.n_rows / problem.n_rows, 1))

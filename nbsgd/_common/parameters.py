@@ -13,6 +13,7 @@ GAMMA_RULES = ("variance", "scale", "auto")
 _INTEGERS = (int, np.integer)
 _REALS = (float, int, np.floating, np.integer)
 _LARGEST_INTEGER = 2**63 - 1
+_MOST_CS = 100_000
 
 
 class ParameterError(ValueError, TypeError):
@@ -84,6 +85,21 @@ def check_gamma(name: str, value: Any) -> None:
         raise ParameterError(
             f"{name} must be a number > 0 or one of {GAMMA_RULES}, got {value!r}."
         )
+
+
+def check_Cs(Cs: Any) -> np.ndarray:
+    """Return the values of C: those given, or so many between 0.01 and 100."""
+    if isinstance(Cs, int | np.integer):
+        count = check_number("Cs", Cs, low=1, high=_MOST_CS, integer=True)
+        return np.logspace(-2, 2, count)
+    values = np.asarray(Cs, dtype=object)
+    if values.ndim != 1 or not len(values):
+        raise ParameterError(
+            f"Cs must be a count or a non-empty list of numbers > 0, got {Cs!r}."
+        )
+    return np.array(
+        [check_number("Each of Cs", C, low=0, open_low=True) for C in values]
+    )
 
 
 def check_shared_parameters(params: Mapping[str, Any]) -> None:

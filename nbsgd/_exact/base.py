@@ -18,12 +18,12 @@ from nbsgd._common.parameters import (
     check_shared_parameters,
 )
 from nbsgd._common.validation import TrainingData, check_fitted, check_new_features
-from nbsgd._exact.one_vs_one import Machine
+from nbsgd._exact.one_vs_one import OneVsOneModel
 from nbsgd._exact.scoring import row_blocks
 from nbsgd._exact.solver.grams import to_dense
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import HISTORY_KEYS
-from nbsgd._exact.solver.settings import Settings
+from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._exact.solver.stages import Solution
 from nbsgd._exact.solver.training import Training, shortfall
 from nbsgd._io.persistence import (
@@ -46,36 +46,36 @@ class ExactModel(Persistent, BaseEstimator):
     def coef_(self) -> Matrix:
         """Weights of the features, for the linear kernel."""
         check_fitted(self)
-        if self._machine.kernel.name != "linear":
+        if self._model.kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._machine.weight_vectors()
+        return self._model.weight_vectors()
 
     @property
-    def _machine(self) -> Machine:
+    def _model(self) -> OneVsOneModel:
         """The model that the public attributes state, even if a user replaced some."""
-        machine, shown = self._installed
+        model, shown = self._installed
         if all(getattr(self, name) is value for name, value in shown.items()):
-            return machine
-        state = machine.export() | {name[:-1]: getattr(self, name) for name in shown}
+            return model
+        state = model.export() | {name[:-1]: getattr(self, name) for name in shown}
         if sparse.issparse(coef := state["dual_coef"]):
             checked = (
                 check_features(coef, name="dual_coef_") if coef.shape[-1] else coef
             )
             state["dual_coef"] = to_dense(checked)
-        return Machine.restore(state, self.shape_fit_, len(machine.counts))
+        return OneVsOneModel.restore(state, self.shape_fit_, len(model.counts))
 
-    def _install(self, machine: Machine) -> None:
-        vectors, coef = machine.vectors, machine.coef
+    def _install(self, model: OneVsOneModel) -> None:
+        vectors, coef = model.vectors, model.coef
         shown = {
-            "support_": machine.support,
+            "support_": model.support,
             "support_vectors_": lock_indices(vectors),
-            "n_support_": machine.counts,
+            "n_support_": model.counts,
             "dual_coef_": type(vectors)(coef) if sparse.issparse(vectors) else coef,
-            "intercept_": machine.intercept,
+            "intercept_": model.intercept,
         }
         self.__dict__.update(shown)
-        self.gamma_ = machine.kernel.gamma
-        self._installed = machine, shown
+        self.gamma_ = model.kernel.gamma
+        self._installed = model, shown
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -83,8 +83,8 @@ class ExactModel(Persistent, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _check_parameters(self) -> Settings:
-        return Settings.check(self.get_params(deep=False))
+    def _check_parameters(self) -> SolverSettings:
+        return SolverSettings.check(self.get_params(deep=False))
 
     def _training_set(self, data: TrainingData) -> TrainingSet:
         return TrainingSet.of_targets(data)
@@ -97,7 +97,7 @@ class ExactModel(Persistent, BaseEstimator):
         history: History,
     ) -> None:
         """Become the model that the solutions, one for each problem, make up."""
-        self._install(Machine.assemble(training, solutions))
+        self._install(OneVsOneModel.assemble(training, solutions))
         self._fitted_C, self.history_ = C, history
         self.shape_fit_ = training.data.X.shape
         self.n_features_in_ = self.shape_fit_[1]
@@ -114,7 +114,7 @@ class ExactModel(Persistent, BaseEstimator):
         return check_new_features(self, X)
 
     def _export_fitted(self) -> dict[str, Any]:
-        state = self._machine.export() | {
+        state = self._model.export() | {
             "C": self._fitted_C,
             "n_rows": self.shape_fit_[0],
             "n_iter": self.n_iter_,
@@ -138,7 +138,7 @@ class ExactModel(Persistent, BaseEstimator):
             self.class_weight_ = take_array(state, "class_weight", (n_classes,))
             n_pairs = n_classes * (n_classes - 1) // 2
             self.n_iter_ = take_array(state, "n_iter", (n_pairs,), np.integer)
-        self._install(Machine.restore(state, self.shape_fit_, n_classes))
+        self._install(OneVsOneModel.restore(state, self.shape_fit_, n_classes))
         self._fitted_C = take_number(state, "C", low=0, open_low=True)
         self.dual_gap_ = take_number(state, "dual_gap", low=0)
         self.fit_status_ = take_number(state, "fit_status", low=0, high=1, integer=True)
@@ -165,7 +165,7 @@ class ExactRegressor(RegressorMixin, ExactModel):
             The predictions.
         """
         X = self._check_rows(X)
-        return self._machine.scores(X, self.n_threads)[:, 0]
+        return self._model.scores(X, self.n_threads)[:, 0]
 
 
 class ExactClassifier(ClassifierMixin, ExactModel):
@@ -194,9 +194,9 @@ class ExactClassifier(ClassifierMixin, ExactModel):
         X = self._check_rows(X)
         self._check_voting()
         if len(self.classes_) == 2:
-            return self._machine.scores(X, self.n_threads)[:, 0]
+            return self._model.scores(X, self.n_threads)[:, 0]
         if self.decision_function_shape == "ovo":
-            return self._machine.scores(X, self.n_threads)
+            return self._model.scores(X, self.n_threads)
         return self._votes(X, graded=True)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -216,21 +216,21 @@ class ExactClassifier(ClassifierMixin, ExactModel):
         X = self._check_rows(X)
         self._check_voting()
         if len(self.classes_) == 2:
-            codes = self._machine.scores(X, self.n_threads)[:, 0] > 0
+            codes = self._model.scores(X, self.n_threads)[:, 0] > 0
         else:
             codes = self._votes(X, graded=self.break_ties).argmax(axis=1)
         return self.classes_[codes.astype(np.intp)]
 
     def _votes(self, X: Matrix, *, graded: bool) -> np.ndarray:
         """Count each class's wins. If `graded`, its scores add less than 1/3."""
-        machine = self._machine
-        n_classes = len(machine.counts)
+        model = self._model
+        n_classes = len(model.counts)
         pairs = np.array(list(combinations(range(n_classes), 2)))
         places = (pairs.ravel(), np.arange(len(pairs)).repeat(2))
         sides = sparse.csr_array((np.tile([1.0, -1.0], len(pairs)), places))
         votes = np.empty((X.shape[0], n_classes))
         for rows in row_blocks(X.shape[0], len(pairs)):
-            scores = machine.scores(X[rows], self.n_threads).T
+            scores = model.scores(X[rows], self.n_threads).T
             # Class j is second in j pairs, and wins those that the first does not.
             votes[rows] = (sides @ (scores >= 0)).T + np.arange(n_classes)
             if graded:
@@ -238,7 +238,7 @@ class ExactClassifier(ClassifierMixin, ExactModel):
                 votes[rows] += sums / (3 * (np.abs(sums) + 1))
         return votes
 
-    def _check_parameters(self) -> Settings:
+    def _check_parameters(self) -> SolverSettings:
         self._check_voting()
         return super()._check_parameters()
 

@@ -1,16 +1,18 @@
 """ScreenedSVC and ScreenedSVR: one exact fit."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.monitor import Callback, Monitor
 from nbsgd._common.threads import resolve_threads
-from nbsgd._common.validation import check_training_data, record_features
+from nbsgd._common.validation import TrainingData, check_training_data, record_features
 from nbsgd._exact.base import ExactClassifier, ExactModel, ExactRegressor
 from nbsgd._exact.docstrings import with_entries
-from nbsgd._exact.solver.problem import Problem, TrainingSet
-from nbsgd._exact.solver.progress import HISTORY_KEYS, FitProgress
+from nbsgd._exact.solver.problem import DualProblem, TrainingSet
+from nbsgd._exact.solver.progress import HISTORY_KEYS, FitProgress, SolveProgress
 from nbsgd._exact.solver.training import (
     Training,
     WarmStart,
@@ -18,6 +20,7 @@ from nbsgd._exact.solver.training import (
     warn_of_shortfall,
 )
 from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._search.protocol import PathPoint
 
 
 class _SingleFit(ExactModel):
@@ -80,17 +83,37 @@ class _SingleFit(ExactModel):
         record_features(self, data)
         return self
 
+    def _row_weights(self, data: TrainingData) -> np.ndarray:
+        return self._training_set(data).weight
+
+    def _fit_path(
+        self, data: TrainingData, Cs: np.ndarray, token: CancelToken
+    ) -> Iterator[PathPoint]:
+        settings = self._check_parameters()
+        gamma = resolve_gamma(
+            self.gamma, data.X, data.weight, settings.kernel, warn=False
+        )
+        training = Training(self._training_set(data), settings, gamma, Cs)
+        progress = SolveProgress(Monitor(["step"], max_time=self.max_time), token)
+        path = training.run(progress, resolve_threads(self.n_threads))
+        for self.C, solutions in zip(training.Cs, path, strict=True):
+            progress.poll()
+            self._adopt(training, self.C, solutions, {})
+            seconds = sum(solution.seconds for solution in solutions)
+            missed = shortfall(solutions, settings.tol)
+            yield PathPoint(seconds, len(self.support_), missed)
+
     def _warm_start(self, rows: TrainingSet) -> WarmStart | None:
         """The last solution, if it has a coefficient for each of these rows."""
         if not (self.warm_start and hasattr(self, "n_features_in_")):
             return None
-        machine, n_rows = self._machine, len(rows.y)
-        if self.shape_fit_[0] != n_rows or len(machine.counts) != len(rows.members):
+        model, n_rows = self._model, len(rows.y)
+        if self.shape_fit_[0] != n_rows or len(model.counts) != len(rows.members):
             return None
 
-        def start(index: int, problem: Problem) -> tuple[np.ndarray, float]:
+        def start(index: int, problem: DualProblem) -> tuple[np.ndarray, float]:
             coef = np.zeros(n_rows)
-            coef[machine.support] = machine.pair_coef[[index]].toarray()[0]
+            coef[model.support] = model.pair_coef[[index]].toarray()[0]
             return coef[problem.positions], self._fitted_C
 
         return start

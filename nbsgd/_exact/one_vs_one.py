@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
-from nbsgd._exact.scoring import Expansion, take_vectors, weight_vectors
+from nbsgd._exact.scoring import ExpansionScorer, take_vectors, weight_vectors
 from nbsgd._exact.solver.settings import KernelChoice, check_kernel
 from nbsgd._exact.solver.stages import Solution
 from nbsgd._exact.solver.training import Training
@@ -22,7 +22,7 @@ from nbsgd._io.persistence import take_array, take_matrix, take_number
 
 
 @dataclass(frozen=True)
-class Machine:
+class OneVsOneModel:
     """A decision function for each pair of classes, or one for a regression."""
 
     kernel: KernelChoice
@@ -135,9 +135,9 @@ class Machine:
         ]
 
     @cached_property
-    def _expansions(self) -> list[Expansion]:
+    def _expansions(self) -> list[ExpansionScorer]:
         vectors, support, coef = self.vectors, self.support, self.coef
         return [
-            Expansion(self.kernel, vectors[part], support[part], coef[:, part])
+            ExpansionScorer(self.kernel, vectors[part], support[part], coef[:, part])
             for part, _ in self._groups
         ]

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from nbsgd._common.monitor import Monitor
-from nbsgd._common.parameters import ParameterError, check_option
+from nbsgd._common.parameters import ParameterError, check_Cs, check_option
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import (
     TrainingData,
@@ -17,19 +17,21 @@ from nbsgd._common.validation import (
     record_features,
 )
 from nbsgd._exact.docstrings import with_entries
-from nbsgd._exact.scoring import Expansion, take_vectors
+from nbsgd._exact.scoring import ExpansionScorer, take_vectors
 from nbsgd._exact.solver.problem import TrainingSet
-from nbsgd._exact.solver.progress import Progress
-from nbsgd._exact.solver.settings import KernelChoice, Settings, check_Cs
+from nbsgd._exact.solver.progress import SolveProgress
+from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
 from nbsgd._exact.solver.stages import Solution
 from nbsgd._exact.solver.training import Training, shortfall, warn_of_shortfall
+from nbsgd._io.format import KERNEL_CHOICE, record_fields, store_record
 from nbsgd._io.persistence import from_pickle, to_pickle
+from nbsgd._io.pickling import PickledByStoredName
 from nbsgd._kernel.gamma import resolve_gamma
 
 _LOSSES = ("hinge", "epsilon_insensitive")
 
 
-class SVMPath:
+class SVMPath(PickledByStoredName):
     """The solutions that :func:`svm_path` found, one for each C.
 
     Attributes
@@ -81,7 +83,7 @@ class SVMPath:
             screened[1, place][rows.present] = solution.at_bound
         self.screened_at_zero, self.screened_at_bound = screened
         self._weight, self._n_threads = rows.weight.copy(), n_threads
-        self._kernel: tuple[Any, ...] = tuple(training.kernel)
+        self._kernel = tuple(store_record(training.kernel, KERNEL_CHOICE).values())
         self._support = np.flatnonzero(np.bincount(self.dual_coefs.indices))
         self._vectors = take_vectors(training.kernel, rows.X, self._support)
         record_features(self, data)
@@ -112,8 +114,8 @@ class SVMPath:
         """
         X = check_new_features(self, X)
         coef = self.dual_coefs[:, self._support].toarray()
-        kernel = KernelChoice(*self._kernel)
-        expansion = Expansion(kernel, self._vectors, self._support, coef)
+        kernel = KernelChoice(**record_fields(self._kernel, KERNEL_CHOICE))
+        expansion = ExpansionScorer(kernel, self._vectors, self._support, coef)
         return (expansion.scores(X, self._n_threads) + self.intercepts).T
 
 
@@ -179,7 +181,7 @@ def svm_path(
     >>> path.decision_function(X[:5]).shape
     (3, 5)
     """
-    settings = Settings.check(locals())
+    settings = SolverSettings.check(locals())
     Cs = check_Cs(Cs)
     ascending, places = np.unique(Cs, return_inverse=True)
     monitor = Monitor(
@@ -193,7 +195,7 @@ def svm_path(
     )
     training = Training(rows, settings, gamma, ascending)
     with monitor:
-        path = training.run(Progress(monitor), resolve_threads(n_threads))
+        path = training.run(SolveProgress(monitor), resolve_threads(n_threads))
     solutions = [path[place][0] for place in places]
     warn_of_shortfall(shortfall(solutions, settings.tol), "A solve on the path")
     return SVMPath(training, data, Cs, solutions, n_threads)

@@ -14,7 +14,7 @@ from nbsgd._kernel.scorer import Scorer
 _BLOCK_VALUES = 1 << 21  # the most scores or kernel values held for a block of rows
 
 
-class Expansion:
+class ExpansionScorer:
     """Computes ``K(X, vectors) @ coef.T``. A precomputed X is read at `support`."""
 
     def __init__(

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from nbsgd._common.parameters import check_number, check_path
 from nbsgd._common.validation import check_fitted
 from nbsgd._io.archive import ModelFileError, checksum, read_archive, write_archive
 from nbsgd._io.encoding import decode, encode
+from nbsgd._io.format import FORMAT, FORMAT_VERSION, stored_class, stored_name
+from nbsgd._io.pickling import PickledByStoredName
 
-FORMAT = "nbsgd"
-FORMAT_VERSION = 1
 _STAMP = {"format": FORMAT, "version": FORMAT_VERSION}
 
 # What reading a state of the wrong structure can raise.
@@ -29,21 +29,12 @@ _MISFITS = (
 )
 
 
-class Persistent:
+class Persistent(PickledByStoredName):
     """Mixin that saves and pickles an estimator. List it before BaseEstimator.
 
     The estimator supplies `_export_fitted` and `_import_fitted`. Its parameters,
     `n_features_in_` and `feature_names_in_` are dealt with here.
     """
-
-    _loadable: ClassVar[dict[str, type["Persistent"]]] = {}
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("nbsgd.") and cls.__name__.startswith(
-            ("NBSGD", "Screened")
-        ):
-            Persistent._loadable[cls.__name__] = cls
 
     def _export_fitted(self) -> dict[str, Any]:
         """Return what was learned: dicts and lists of scalars, arrays and CSR."""
@@ -71,11 +62,10 @@ class Persistent:
             Use pickle for those.
         """
         check_fitted(self)
-        name = type(self).__name__
-        if self._loadable.get(name) is not type(self):
+        if stored_name(type(self)) is None:
             raise TypeError(
-                f"save cannot store the subclass {name}: a model file holds data, "
-                "never code. Use pickle or joblib.dump for this model."
+                f"save cannot store the subclass {type(self).__name__}: a model file "
+                "holds data, never code. Use pickle or joblib.dump for this model."
             )
         arrays: dict[str, np.ndarray] = {}
         state = self._export_state()
@@ -107,7 +97,7 @@ class Persistent:
         own = vars(self)
         return {
             **_STAMP,
-            "estimator": type(self).__name__,
+            "estimator": stored_name(type(self)),
             "parameters": {name: own[name] for name in self._defaults() if name in own},
             "n_features": own.get("n_features_in_"),
             "feature_names": own.get("feature_names_in_"),
@@ -262,7 +252,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Persisten
     try:
         intact = header.pop("checksum", None) == checksum(header, arrays)
         state = decode(header, arrays)
-        kind = Persistent._loadable[state["estimator"]]
+        kind = stored_class(state["estimator"])
         estimator = kind.__new__(kind)
         estimator._import_state(state)
         check_fitted(estimator)

@@ -7,16 +7,14 @@ import numpy as np
 
 from nbsgd._common.threads import resolve_threads
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import Panel, make_panel
 from nbsgd._core.kernel.products import kernel_product, pad_coefficients, row_terms
+from nbsgd._kernel.precision import factor_suits_single, sum_suits_single
 from nbsgd._kernel.spec import KernelSpec, overflow_error, sample_rows
 
 # Multiply-adds below which starting a thread costs more than it saves.
 _THREADED_WORK = 1 << 24
-# The rounding error, relative to typical scores, that float32 rows may get.
-_SINGLE_TOLERANCE = 2e-3
-_SINGLE_COEFFICIENTS = (1e-12, 1e12)
 
 
 class Scorer:
@@ -43,7 +41,9 @@ class Scorer:
         if not self.spec.is_radial and not np.isfinite(scores).all():
             overflowed = np.flatnonzero(~np.isfinite(scores).all(axis=1))
             panel, coef = self._double
-            scores[overflowed] = kernel_product(panel, rows, coef, Team(1), overflowed)
+            scores[overflowed] = kernel_product(
+                panel, rows, coef, ThreadPool(1), overflowed
+            )
             if not np.isfinite(scores).all():
                 raise overflow_error(self.spec.name)
         return scores
@@ -60,21 +60,19 @@ class Scorer:
     @cached_property
     def _single(self) -> tuple[Panel, np.ndarray]:
         largest = np.abs(self.coef).max(initial=0.0)
-        if not _SINGLE_COEFFICIENTS[0] < largest < _SINGLE_COEFFICIENTS[1]:
+        if not factor_suits_single(largest):
             return self._double
         panel, coef = self._pack(single=True)
         rows = Rows(self.vectors)
         # Each term of the sum errs by about eps |c| times its own magnitude.
         sizes = row_terms(panel.kernel, rows, None, not self.spec.is_radial)
         sizes += self.spec.is_radial
-        error = np.finfo(np.float32).eps * np.linalg.norm(self.coef * sizes, axis=1)
-        scores = kernel_product(panel, Rows(sample_rows(self.vectors)), coef, Team(1))
-        typical = np.sqrt(np.mean(scores**2))
-        return (
-            (panel, coef)
-            if error.max() <= _SINGLE_TOLERANCE * typical
-            else self._double
+        terms_norm = np.linalg.norm(self.coef * sizes, axis=1).max()
+        scores = kernel_product(
+            panel, Rows(sample_rows(self.vectors)), coef, ThreadPool(1)
         )
+        typical = np.sqrt(np.mean(scores**2))
+        return (panel, coef) if sum_suits_single(terms_norm, typical) else self._double
 
 
 def _product(
@@ -82,6 +80,6 @@ def _product(
 ) -> np.ndarray:
     work = rows.n_rows * panel.size * (min(rows.n_features, 1024) + len(coef) + 16)
     if work < _THREADED_WORK:
-        return kernel_product(panel, rows, coef, Team(1))
-    with Team(resolve_threads(n_threads)) as team:
-        return kernel_product(panel, rows, coef, team)
+        return kernel_product(panel, rows, coef, ThreadPool(1))
+    with ThreadPool(resolve_threads(n_threads)) as pool:
+        return kernel_product(panel, rows, coef, pool)

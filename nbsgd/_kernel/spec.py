@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.products import row_terms
+from nbsgd._kernel.precision import factor_suits_single, is_near_centre
 
 KERNELS = ("rbf", "laplacian", "poly", "linear")
 
@@ -16,10 +17,6 @@ _SAMPLE_ROWS = 127
 # Sparse data goes into inverted lists when it is both this wide and this empty.
 _WIDE_COLUMNS = 1024
 _WIDE_DENSITY = 0.05
-# Rounding errs an exponent by about eps * term: at most 2.5e-4 in float32.
-_SINGLE_TERM = 2048.0
-# k(x, x) within which products of kernel values neither overflow nor vanish.
-_SINGLE_RANGE = (1e-12, 1e12)
 _LARGEST_DIAGONAL = 1e100
 
 
@@ -59,11 +56,7 @@ class KernelSpec:
         """Whether float32 would do for these rows. Refuses ones that overflow."""
         if self.is_radial:
             return bool(is_near_centre(kernel, Rows(sample_rows(X, chosen))).all())
-        return (
-            _SINGLE_RANGE[0]
-            < self.largest_diagonal(kernel, X, chosen)
-            < _SINGLE_RANGE[1]
-        )
+        return factor_suits_single(self.largest_diagonal(kernel, X, chosen))
 
     def around(self, centre: Any, *, single: bool, wide: bool) -> Kernel:
         """Prepare with choices that were made before."""
@@ -100,13 +93,6 @@ class KernelSpec:
         if not largest < _LARGEST_DIAGONAL:
             raise overflow_error(self.name)
         return float(largest)
-
-
-def is_near_centre(
-    kernel: Kernel, rows: Rows, chosen: np.ndarray | None = None
-) -> np.ndarray:
-    """Mark the rows whose radial kernel values are accurate in float32."""
-    return row_terms(kernel, rows, chosen) <= _SINGLE_TERM
 
 
 def overflow_error(kernel_name: str) -> ValueError:

@@ -16,16 +16,14 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.monitor import Monitor
-from nbsgd._common.parameters import ParameterError, check_gamma, check_number
+from nbsgd._common.parameters import ParameterError, check_Cs, check_gamma, check_number
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import warn_caller
-from nbsgd._exact.base import ExactModel
-from nbsgd._exact.solver.progress import Progress, Switch
-from nbsgd._exact.solver.settings import check_Cs
-from nbsgd._exact.solver.training import Training, shortfall
 from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._search.protocol import PathEstimator
 from nbsgd._search.results import MEASURES, tabulate
 
 
@@ -35,7 +33,7 @@ class Search:
     def __init__(
         self,
         params: Mapping[str, Any],
-        kind: type[ExactModel],
+        kind: Any,
         data: TrainingData,
         groups: Any,
     ) -> None:
@@ -66,8 +64,8 @@ class Search:
         model = clone(self._model).set_params(
             n_threads=n_threads, max_time=self._time_share(), verbose=False
         )
-        switch = Switch()
-        task = _PathTask(model, self._scorer, self.Cs, switch)
+        token = CancelToken()
+        task = _PathTask(model, self._scorer, self.Cs, token)
         calls = (
             delayed(task)(self._data, *fold, gamma)
             for fold in self._folds
@@ -76,7 +74,7 @@ class Search:
         parallel = Parallel(self._n_jobs, prefer="threads", return_as="generator")
         outcomes = []
         verbose = self._params["verbose"]
-        with Monitor(["step"], verbose=verbose, total=self._n_paths) as bar, switch:
+        with Monitor(["step"], verbose=verbose, total=self._n_paths) as bar, token:
             for outcome in parallel(calls):
                 outcomes.append(outcome)
                 bar.record(step=len(outcomes))
@@ -102,40 +100,28 @@ class Search:
 class _PathTask:
     """Solves and scores one fold's path. It pickles, so any backend can run it."""
 
-    model: Any
+    model: PathEstimator
     scorer: Any
     Cs: np.ndarray
-    switch: Switch
+    token: CancelToken
 
     def __call__(
         self, data: TrainingData, train: np.ndarray, test: np.ndarray, gamma: Any
     ) -> tuple[np.ndarray, float | None]:
-        with self.switch.held():
+        with self.token.held():
             Cs, places = np.unique(self.Cs, return_inverse=True)
-            training = self._prepare(_fold_of(data, train), gamma, Cs)
-            monitor = Monitor(["step"], max_time=self.model.max_time)
-            progress = Progress(monitor, self.switch)
-            path = training.run(progress, resolve_threads(self.model.n_threads))
             model = clone(self.model).set_params(gamma=gamma)
             weight = None if data.weight is None else data.weight[test]
             held_out = data.X[test], data.y[test]
-            measures = np.empty(len(Cs), MEASURES)
-            for place, solutions in enumerate(path):
-                progress.poll()
-                model.C = training.Cs[place]
-                model._adopt(training, model.C, solutions, {})
+            measures, gaps = np.empty(len(Cs), MEASURES), []
+            path = model._fit_path(_fold_of(data, train), Cs, self.token)
+            for place, point in enumerate(path):
                 began = perf_counter()
                 score = self._score(model, held_out, weight)
-                fit_time = sum(solution.seconds for solution in solutions)
                 score_time = perf_counter() - began
-                measures[place] = fit_time, score_time, score, len(model.support_)
-        every = (solution for solutions in path for solution in solutions)
-        return measures[places], shortfall(every, training.settings.tol)
-
-    def _prepare(self, fold: TrainingData, gamma: Any, Cs: np.ndarray) -> Training:
-        settings = self.model._check_parameters()
-        gamma = resolve_gamma(gamma, fold.X, fold.weight, settings.kernel, warn=False)
-        return Training(self.model._training_set(fold), settings, gamma, Cs)
+                measures[place] = point.seconds, score_time, score, point.n_support
+                gaps.append(point.shortfall)
+        return measures[places], max((g for g in gaps if g is not None), default=None)
 
     def _score(self, model: Any, held_out: tuple[Any, Any], weight: Any) -> float:
         try:
@@ -170,7 +156,7 @@ def _check_gammas(gammas: Any) -> list[float | str]:
     return [str(gamma) if isinstance(gamma, str) else float(gamma) for gamma in values]
 
 
-def _check_scoring(model: ExactModel, scoring: Any) -> Any:
+def _check_scoring(model: Any, scoring: Any) -> Any:
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise ParameterError(
             f"scoring must be one scorer, its name or None, got {scoring!r}."
@@ -179,10 +165,10 @@ def _check_scoring(model: ExactModel, scoring: Any) -> Any:
 
 
 def _check_folds(
-    cv: Any, model: ExactModel, data: TrainingData, groups: Any
+    cv: Any, model: Any, data: TrainingData, groups: Any
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the training and test rows of each fold, less those of zero weight."""
-    present = model._training_set(data).weight > 0
+    present = model._row_weights(data) > 0
     rows = np.arange(len(data.y))
     is_classifier = not model._numeric_target
     if cv is None or isinstance(cv, int | np.integer):
@@ -199,7 +185,7 @@ def _check_folds(
             train, test = (rows[part][present[rows[part]]] for part in split)
             if not (len(train) and len(test)):
                 raise ValueError("It has no training rows or no test rows.")
-            model._training_set(_fold_of(data, train))
+            model._row_weights(_fold_of(data, train))
         except (ValueError, IndexError) as error:
             raise ValueError(f"Fold {number} of cv cannot be used. {error}") from None
         folds.append((train, test))

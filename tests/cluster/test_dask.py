@@ -64,7 +64,7 @@ def test_statistics_are_those_of_all_rows():
     nbsgd.dask.fit(model, da.from_array(X, chunks=(300, 2)), y, sample_weight=weight)
     alone = clone(model).fit(X, y, weight)
     assert_allclose(model.gamma_, alone.gamma_)
-    assert_allclose(model._outcome.scaling, alone._outcome.scaling)
+    assert_allclose(model._fitted.scaling, alone._fitted.scaling)
     assert model.score(X, y, weight) > 0.4
 
 

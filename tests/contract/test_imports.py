@@ -16,9 +16,15 @@ PACKAGE = Path(nbsgd.__file__).parent
 LAYERS = [
     {"_core"},
     {"_common"},
-    {"_budgeted", "_exact", "_svmlight", "theory"},
-    {"_cluster"},
-    {"plotting", "dask"},
+    {"_kernel"},
+    {"_io"},
+    {"_search"},
+    {"_exact", "theory"},
+    {"_budgeted", "svm"},
+    {"_local"},
+    {"_cluster", "_auto"},
+    {"_onnx"},
+    {"plotting", "dask", "onnx"},
     {"__init__"},
 ]
 PROBE = """
@@ -97,5 +103,7 @@ def test_import_is_light_and_changes_no_global_state():
 def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
     binaries = shutil.ignore_patterns("*.so", "*.pyd")
     shutil.copytree(PACKAGE, tmp_path / "nbsgd", ignore=binaries)
-    (tmp_path / "nbsgd" / "_core" / "rows.pyx").touch()  # wheels hold no sources
+    (
+        tmp_path / "nbsgd" / "_core" / "base" / "rows.pyx"
+    ).touch()  # wheels hold no sources
     assert "pip install -e ." in run_python("import nbsgd", tmp_path).stderr

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 
 _TILE = 256
 # LAPACK factorises up to this size alone. Beyond it, threads share the work, and
@@ -20,13 +20,13 @@ class Cholesky:
     The ridge is raised until there is one, which also serves an indefinite kernel.
     """
 
-    def __init__(self, matrix: np.ndarray, ridge: float, team: Team) -> None:
+    def __init__(self, matrix: np.ndarray, ridge: float, pool: ThreadPool) -> None:
         self.ridge = max(ridge, 1e-200)
         lower = np.empty_like(matrix, order="C")
         while True:
             lower[...] = matrix
             lower.flat[:: len(matrix) + 1] += self.ridge
-            if _factorise(lower, team):
+            if _factorise(lower, pool):
                 break
             if not self.ridge < 1e300:
                 raise OverflowError
@@ -62,7 +62,7 @@ class Cholesky:
 
 
 def add_outer_products(
-    rows: np.ndarray, total: np.ndarray, team: Team, subtract: bool = False
+    rows: np.ndarray, total: np.ndarray, pool: ThreadPool, subtract: bool = False
 ) -> None:
     """Add `rows.T @ rows` to the lower triangle of `total`, a tile at a time."""
 
@@ -72,7 +72,7 @@ def add_outer_products(
         (np.subtract if subtract else np.add)(place, product, out=place)
 
     tiles = combinations_with_replacement(_tiles(len(total)), 2)
-    team.map(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]))  # halves go last
+    pool.map(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]))  # halves go last
 
 
 def _tiles(size: int) -> list[slice]:
@@ -80,7 +80,7 @@ def _tiles(size: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(edges)]
 
 
-def _factorise(matrix: np.ndarray, team: Team) -> bool:
+def _factorise(matrix: np.ndarray, pool: ThreadPool) -> bool:
     """Overwrite the lower triangle with its Cholesky factor, if it has one."""
     while len(matrix):
         width = len(matrix) if len(matrix) <= _WHOLE else _TILE
@@ -94,5 +94,5 @@ def _factorise(matrix: np.ndarray, team: Team) -> bool:
         if len(matrix):
             solved = blas.dtrsm(1.0, upper, below.T, trans_a=1)
             below[...] = solved.T
-            add_outer_products(solved, matrix, team, subtract=True)
+            add_outer_products(solved, matrix, pool, subtract=True)
     return True

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from nbsgd._budgeted.primal.cholesky import Cholesky
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.products import kernel_matrix, kernel_product, pad_coefficients
@@ -33,7 +33,7 @@ class Model(NamedTuple):
         return int(self.vectors.shape[0])
 
 
-class Space:
+class FeatureSpace:
     """A kernel with the centre and the storage that suit some data.
 
     Vectors are CSR if the space is `wide`, and dense otherwise.
@@ -88,41 +88,43 @@ class Space:
             raise ValueError(f"{key} is stored in another form than the centre")
         return vectors
 
-    def gram(self, vectors: Matrix, team: Team) -> np.ndarray:
+    def gram(self, vectors: Matrix, pool: ThreadPool) -> np.ndarray:
         """K(vectors, vectors), in float64."""
-        return self.matrix(vectors, vectors, team)
+        return self.matrix(vectors, vectors, pool)
 
-    def matrix(self, X: Matrix, vectors: Matrix, team: Team) -> np.ndarray:
+    def matrix(self, X: Matrix, vectors: Matrix, pool: ThreadPool) -> np.ndarray:
         """K(X, vectors), in float64."""
-        return kernel_matrix(make_panel(self._double, Rows(vectors)), Rows(X), team)
+        return kernel_matrix(make_panel(self._double, Rows(vectors)), Rows(X), pool)
 
     def product(
         self,
         X: Matrix,
         vectors: Matrix,
         coef: np.ndarray,
-        team: Team,
+        pool: ThreadPool,
         single: bool = False,
     ) -> np.ndarray:
         """K(X, vectors) @ coef.T."""
         panel = make_panel(self.kernel(single), Rows(vectors))
-        return kernel_product(panel, Rows(X), pad_coefficients(panel, coef), team)
+        return kernel_product(panel, Rows(X), pad_coefficients(panel, coef), pool)
 
-    def squared_norm(self, model: Model, team: Team, single: bool = False) -> float:
+    def squared_norm(
+        self, model: Model, pool: ThreadPool, single: bool = False
+    ) -> float:
         """|w|^2, summed over the outputs and without the intercept."""
-        values = self.product(model.vectors, model.vectors, model.coef, team, single)
+        values = self.product(model.vectors, model.vectors, model.coef, pool, single)
         return float(np.sum(values.T * model.coef))
 
     def interpolate(
-        self, vectors: Matrix, values: np.ndarray, team: Team
+        self, vectors: Matrix, values: np.ndarray, pool: ThreadPool
     ) -> np.ndarray:
         """Return the coefficients on `vectors` that have these values at them.
 
         Given the values of a function, that is its orthogonal projection.
         """
-        gram = self.gram(vectors, team)
+        gram = self.gram(vectors, pool)
         ridge = _RIDGE * np.abs(gram.diagonal()).max(initial=0.0)
-        return Cholesky(gram, ridge, team).solve(values.T)
+        return Cholesky(gram, ridge, pool).solve(values.T)
 
 
 def stack(matrices: list[Matrix]) -> Matrix:

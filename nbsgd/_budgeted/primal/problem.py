@@ -1,19 +1,13 @@
 """What defines the objective lam/2 |w|^2 + mean loss, apart from the rows."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from nbsgd._budgeted.primal.feature_space import Space
-from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, Settings
+from nbsgd._budgeted.primal.feature_space import FeatureSpace
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, BudgetedSettings
 from nbsgd._core.sgd.losses import Loss, make_loss
+from nbsgd._kernel.precision import steps_suit_single
 
-# Steps and targets of these sizes keep float32 sums far from overflow and underflow.
-_SINGLE_RANGE = (1e-7, 1e7)
 _STEP_RANGE = (1e-60, 1e40)
-
-
-def is_moderate(size: Any) -> Any:
-    """Whether steps or targets of this size, or of each of these, suit float32."""
-    return (_SINGLE_RANGE[0] < size) & (size < _SINGLE_RANGE[1])
 
 
 def check_step_size(size: float) -> None:
@@ -25,11 +19,11 @@ def check_step_size(size: float) -> None:
         )
 
 
-class Problem(NamedTuple):
+class PrimalProblem(NamedTuple):
     """`n_rows` counts the rows of positive weight. y is as the solver sees it."""
 
-    settings: Settings
-    space: Space
+    settings: BudgetedSettings
+    space: FeatureSpace
     n_outputs: int
     lam: float
     n_rows: int
@@ -41,8 +35,8 @@ class Problem(NamedTuple):
     @classmethod
     def pose(
         cls,
-        settings: Settings,
-        space: Space,
+        settings: BudgetedSettings,
+        space: FeatureSpace,
         n_outputs: int,
         *,
         n_rows: int,
@@ -79,7 +73,7 @@ class Problem(NamedTuple):
     def allows_single(self) -> bool:
         """Whether training may use float32 kernel values and coefficients."""
         sizes = (1 / (self.lam * self.n_rows), self.y_max, self.y_spread)
-        return all(map(is_moderate, sizes))
+        return all(map(steps_suit_single, sizes))
 
     @property
     def point(self) -> float:

@@ -25,7 +25,7 @@ _LEAST_AUTO_SIZE = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class BudgetedSettings:
     """The arguments that shape a model, as plain Python values."""
 
     loss: str

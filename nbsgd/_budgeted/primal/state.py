@@ -1,7 +1,7 @@
 """What a fit or a stream has learned, in the caller's units."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._common.features import lock_indices
 from nbsgd._common.monitor import History
+from nbsgd._io import format as layouts
+from nbsgd._io.format import Layout, record_fields, store_record
 from nbsgd._io.persistence import take_array, take_history, take_matrix, take_number
 from nbsgd._kernel.gamma import column_moments
 from nbsgd._kernel.scorer import Scorer
@@ -28,7 +30,7 @@ class Scaling(NamedTuple):
     scale: float = 1.0
 
     @classmethod
-    def choose(cls, settings: Settings, mean: float, deviation: float) -> Self:
+    def choose(cls, settings: BudgetedSettings, mean: float, deviation: float) -> Self:
         """Standardise if the settings say so. Centring needs an intercept."""
         if not settings.normalize_y:
             return cls()
@@ -84,10 +86,10 @@ class Tally(NamedTuple):
     beta: float | None
 
 
-class Outcome(NamedTuple):
+class FittedState(NamedTuple):
     """All that an estimator keeps, but for the state of a running stream."""
 
-    settings: Settings
+    settings: BudgetedSettings
     predictor: Predictor
     scaling: Scaling
     tally: Tally
@@ -104,11 +106,11 @@ class Outcome(NamedTuple):
             beta=-1 if self.tally.beta is None else self.tally.beta
         )
         return {
-            "settings": asdict(self.settings),
+            "settings": store_record(self.settings, layouts.BUDGETED_SETTINGS),
             "gamma": self.predictor.spec.gamma,
-            **self.predictor.model._asdict(),
-            "scaling": np.array(self.scaling, np.float64),
-            "tally": np.array(tally, np.float64),
+            **store_record(self.predictor.model, layouts.MODEL),
+            "scaling": _to_numbers(self.scaling, layouts.SCALING),
+            "tally": _to_numbers(tally, layouts.TALLY),
             "history": self.history,
         }
 
@@ -121,18 +123,37 @@ class Outcome(NamedTuple):
         n_outputs: int,
     ) -> Self:
         """Undo `export`, and check the state."""
-        settings = Settings.check(state["settings"], losses)
+        settings = BudgetedSettings.check(
+            {
+                field: state["settings"][name]
+                for name, field in layouts.BUDGETED_SETTINGS.items()
+            },
+            losses,
+        )
         spec = settings.kernel_spec(take_number(state, "gamma", low=0, open_low=True))
         vectors = take_matrix(state, "vectors", (None, n_features))
         coef = take_array(state, "coef", (n_outputs, vectors.shape[0]))
         model = Model(vectors, coef, take_array(state, "intercept", (n_outputs,)))
-        scaling = Scaling(*take_array(state, "scaling", (2,)).tolist())
-        n_steps, n_passes, *numbers, beta = take_array(state, "tally", (6,)).tolist()
-        if not (scaling.scale > 0 and min(n_steps, *numbers) >= 0 and n_steps < 2**62):
+        scaling = Scaling(**_take_numbers(state, "scaling", layouts.SCALING))
+        tally = Tally(**_take_numbers(state, "tally", layouts.TALLY))
+        least = min(tally.n_steps, tally.total_weight, tally.lam, tally.y_max)
+        if not (scaling.scale > 0 and least >= 0 and tally.n_steps < 2**62):
             raise ValueError("scaling or tally is out of range")
-        tally = Tally(int(n_steps), int(n_passes), *numbers, None if beta < 0 else beta)  # type: ignore[call-arg]
+        tally = tally._replace(
+            n_steps=int(tally.n_steps),
+            n_passes=int(tally.n_passes),
+            beta=None if (tally.beta or 0) < 0 else tally.beta,
+        )
         history = take_history(state, "history", HISTORY_KEYS)
         return cls(settings, Predictor(spec, model), scaling, tally, history)
+
+
+def _to_numbers(record: Any, layout: Layout) -> np.ndarray:
+    return np.array([*store_record(record, layout).values()], np.float64)
+
+
+def _take_numbers(state: Mapping[str, Any], key: str, layout: Layout) -> dict[str, Any]:
+    return record_fields(take_array(state, key, (len(layout),)).tolist(), layout)
 
 
 def target_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:

@@ -13,7 +13,7 @@ _WINDOW_BYTES = 1 << 30
 _RUN_BYTES = 1 << 16
 
 
-class Table(NamedTuple):
+class TrainingRows(NamedTuple):
     """`chosen` lists the rows of positive weight, or is None for all. Never write."""
 
     X: Matrix

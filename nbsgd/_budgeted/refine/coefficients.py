@@ -1,7 +1,7 @@
 """Solve for the coefficients and the intercept on fixed vectors.
 
-The problem is convex. Its kinks are rounded over a width that shrinks in stages, and
-each stage takes L-BFGS steps that are preconditioned by a sampled Hessian.
+The problem is convex. Huber smoothing rounds its kinks, and is annealed in stages.
+Each stage takes L-BFGS steps that are preconditioned by a sampled Hessian.
 """
 
 import math
@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.refine.hessian import Hessian
-from nbsgd._budgeted.refine.incumbent import Progress
-from nbsgd._budgeted.refine.lbfgs import Curvature
+from nbsgd._budgeted.refine.incumbent import Incumbent
+from nbsgd._budgeted.refine.lbfgs import LBFGS
 from nbsgd._budgeted.refine.row_sums import Query, RowSums
 from nbsgd._budgeted.refine.support import Support
 from nbsgd._common.features import Matrix
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._kernel.precision import sum_suits_single
 
-_SINGLE_ERROR = 2e-3  # in the scores, relative to the targets' spread
 _STAGES = 10
 _ROUNDS = 8  # in a stage, each with a new Hessian
 _ROUND_STEPS = 12
@@ -28,14 +28,14 @@ _NARROWING = 3
 _BACKTRACKS = 20
 
 
-class Point(NamedTuple):
+class Evaluation(NamedTuple):
     """A model, with the smoothed objective and its gradient [coef, intercept]."""
 
     support: Support
     query: Query
     value: float
     gradient: np.ndarray
-    bias: float  # what the smoothing adds to the value
+    smoothing_error: float  # what the smoothing adds to the value
     loss: float
     loss_gradient: np.ndarray
     swing: float  # the size of the kernel's part of the scores
@@ -45,27 +45,31 @@ class Point(NamedTuple):
         return self.query.model
 
 
-class Solver:
-    """Minimises over the coefficients, and offers each full result to `progress`."""
+class CoefficientSolver:
+    """Minimises over the coefficients, and offers each full result to `incumbent`."""
 
     def __init__(
-        self, problem: Problem, sums: RowSums, progress: Progress, team: Team
+        self,
+        problem: PrimalProblem,
+        sums: RowSums,
+        incumbent: Incumbent,
+        pool: ThreadPool,
     ) -> None:
-        self.problem, self.sums, self.progress, self.team = (
+        self.problem, self.sums, self.incumbent, self.pool = (
             problem,
             sums,
-            progress,
-            team,
+            incumbent,
+            pool,
         )
         self.is_smooth = problem.make_loss().is_smooth
         self._single = problem.allows_single and problem.space.spec.is_radial
-        self._last: Point | None = None
+        self._last: Evaluation | None = None
         self._hessian: Hessian | None = None
         self._band = 0.25  # rows that are further from a loss sit out a stage
 
     def support(self, vectors: Matrix) -> Support:
         """Prepare to solve on these vectors."""
-        return Support(self.problem.space, vectors, self.team)
+        return Support(self.problem.space, vectors, self.pool)
 
     def release(self, support: Support) -> None:
         """Free the matrices of vectors that have been superseded."""
@@ -74,9 +78,9 @@ class Solver:
 
     def record(self, stage: str) -> None:
         """Report the best model so far."""
-        self.progress.record(stage, self.sums.n_visited)
+        self.incumbent.record(stage, self.sums.n_visited)
 
-    def negligible(self, point: Point) -> float:
+    def negligible(self, point: Evaluation) -> float:
         """A gain that is not worth a step: less, where steps are cheap."""
         problem = self.problem
         share = min(max(problem.n_rows * point.model.size / 5e9, 1e-4), 2e-3)
@@ -85,34 +89,42 @@ class Solver:
         return share * min(max(10 * problem.point, point.value), 10 * point.value)
 
     def evaluate(
-        self, support: Support, model: Model, width: float, positions: bool = False
-    ) -> Point:
+        self, support: Support, model: Model, smoothing: float, positions: bool = False
+    ) -> Evaluation:
         """Sweep all rows, in float32 as long as the coefficients allow."""
-        error = np.finfo(np.float32).eps * support.largest * np.linalg.norm(model.coef)
-        self._single &= bool(error < _SINGLE_ERROR * self.problem.y_spread)
-        return self._sweep(support, Query(model, width, self._single, positions), None)
+        terms_norm = support.largest * float(np.linalg.norm(model.coef))
+        self._single &= sum_suits_single(terms_norm, self.problem.y_spread)
+        return self._sweep(
+            support, Query(model, smoothing, self._single, positions), None
+        )
 
-    def glance(
+    def evaluate_active(
         self, support: Support, model: Model, query: Query, narrow: bool = True
-    ) -> Point:
+    ) -> Evaluation:
         """Sweep the rows last swept or, with `narrow`, those that mattered then."""
         band = (
-            query.width / 2 + self._band * self.problem.y_spread if narrow else np.inf
+            query.smoothing / 2 + self._band * self.problem.y_spread
+            if narrow
+            else np.inf
         )
         query = query._replace(model=model, positions=False)
         return self._sweep(support, query, None if self.is_smooth else band)
 
-    def was_last(self, point: Point) -> bool:
+    def was_last(self, point: Evaluation) -> bool:
         """Whether the last sweep was of this point."""
         return self._last is point
 
-    def resume(self, point: Point, positions: bool = False) -> Point:
+    def resume(self, point: Evaluation, positions: bool = False) -> Evaluation:
         """Make a point the one last evaluated, unless it is."""
         if self.was_last(point) and point.query.positions >= positions:
             return point
-        return self.evaluate(point.support, point.model, point.query.width, positions)
+        return self.evaluate(
+            point.support, point.model, point.query.smoothing, positions
+        )
 
-    def descend(self, start: Point, n_steps: int, reuse: bool) -> tuple[Point, bool]:
+    def descend(
+        self, start: Evaluation, n_steps: int, reuse: bool
+    ) -> tuple[Evaluation, bool]:
         """Step from the point last evaluated, and tell whether that converged.
 
         The result may rest on some of the rows only: evaluate it before trusting it.
@@ -120,31 +132,35 @@ class Solver:
         """
         if self._hessian is None or not reuse:
             self._hessian = None  # frees its memory first
-            self._hessian = Hessian(self.problem, self.sums, start.support, self.team)
+            self._hessian = Hessian(self.problem, self.sums, start.support, self.pool)
         precondition = partial(self._hessian.solve, start.support)
-        curvature, here = Curvature(), start
+        lbfgs, here = LBFGS(), start
         for _ in range(n_steps):
-            direction = curvature.direction(here.gradient, precondition)
-            promise = -float(np.vdot(direction, here.gradient))
-            if promise <= self.negligible(here) * (0.5 if curvature else 1e-9):
+            direction = lbfgs.direction(here.gradient, precondition)
+            predicted_decrease = -float(np.vdot(direction, here.gradient))
+            if predicted_decrease <= self.negligible(here) * (0.5 if lbfgs else 1e-9):
                 return here, True
-            there = self._search(here, direction, promise)
+            there = self._search(here, direction, predicted_decrease)
             if there is None:
                 was_single, self._single = here.query.single, False
                 return here, not was_single
             step = _flatten(there.model) - _flatten(here.model)
-            curvature.learn(step, there.gradient - here.gradient)
+            lbfgs.learn(step, there.gradient - here.gradient)
             here = there
-            if self.progress.stopped:
+            if self.incumbent.stopped:
                 break
         return here, False
 
     def converge(
-        self, point: Point, stage: str, positions: bool = False, reuse: bool = False
-    ) -> Point:
-        """Solve at the width of the point last evaluated. See `descend` for `reuse`."""
+        self,
+        point: Evaluation,
+        stage: str,
+        positions: bool = False,
+        reuse: bool = False,
+    ) -> Evaluation:
+        """Solve at the smoothing of the point last evaluated; `reuse` as `descend`."""
         for _ in range(_ROUNDS):
-            if self.progress.stopped:
+            if self.incumbent.stopped:
                 break
             end, converged = self.descend(point, _ROUND_STEPS, reuse)
             start, reuse = point, False
@@ -154,7 +170,7 @@ class Solver:
                 point = end
             else:
                 point = self.evaluate(
-                    end.support, end.model, end.query.width, positions
+                    end.support, end.model, end.query.smoothing, positions
                 )
             self.record(stage)
             if point.value > start.value + 4 * negligible:
@@ -166,39 +182,50 @@ class Solver:
                 break
         return point
 
-    def sharpen(self, point: Point) -> None:
-        """Narrow the width and solve, until the smoothing no longer matters."""
+    def anneal_smoothing(self, point: Evaluation) -> None:
+        """Narrow the smoothing and solve, until its error no longer matters."""
         for _ in range(_STAGES):
-            if self.progress.stopped or point.bias <= 8 * self.negligible(point):
+            if self.incumbent.stopped or point.smoothing_error <= 8 * self.negligible(
+                point
+            ):
                 break
             # Fewer rows are then curved, and each more so: the Hessian stays alike.
-            width = point.query.width / _NARROWING
+            smoothing = point.query.smoothing / _NARROWING
             point = self.converge(
-                self.evaluate(point.support, point.model, width), "polish", reuse=True
+                self.evaluate(point.support, point.model, smoothing),
+                "polish",
+                reuse=True,
             )
 
-    def _sweep(self, support: Support, query: Query, band: float | None) -> Point:
+    def _sweep(self, support: Support, query: Query, band: float | None) -> Evaluation:
         sums = self.sums.sweep(query, band)
         lam, coef = self.problem.lam, query.model.coef
         scores = coef @ support.gram
         pull = lam * scores
         penalty = float(np.vdot(pull, coef)) / 2
         if band is None or self.is_smooth:
-            self.progress.offer(query.model, penalty + sums.loss, sums.loss)
+            self.incumbent.offer(query.model, penalty + sums.loss, sums.loss)
         gradient = sums.gradient[: len(coef)].copy()
         gradient[:, :-1] += pull + lam * support.ridge * coef
         gradient[:, -1] *= self.problem.settings.fit_intercept
         value = sums.smoothed + penalty + lam / 2 * support.ridge * np.vdot(coef, coef)
-        bias = sums.smoothed - sums.loss
+        smoothing_error = sums.smoothed - sums.loss
         swing = float(np.linalg.norm(scores)) / math.sqrt(max(query.model.size, 1))
-        self._last = Point(
-            support, query, value, gradient, bias, sums.loss, sums.gradient, swing
+        self._last = Evaluation(
+            support,
+            query,
+            value,
+            gradient,
+            smoothing_error,
+            sums.loss,
+            sums.gradient,
+            swing,
         )
         return self._last
 
     def _search(
-        self, here: Point, direction: np.ndarray, promise: float
-    ) -> Point | None:
+        self, here: Evaluation, direction: np.ndarray, predicted_decrease: float
+    ) -> Evaluation | None:
         """Backtrack, by quadratic interpolation, until the value falls enough."""
         length, model = 1.0, here.model
         for attempt in range(_BACKTRACKS):
@@ -207,11 +234,15 @@ class Solver:
                 model.vectors, model.coef + step[:, :-1], model.intercept + step[:, -1]
             )
             # A failed step says nothing of which rows matter.
-            there = self.glance(here.support, trial, here.query, narrow=attempt == 0)
+            there = self.evaluate_active(
+                here.support, trial, here.query, narrow=attempt == 0
+            )
             rise = there.value - here.value
-            if rise <= -1e-4 * length * promise:
+            if rise <= -1e-4 * length * predicted_decrease:
                 return there
-            best = length * promise / (2 * (rise + length * promise))
+            best = (
+                length * predicted_decrease / (2 * (rise + length * predicted_decrease))
+            )
             length *= min(best, 0.6) if best > 0.02 else 0.02
         return None
 

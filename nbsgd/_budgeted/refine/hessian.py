@@ -8,10 +8,10 @@ slowly, and so it is carried over through that basis.
 import numpy as np
 
 from nbsgd._budgeted.primal.cholesky import Cholesky
-from nbsgd._budgeted.primal.problem import Problem
+from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.refine.support import Support
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 
 _ROWS_PER_VECTOR = 3
 _LEAST_ROWS = 512
@@ -21,7 +21,7 @@ class Hessian:
     """For one output's [coef, intercept], from a sample of the rows last swept."""
 
     def __init__(
-        self, problem: Problem, sums: RowSums, support: Support, team: Team
+        self, problem: PrimalProblem, sums: RowSums, support: Support, pool: ThreadPool
     ) -> None:
         size = len(support.gram)
         matrix, missed = sums.hessian(max(_ROWS_PER_VECTOR * size, _LEAST_ROWS))
@@ -32,7 +32,7 @@ class Hessian:
             matrix[size, :size] = 0
         matrix.flat[:: size + 2] *= 1 + 1e-12
         matrix.flat[: -1 : size + 2] += problem.lam * support.ridge
-        self._factor, self.support = Cholesky(matrix, 0, team), support
+        self._factor, self.support = Cholesky(matrix, 0, pool), support
 
     def solve(self, support: Support, gradient: np.ndarray) -> np.ndarray:
         """Apply the inverse, for a gradient on the same vectors, moved or not."""

@@ -6,7 +6,7 @@ from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._common.monitor import Monitor
 
 
-class Progress:
+class Incumbent:
     """Every model that is measured on all rows is offered here, and none is lost."""
 
     def __init__(self, monitor: Monitor, model: Model, step: int) -> None:

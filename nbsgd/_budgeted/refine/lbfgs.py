@@ -14,7 +14,7 @@ Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
 _MEMORY = 12
 
 
-class Curvature:
+class LBFGS:
     """What the last steps, and the changes in the gradient, say of the Hessian."""
 
     def __init__(self) -> None:

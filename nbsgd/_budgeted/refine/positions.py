@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.refine.coefficients import Point, Solver
-from nbsgd._budgeted.refine.lbfgs import Curvature
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.lbfgs import LBFGS
 from nbsgd._budgeted.refine.support import Support
 
 # Lengths are in kernel widths, at one of which k = 2^(-1/2).
@@ -30,7 +30,9 @@ _SAFE_MOVES = 5
 _CLEAR_SHARE = 0.03
 
 
-def move_vectors(solver: Solver, here: Point, n_moves: int) -> Point:
+def move_vectors(
+    solver: CoefficientSolver, here: Evaluation, n_moves: int
+) -> Evaluation:
     """Take L-BFGS steps on the positions for as long as they pay.
 
     The point must be the one last evaluated, with `positions`.
@@ -39,21 +41,21 @@ def move_vectors(solver: Solver, here: Point, n_moves: int) -> Point:
     worth = math.sqrt(here.model.size / 500) * min(
         _PAYING_POINTS * problem.point, _PAYING_SHARE * here.value
     )
-    gradient, curvature = _position_gradient(solver, here), Curvature()
+    gradient, lbfgs = _position_gradient(solver, here), LBFGS()
     length, gain = _probe(solver, here, gradient, worth)
     n_values = problem.n_rows * problem.n_outputs
     n_safe = max(_SAFE_MOVES * n_values // here.model.vectors.size, 2)
     for move in range(n_moves):
         if move == n_safe:
             worth = max(worth, _CLEAR_SHARE * here.value)
-        step = _choose_step(here.model, gradient, curvature, length)
-        promise = -float(np.vdot(step, gradient)) / 2 if curvature else 0
-        if solver.progress.stopped or not max(promise, gain) > worth:
+        step = _choose_step(here.model, gradient, lbfgs, length)
+        predicted_decrease = -float(np.vdot(step, gradient)) / 2 if lbfgs else 0
+        if solver.incumbent.stopped or not max(predicted_decrease, gain) > worth:
             break
         for attempt in range(_TRIES):
             reuse = attempt == 0 and (move + 1) % _HESSIAN_USES > 0
             there = _settle(solver, here, step, reuse)
-            if there.value < here.value or solver.progress.stopped:
+            if there.value < here.value or solver.incumbent.stopped:
                 break
             step /= 3
         solver.record("move")
@@ -61,37 +63,39 @@ def move_vectors(solver: Solver, here: Point, n_moves: int) -> Point:
             break
         solver.release(here.support)
         new_gradient = _position_gradient(solver, there)
-        curvature.learn(step, new_gradient - gradient)
+        lbfgs.learn(step, new_gradient - gradient)
         gain = here.value - there.value
         here, gradient = there, new_gradient
     return here
 
 
 def _probe(
-    solver: Solver, point: Point, gradient: np.ndarray, worth: float
+    solver: CoefficientSolver, point: Evaluation, gradient: np.ndarray, worth: float
 ) -> tuple[float, float]:
     """Estimate the best first step's length and gain, from a parabola."""
     length = _PROBE_STEP
     while True:
-        step = _choose_step(point.model, gradient, Curvature(), length)
-        promise = -float(np.vdot(step, gradient))
-        if not promise > 0:
+        step = _choose_step(point.model, gradient, LBFGS(), length)
+        predicted_decrease = -float(np.vdot(step, gradient))
+        if not predicted_decrease > 0:
             return 0, 0
         gain = (
             point.value
-            - solver.glance(
+            - solver.evaluate_active(
                 *_carry(solver, point, step), point.query, length == _PROBE_STEP
             ).value
         )
         if gain > 0:
-            stretch = promise / (2 * max(promise - gain, promise / 20))
-            return stretch * length, stretch * promise / 2
-        if not promise / 10 > worth:
+            stretch = predicted_decrease / (
+                2 * max(predicted_decrease - gain, predicted_decrease / 20)
+            )
+            return stretch * length, stretch * predicted_decrease / 2
+        if not predicted_decrease / 10 > worth:
             return 0, 0
         length /= 10  # vectors that nearly coincide allow only short steps
 
 
-def _position_gradient(solver: Solver, point: Point) -> np.ndarray:
+def _position_gradient(solver: CoefficientSolver, point: Evaluation) -> np.ndarray:
     """The gradient for the packed vectors z, less its part within their span.
 
     With k = 2^(-|x - z|^2 / 2), a row of slopes a adds ln 2 (a.c) k (x - z). The part
@@ -109,34 +113,38 @@ def _position_gradient(solver: Solver, point: Point) -> np.ndarray:
 
 
 def _choose_step(
-    model: Model, gradient: np.ndarray, curvature: Curvature, length: float
+    model: Model, gradient: np.ndarray, lbfgs: LBFGS, length: float
 ) -> np.ndarray:
     """The quasi-Newton step; the first has the given root mean square length."""
     # The curvature for a vector's position grows with its squared coefficients.
     stiffness = np.sum(model.coef**2, axis=0)
     stiffness += 0.1 * np.median(stiffness) + 1e-6 * stiffness.mean() + 1e-300
-    step = curvature.direction(gradient, lambda rows: rows / stiffness[:, None])
+    step = lbfgs.direction(gradient, lambda rows: rows / stiffness[:, None])
     lengths = np.linalg.norm(step, axis=1, keepdims=True) + 1e-150
-    factor = 1 if curvature else length / np.sqrt(np.mean(lengths**2))
+    factor = 1 if lbfgs else length / np.sqrt(np.mean(lengths**2))
     return step * np.minimum(factor, _LONGEST_STEP / lengths)
 
 
-def _carry(solver: Solver, point: Point, step: np.ndarray) -> tuple[Support, Model]:
+def _carry(
+    solver: CoefficientSolver, point: Evaluation, step: np.ndarray
+) -> tuple[Support, Model]:
     """Move the vectors, and project the model on them."""
     old, space = point.model, solver.problem.space
     support = solver.support(old.vectors + step / space.scale)
-    values = space.product(support.vectors, old.vectors, old.coef, solver.team).T
+    values = space.product(support.vectors, old.vectors, old.coef, solver.pool).T
     # Only the change is projected, so that the ridge takes nothing from the rest.
     change = support.factor.solve(values - old.coef @ support.gram)
     return support, Model(support.vectors, old.coef + change, old.intercept)
 
 
-def _settle(solver: Solver, here: Point, step: np.ndarray, reuse: bool) -> Point:
+def _settle(
+    solver: CoefficientSolver, here: Evaluation, step: np.ndarray, reuse: bool
+) -> Evaluation:
     """Move the vectors, take a few solver steps, and evaluate the result."""
     support, model = _carry(solver, here, step)
     if solver.was_last(here):
-        start = solver.glance(support, model, here.query)
+        start = solver.evaluate_active(support, model, here.query)
     else:
-        start = solver.evaluate(support, model, here.query.width)
+        start = solver.evaluate(support, model, here.query.smoothing)
     end, _ = solver.descend(start, _SOLVER_STEPS, reuse)
-    return solver.evaluate(support, end.model, here.query.width, positions=True)
+    return solver.evaluate(support, end.model, here.query.smoothing, positions=True)

@@ -10,11 +10,11 @@ import numpy as np
 
 from nbsgd._budgeted.primal.cholesky import add_outer_products
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.primal.problem import Problem
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.products import kernel_matrix
 from nbsgd._core.sgd.gradient import LossSweep
@@ -26,7 +26,7 @@ class Query(NamedTuple):
     """What to sweep: see `LossSweep.sum`. `single` allows float32 kernel values."""
 
     model: Model
-    width: float
+    smoothing: float
     single: bool
     positions: bool = False
 
@@ -60,13 +60,17 @@ class RowSums(Protocol):
         """Draw up to `count` rows that have a slope, those of great loss first."""
 
 
-class TableSums:
+class LocalSums:
     """`RowSums` for the rows of one table."""
 
     def __init__(
-        self, problem: Problem, table: Table, team: Team, rng: np.random.Generator
+        self,
+        problem: PrimalProblem,
+        table: TrainingRows,
+        pool: ThreadPool,
+        rng: np.random.Generator,
     ) -> None:
-        self.problem, self.table, self.team, self.rng = problem, table, team, rng
+        self.problem, self.table, self.pool, self.rng = problem, table, pool, rng
         self._loss = problem.make_loss()
         self._rows = Rows(table.X)
         self._query: Query | None = None
@@ -82,7 +86,7 @@ class TableSums:
         self._pack(query)
         model, n_rows = query.model, self.problem.n_rows
         loss, smoothed, gradient, (self._excess, self._curvature) = self._sweep.sum(
-            model.coef, model.intercept, query.width, self._chosen, query.positions
+            model.coef, model.intercept, query.smoothing, self._chosen, query.positions
         )
         self.n_visited += len(self._excess)
         gradient /= n_rows
@@ -105,7 +109,7 @@ class TableSums:
 
     def draw(self, count: int) -> Matrix:
         assert self._query is not None
-        urge = self._excess.astype(np.float64) + self._query.width / 2
+        urge = self._excess.astype(np.float64) + self._query.smoothing / 2
         rows = self._rows_at(np.flatnonzero(urge > 0))
         # The root keeps outliers from taking every place.
         urge = np.sqrt(urge[urge > 0])
@@ -127,7 +131,7 @@ class TableSums:
             table.targets,
             table.weights,
             self.problem.mean_weight,
-            self.team,
+            self.pool,
         )
 
     def _rows_at(self, places: np.ndarray) -> np.ndarray:
@@ -135,14 +139,14 @@ class TableSums:
 
     def _outer_products(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Sum v v' over v = factor * [k(row, vectors), 1]."""
-        width = self._panel.size + 1
-        total = np.zeros((width, width))
-        step = max(_HESSIAN_VALUES // width, 512)
+        smoothing = self._panel.size + 1
+        total = np.zeros((smoothing, smoothing))
+        step = max(_HESSIAN_VALUES // smoothing, 512)
         for first in range(0, len(rows), step):
             part = slice(first, first + step)
-            values = kernel_matrix(self._panel, self._rows, self.team, rows[part])
-            scaled = np.empty((len(values), width))
+            values = kernel_matrix(self._panel, self._rows, self.pool, rows[part])
+            scaled = np.empty((len(values), smoothing))
             np.multiply(values, factors[part, None], out=scaled[:, :-1])
             scaled[:, -1] = factors[part]
-            add_outer_products(scaled, total, self.team)
+            add_outer_products(scaled, total, self.pool)
         return total

@@ -4,7 +4,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
-from nbsgd._budgeted.refine.coefficients import Point, Solver
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
 from nbsgd._budgeted.refine.growth import add_vectors
 from nbsgd._budgeted.refine.positions import move_vectors
 from nbsgd._common.memory import require_memory
@@ -29,19 +29,23 @@ def require_refinement_memory(size: int) -> None:
     )
 
 
-def refine(solver: Solver, stage: str, rival: Model | None) -> None:
-    """Improve on the model in `solver.progress`, or on a `rival` that is better.
+def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
+    """Improve on the model in `solver.incumbent`, or on a `rival` that is better.
 
     The first record, of that model as it is, gets the name `stage`.
     """
-    settings, model = solver.problem.settings, solver.progress.best
+    settings, model = solver.problem.settings, solver.incumbent.best
     if rival is not None and rival.size <= (settings.largest_size or rival.size):
         for start in (model, rival):
-            solver.evaluate(solver.support(start.vectors), start, _first_width(solver))
-        model = solver.progress.best
+            solver.evaluate(
+                solver.support(start.vectors), start, _first_smoothing(solver)
+            )
+        model = solver.incumbent.best
     require_refinement_memory(model.size)
-    point = solver.evaluate(solver.support(model.vectors), model, _first_width(solver))
-    solver.progress.record(stage, 0)
+    point = solver.evaluate(
+        solver.support(model.vectors), model, _first_smoothing(solver)
+    )
+    solver.incumbent.record(stage, 0)
     if settings.budget == "auto":
         point = _grow(solver, point)
         size = point.model.size
@@ -51,11 +55,11 @@ def refine(solver: Solver, stage: str, rival: Model | None) -> None:
     moved = _move(solver, point, size, _MOVES)
     if moved is not point:
         point = solver.converge(solver.resume(moved), "polish", reuse=True)
-    solver.sharpen(point)
+    solver.anneal_smoothing(point)
 
 
-def _first_width(solver: Solver) -> float:
-    """A width that spans the margin, or the typical residual."""
+def _first_smoothing(solver: CoefficientSolver) -> float:
+    """A smoothing that spans the margin, or the typical residual."""
     problem = solver.problem
     if solver.is_smooth:
         return 0.0
@@ -64,13 +68,15 @@ def _first_width(solver: Solver) -> float:
     )
 
 
-def _fill(solver: Solver, point: Point, size: int, stage: str) -> Point:
+def _fill(
+    solver: CoefficientSolver, point: Evaluation, size: int, stage: str
+) -> Evaluation:
     """Add vectors up to `size`, for as long as there are rows that need them.
 
     The size at most doubles between solves, so that a poor model picks few of them.
     """
     is_solved = False
-    while not solver.progress.stopped:
+    while not solver.incumbent.stopped:
         before, n_vectors = point, point.model.size
         count = min(size - n_vectors, max(n_vectors, FIRST_AUTO_SIZE))
         if count > 0:
@@ -89,7 +95,7 @@ def _fill(solver: Solver, point: Point, size: int, stage: str) -> Point:
     return point
 
 
-def _should_move(solver: Solver, point: Point, size: int) -> bool:
+def _should_move(solver: CoefficientSolver, point: Evaluation, size: int) -> bool:
     """With room to spare, every row that matters already has a vector of its own."""
     settings, space = solver.problem.settings, solver.problem.space
     is_tight = settings.budget is not None and 0 < size < solver.problem.n_rows
@@ -97,20 +103,22 @@ def _should_move(solver: Solver, point: Point, size: int) -> bool:
     return is_full and settings.kernel == "rbf" and not space.wide
 
 
-def _move(solver: Solver, point: Point, size: int, n_moves: int) -> Point:
-    if solver.progress.stopped or not _should_move(solver, point, size):
+def _move(
+    solver: CoefficientSolver, point: Evaluation, size: int, n_moves: int
+) -> Evaluation:
+    if solver.incumbent.stopped or not _should_move(solver, point, size):
         return point
     moved = move_vectors(solver, solver.resume(point, positions=True), n_moves)
     return point if moved.model is point.model else moved
 
 
-def _grow(solver: Solver, point: Point) -> Point:
+def _grow(solver: CoefficientSolver, point: Evaluation) -> Evaluation:
     """Double the size until that no longer pays."""
     problem = solver.problem
     cap = min(problem.settings.max_budget, problem.n_rows)
     size = min(max(FIRST_AUTO_SIZE, point.model.size), cap)
     point = _move(solver, _fill(solver, point, size, "polish"), size, _GROWING_MOVES)
-    while point.model.size >= size and not solver.progress.stopped:
+    while point.model.size >= size and not solver.incumbent.stopped:
         if size >= cap:
             if cap < problem.n_rows:
                 _warn_of_cap(cap)

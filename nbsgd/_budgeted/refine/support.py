@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from nbsgd._budgeted.primal.cholesky import Cholesky
-from nbsgd._budgeted.primal.feature_space import Space
+from nbsgd._budgeted.primal.feature_space import FeatureSpace
 from nbsgd._common.features import Matrix
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 
 
-def ridge_share(space: Space) -> float:
+def ridge_share(space: FeatureSpace) -> float:
     """The ridge on a kernel matrix, as a share of the largest k(x, x).
 
     It keeps coefficients from cancelling beyond what float32 values of a radial kernel
@@ -23,8 +23,8 @@ def ridge_share(space: Space) -> float:
 class Support:
     """The two matrices are made when they are needed."""
 
-    def __init__(self, space: Space, vectors: Matrix, team: Team) -> None:
-        self.vectors, self._space, self._team = vectors, space, team
+    def __init__(self, space: FeatureSpace, vectors: Matrix, pool: ThreadPool) -> None:
+        self.vectors, self._space, self._pool = vectors, space, pool
         self.largest = float(np.abs(self.gram.diagonal()).max(initial=0.0))
         self.ridge = self.largest * ridge_share(space)
         if not space.spec.is_definite:
@@ -32,11 +32,11 @@ class Support:
 
     @cached_property
     def gram(self) -> np.ndarray:
-        return self._space.gram(self.vectors, self._team)
+        return self._space.gram(self.vectors, self._pool)
 
     @cached_property
     def factor(self) -> Cholesky:
-        return Cholesky(self.gram, self.ridge, self._team)
+        return Cholesky(self.gram, self.ridge, self._pool)
 
     def release(self, keep_factor: bool) -> None:
         """Free their memory."""

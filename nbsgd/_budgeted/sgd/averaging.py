@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._budgeted.primal.feature_space import Model, Space
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
 from nbsgd._common.features import Matrix
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._io.format import SNAPSHOTS, store_record
 from nbsgd._io.persistence import take_array, take_number
 
 # Snapshots keep their own vectors up to this size, and are then projected early.
@@ -41,7 +42,9 @@ class Snapshots(NamedTuple):
         )
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], space: Space, n_outputs: int) -> Self:
+    def restore(
+        cls, state: Mapping[str, Any], space: FeatureSpace, n_outputs: int
+    ) -> Self:
         """Undo `export`, and check the state."""
         vectors = space.take_vectors(state, "vectors")
         n_alive = take_number(
@@ -56,7 +59,7 @@ class Snapshots(NamedTuple):
 
     def export(self) -> dict[str, Any]:
         """Return plain data."""
-        return self._asdict()
+        return store_record(self, SNAPSHOTS)
 
     def ending_after(self, step: float) -> Self:
         """Drop the spans that end by that step."""
@@ -87,7 +90,9 @@ def is_bulky(groups: list[Snapshots]) -> bool:
     return sum(group.n_bytes for group in groups) > _SNAPSHOT_BYTES
 
 
-def fold(groups: list[Snapshots], space: Space, nested: bool, team: Team) -> Snapshots:
+def fold(
+    groups: list[Snapshots], space: FeatureSpace, nested: bool, pool: ThreadPool
+) -> Snapshots:
     """Put all snapshots on the living vectors of the last.
 
     `nested` says that no maintenance has run, so that the older vectors are the first
@@ -98,8 +103,8 @@ def fold(groups: list[Snapshots], space: Space, nested: bool, team: Team) -> Sna
     if nested:
         coef = np.concatenate([_pad(coef, vectors.shape[0]) for _, coef in flat])
     else:
-        values = [space.product(vectors, *function, team) for function in flat]
-        coef = space.interpolate(vectors, np.hstack(values), team)
+        values = [space.product(vectors, *function, pool) for function in flat]
+        coef = space.interpolate(vectors, np.hstack(values), pool)
     intercept = np.concatenate([group.intercept for group in groups])
     spans = np.concatenate([group.spans for group in groups])
     coef = coef.reshape(*intercept.shape, vectors.shape[0])
@@ -107,7 +112,11 @@ def fold(groups: list[Snapshots], space: Space, nested: bool, team: Team) -> Sna
 
 
 def mean_model(
-    groups: list[Snapshots], share: float, space: Space, nested: bool, team: Team
+    groups: list[Snapshots],
+    share: float,
+    space: FeatureSpace,
+    nested: bool,
+    pool: ThreadPool,
 ) -> Model:
     """Average over the last `share` of the steps, on the living vectors of the last."""
     vectors, end = _alive(groups[-1]), groups[-1].spans[-1, 1]
@@ -123,9 +132,9 @@ def mean_model(
         coef = np.sum([_pad(part.coef, vectors.shape[0]) for part in parts], axis=0)
     else:
         values = [
-            space.product(vectors, part.vectors, part.coef, team) for part in parts
+            space.product(vectors, part.vectors, part.coef, pool) for part in parts
         ]
-        coef = space.interpolate(vectors, np.sum(values, axis=0), team)
+        coef = space.interpolate(vectors, np.sum(values, axis=0), pool)
     return Model(vectors, coef, np.sum([part.intercept for part in parts], axis=0))
 
 

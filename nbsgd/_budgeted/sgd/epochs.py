@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.primal.problem import Problem
-from nbsgd._budgeted.primal.settings import Settings
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.settings import BudgetedSettings
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.schedule import FIRST_AUTO_SIZE, require_refinement_memory
-from nbsgd._budgeted.sgd.run import Learner, require_learner_memory
+from nbsgd._budgeted.sgd.run import SGDRun, require_learner_memory
 from nbsgd._common.monitor import Monitor
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 
 _LEAST_STEPS = 10_000  # small data is passed over again, for about this many
 _MOST_PASSES = 20
@@ -21,13 +21,13 @@ _MOST_PASSES = 20
 _SPANS = {False: 16, True: 4}
 
 
-def count_passes(settings: Settings, n_rows: int) -> int:
+def count_passes(settings: BudgetedSettings, n_rows: int) -> int:
     """Resolve `max_iter`."""
     return settings.max_iter or min(-(-_LEAST_STEPS // n_rows), _MOST_PASSES)
 
 
 def pass_budget(
-    settings: Settings, n_rows: int, start: Model | None = None
+    settings: BudgetedSettings, n_rows: int, start: Model | None = None
 ) -> int | None:
     """Resolve `budget` for the passes over `n_rows`."""
     if not isinstance(settings.budget, str):
@@ -36,7 +36,7 @@ def pass_budget(
     return min(max(size, start.size if start else 0), settings.max_budget)
 
 
-def require_fit_memory(problem: Problem) -> None:
+def require_fit_memory(problem: PrimalProblem) -> None:
     """Refuse a budget that cannot fit, as far as that is known before the passes."""
     settings, n_rows = problem.settings, problem.n_rows
     size = (
@@ -62,27 +62,27 @@ class Passes:
 
     def __init__(
         self,
-        problem: Problem,
-        table: Table,
-        team: Team,
+        problem: PrimalProblem,
+        table: TrainingRows,
+        pool: ThreadPool,
         rng: np.random.Generator,
         start: Start,
     ) -> None:
-        self.problem, self.table, self.team, self.rng = problem, table, team, rng
+        self.problem, self.table, self.pool, self.rng = problem, table, pool, rng
         settings, self.first_step = problem.settings, start.step
         self.n_steps = table.n_rows * count_passes(settings, problem.n_rows)
         self.beta = settings.resolve_beta(start.step + self.n_steps)
         self.budget = pass_budget(settings, problem.n_rows, start.model)
         self.learner = self._make_learner()
         if start.model is not None:
-            self.learner.start_from(start.model, start.step, team)
+            self.learner.start_from(start.model, start.step, pool)
 
-    def _make_learner(self) -> Learner:
+    def _make_learner(self) -> SGDRun:
         problem, settings = self.problem, self.problem.settings
         # Only a start for refinement needs no more than float32.
         single = problem.allows_single and (settings.refine or problem.is_single)
         size = settings.max_budget if self.beta is not None else self.budget
-        learner = Learner(settings, problem.space, problem.n_outputs, size or 0, single)
+        learner = SGDRun(settings, problem.space, problem.n_outputs, size or 0, single)
         learner.limit(self.budget, self.beta)
         descent = learner.descent
         descent.seed = int(self.rng.integers(2**63))
@@ -115,16 +115,16 @@ class Passes:
                 learner.open_window()
             self._advance(steps, end, monitor)
             if descent.recent_weight and (descent.step < last or monitor.stopped):
-                record = learner.take_record(self.problem.lam, self.team)
+                record = learner.take_record(self.problem.lam, self.pool)
                 step = monitor.first_step + descent.step - self.first_step
                 monitor.record(step=step, **record)
             if monitor.stopped:
                 break
             if end > begin:
-                learner.close_span(self.team)
+                learner.close_span(self.pool)
             else:
                 learner.skip_span()
-        return learner.result(self.team), descent.step - self.first_step
+        return learner.result(self.pool), descent.step - self.first_step
 
     def _span_ends(self, begin: int, last: int) -> list[int]:
         count, first = _SPANS[self.problem.settings.refine], self.first_step

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import Model, Space, stack
-from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
+from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.sgd.averaging import Snapshots, fold, is_bulky, mean_model, trim
 from nbsgd._common.features import Matrix
 from nbsgd._common.memory import require_memory
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.sgd.expansion import Expansion
 from nbsgd._core.sgd.losses import make_loss
 from nbsgd._core.sgd.maintenance import make_maintenance
@@ -31,8 +31,8 @@ _SUMS = ("total_weight", "y_max", "recent_loss", "recent_weight")
 
 
 def require_learner_memory(
-    settings: Settings,
-    space: Space,
+    settings: BudgetedSettings,
+    space: FeatureSpace,
     n_outputs: int,
     size: int,
     n_rows: float = math.inf,
@@ -49,14 +49,19 @@ def require_learner_memory(
     )
 
 
-class Learner:
+class SGDRun:
     """Starts at w = 0, with the constant step C of a stream unless alpha is set.
 
     `size` is the most vectors that are expected, which decides the maintenance.
     """
 
     def __init__(
-        self, settings: Settings, space: Space, n_outputs: int, size: int, single: bool
+        self,
+        settings: BudgetedSettings,
+        space: FeatureSpace,
+        n_outputs: int,
+        size: int,
+        single: bool,
     ) -> None:
         self.settings, self.space = settings, space
         self.maintenance = settings.choose_maintenance(space.wide, size)
@@ -85,13 +90,13 @@ class Learner:
         if beta is not None:
             self.descent.beta, self.descent.cap = beta, self.settings.max_budget
 
-    def start_from(self, model: Model, step: int, team: Team) -> None:
+    def start_from(self, model: Model, step: int, pool: ThreadPool) -> None:
         """Go on as if `step` steps had all given this model. Call `limit` first."""
         vectors = self.space.store(model.vectors)
         stored = np.zeros((model.size + 1, 2, len(model.intercept)))
         stored[0, 0] = model.intercept * self.settings.fit_intercept
         stored[1:, 0] = model.coef.T
-        norm = max(self.space.squared_norm(model, team), 0.0)
+        norm = max(self.space.squared_norm(model, pool), 0.0)
         births = np.arange(-model.size, 0)
         self.expansion.restore(
             vectors, stored, births, (1, norm, 0, 0), vectors[:0], stored[:0, 0].copy()
@@ -100,7 +105,7 @@ class Learner:
         self.settle()
         self.descent.n_maintained = 0
         if step:
-            self.close_span(team)
+            self.close_span(pool)
 
     def export(self) -> dict[str, Any]:
         """Return all that the next steps and the average depend on."""
@@ -115,7 +120,7 @@ class Learner:
             "snapshots": [group.export() for group in self.snapshots],
         }
 
-    def restore(self, state: Mapping[str, Any], team: Team) -> None:
+    def restore(self, state: Mapping[str, Any], pool: ThreadPool) -> None:
         """Undo `export`, and check the state. The settings may have changed since."""
         descent, expansion, saved = self.descent, self.expansion, state["expansion"]
         expansion.restore(
@@ -127,7 +132,7 @@ class Learner:
             take_array(saved, "sums", (None, None)),
         )
         if self.has_ball and expansion.norm < 0:
-            expansion.norm = max(self.space.squared_norm(self.iterate(), team), 0.0)
+            expansion.norm = max(self.space.squared_norm(self.iterate(), pool), 0.0)
         if saved := state["maintenance"].get(self.maintenance):
             inverse = take_array(saved, "inverse", (None, None))
             descent.maintenance.restore(inverse, take_array(saved, "totals", (2,)))
@@ -175,13 +180,13 @@ class Learner:
             model, self.expansion.size, self.span_start, self.descent.step
         )
 
-    def close_span(self, team: Team, compact: bool = False) -> None:
+    def close_span(self, pool: ThreadPool, compact: bool = False) -> None:
         """Keep a snapshot for the average, and begin the next span."""
         if share := self.settings.average:
             groups = trim([*self.snapshots, self.snapshot()], share)
             nested = self.descent.n_maintained == 0
             if nested or compact or is_bulky(groups):
-                groups = [fold(groups, self.space, nested, team)]
+                groups = [fold(groups, self.space, nested, pool)]
             self.snapshots = groups
         self.skip_span()
 
@@ -198,7 +203,7 @@ class Learner:
         self.maintained_before_mean = self.descent.n_maintained
         self.expansion.restart_mean()
 
-    def result(self, team: Team, latest: list[Snapshots] | None = None) -> Model:
+    def result(self, pool: ThreadPool, latest: list[Snapshots] | None = None) -> Model:
         """The averaged model: as of now, or of the `latest` snapshot if given."""
         if self.settings.average == 0 or self.descent.step == 0:
             return self.iterate()
@@ -208,14 +213,14 @@ class Learner:
         if not groups:
             return self.iterate()
         nested = self.descent.n_maintained == 0
-        return mean_model(groups, self.settings.average, self.space, nested, team)
+        return mean_model(groups, self.settings.average, self.space, nested, pool)
 
-    def take_record(self, lam: float, team: Team) -> dict[str, Any]:
+    def take_record(self, lam: float, pool: ThreadPool) -> dict[str, Any]:
         """Describe the steps since the last record, by the loss before each."""
         descent, norm = self.descent, self.expansion.norm
         if norm < 0:
             single = self.expansion.kernel.single
-            norm = self.space.squared_norm(self.iterate(), team, single)
+            norm = self.space.squared_norm(self.iterate(), pool, single)
         weight = descent.recent_weight
         loss = descent.recent_loss / weight if weight else math.nan
         descent.recent_loss = descent.recent_weight = 0

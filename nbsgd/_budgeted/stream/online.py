@@ -12,25 +12,26 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nbsgd._budgeted.primal.feature_space import Space
-from nbsgd._budgeted.primal.problem import check_step_size, is_moderate
-from nbsgd._budgeted.primal.settings import Settings
+from nbsgd._budgeted.primal.feature_space import FeatureSpace
+from nbsgd._budgeted.primal.problem import check_step_size
+from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import (
     HISTORY_KEYS,
-    Outcome,
+    FittedState,
     Predictor,
     Scaling,
     Tally,
 )
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.sgd.averaging import Snapshots
-from nbsgd._budgeted.sgd.run import Learner, require_learner_memory
+from nbsgd._budgeted.sgd.run import SGDRun, require_learner_memory
 from nbsgd._common.monitor import History, Monitor
 from nbsgd._common.threads import single_threaded_blas
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._io.persistence import take_array, take_matrix
-from nbsgd._kernel.spec import is_near_centre, sample_rows
+from nbsgd._kernel.precision import is_near_centre, steps_suit_single
+from nbsgd._kernel.spec import sample_rows
 
 _SPAN_SHARE = 2 ** (1 / 16) - 1  # of the steps so far
 _REFRESH_STEPS = 64  # the averaged model is at most this far behind
@@ -47,8 +48,8 @@ class Stream:
 
     def __init__(
         self,
-        settings: Settings,
-        space: Space,
+        settings: BudgetedSettings,
+        space: FeatureSpace,
         n_outputs: int,
         scaling: Scaling,
         beta: float | None,
@@ -64,28 +65,28 @@ class Stream:
         self._published: tuple[int, Predictor] | None = None
 
     @classmethod
-    def after(cls, outcome: Outcome, settings: Settings, seed: int) -> Self:
+    def after(cls, fitted: FittedState, settings: BudgetedSettings, seed: int) -> Self:
         """Go on from what `fit` learned."""
-        spec, tally = outcome.predictor.spec, outcome.tally
-        model = outcome.scaling.to_solver(outcome.predictor.model)
+        spec, tally = fitted.predictor.spec, fitted.tally
+        model = fitted.scaling.to_solver(fitted.predictor.model)
         centre = spec.centre(sample_rows(model.vectors))
-        space = Space(spec, centre, sp.issparse(model.vectors))
+        space = FeatureSpace(spec, centre, sp.issparse(model.vectors))
         beta = settings.beta if settings.beta_fraction is None else tally.beta
         stream = cls(
-            settings, space, len(model.intercept), outcome.scaling, beta, model.size
+            settings, space, len(model.intercept), fitted.scaling, beta, model.size
         )
         descent = stream.learner.descent
         descent.seed, descent.y_max = seed, tally.y_max
         descent.total_weight = tally.total_weight
         with single_threaded_blas():
-            stream.learner.start_from(model, tally.n_steps, Team(1))
+            stream.learner.start_from(model, tally.n_steps, ThreadPool(1))
         stream._begin_span()
-        stream.history = outcome.history
-        stream.history_offset = outcome.last_step - tally.n_steps
-        stream.seconds = float(outcome.history["time"].max(initial=0))
+        stream.history = fitted.history
+        stream.history_offset = fitted.last_step - tally.n_steps
+        stream.seconds = float(fitted.history["time"].max(initial=0))
         return stream
 
-    def retune(self, settings: Settings) -> Self:
+    def retune(self, settings: BudgetedSettings) -> Self:
         """Go on under other settings. The kernel and the scaling must be the same."""
         self.settings = settings
         if settings.beta_fraction is None:
@@ -94,7 +95,7 @@ class Stream:
         self._published = None
         return self
 
-    def feed(self, table: Table) -> Self:
+    def feed(self, table: TrainingRows) -> Self:
         """Take a step on each row. Bad rows are refused before the first."""
         space = self.space
         targets = self.scaling.apply(table.targets)
@@ -110,17 +111,17 @@ class Stream:
         self._run(table, rows, n_single, table.n_rows)
         return self
 
-    def _count_single(self, table: Table, rows: Rows) -> int:
+    def _count_single(self, table: TrainingRows, rows: Rows) -> int:
         """The number of rows before the first that needs float64."""
         if not rows.single:
             return 0
         suits = is_near_centre(self.space.kernel(single=False), rows, table.chosen)
-        suits &= is_moderate(np.abs(table.select(table.targets)) + 1)
+        suits &= steps_suit_single(np.abs(table.select(table.targets)) + 1)
         weights = 1 if table.weights is None else table.select(table.weights)
-        suits &= is_moderate(self.learner.descent.rate * weights)
+        suits &= steps_suit_single(self.learner.descent.rate * weights)
         return len(suits) if suits.all() else int(suits.argmin())
 
-    def _run(self, table: Table, rows: Rows, place: int, n_rows: int) -> None:
+    def _run(self, table: TrainingRows, rows: Rows, place: int, n_rows: int) -> None:
         """Step on the rows that count, from `place` up to `n_rows`."""
         began, targets = perf_counter(), table.targets
         last = self.learner.descent.step + n_rows - place
@@ -146,7 +147,7 @@ class Stream:
         if published is None or published[0] != version:
             with single_threaded_blas():
                 model = learner.result(
-                    Team(1), None if self._is_cheap() else self.latest
+                    ThreadPool(1), None if self._is_cheap() else self.latest
                 )
             published = (
                 version,
@@ -160,15 +161,17 @@ class Stream:
         self._published = self._version(), predictor
 
     @property
-    def outcome(self) -> Outcome:
+    def fitted(self) -> FittedState:
         descent = self.learner.descent
         tally = Tally(
             descent.step, 1, descent.total_weight, self._lam(), descent.y_max, self.beta
         )
-        return Outcome(self.settings, self.predictor, self.scaling, tally, self.history)
+        return FittedState(
+            self.settings, self.predictor, self.scaling, tally, self.history
+        )
 
     def export(self) -> dict[str, Any]:
-        """Return what it takes to go on, beside the outcome."""
+        """Return what it takes to go on, beside the fitted state."""
         budget = self.learner.descent.budget
         return {
             "centre": self.space.centre,
@@ -180,32 +183,32 @@ class Stream:
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], outcome: Outcome) -> Self:
+    def restore(cls, state: Mapping[str, Any], fitted: FittedState) -> Self:
         """Undo `export`, and check the state."""
         predictor, (n_outputs, _) = (
-            outcome.predictor,
-            outcome.predictor.model.coef.shape,
+            fitted.predictor,
+            fitted.predictor.model.coef.shape,
         )
         centre = take_matrix(state, "centre", (1, predictor.model.vectors.shape[1]))
-        space = Space(
+        space = FeatureSpace(
             predictor.spec, centre, sp.issparse(centre), state["single"] is True
         )
         span_end, offset, budget = take_array(state, "steps", (3,), np.int64).tolist()
         stream = cls(
-            outcome.settings,
+            fitted.settings,
             space,
             n_outputs,
-            outcome.scaling,
-            outcome.tally.beta,
+            fitted.scaling,
+            fitted.tally.beta,
             budget,
         )
-        stream.learner.restore(state["learner"], Team(1))
+        stream.learner.restore(state["learner"], ThreadPool(1))
         stream.latest = [
             Snapshots.restore(group, space, n_outputs) for group in state["latest"]
         ]
         stream.span_end, stream.history_offset = span_end, offset
         stream.seconds = float(take_array(state, "seconds", (1,))[0])
-        stream.history, stream.predictor = outcome.history, predictor
+        stream.history, stream.predictor = fitted.history, predictor
         return stream
 
     def _is_cheap(self) -> bool:
@@ -232,11 +235,11 @@ class Stream:
     def _size(self, budget: int | None) -> int:
         return self.settings.max_budget if self.beta is not None else budget or 0
 
-    def _make_learner(self, budget: int | None) -> Learner:
+    def _make_learner(self, budget: int | None) -> SGDRun:
         settings, size = self.settings, self._size(budget)
         check_step_size(settings.C if settings.alpha is None else 1 / settings.alpha)
         require_learner_memory(settings, self.space, self.n_outputs, size)
-        learner = Learner(settings, self.space, self.n_outputs, size, single=True)
+        learner = SGDRun(settings, self.space, self.n_outputs, size, single=True)
         learner.limit(budget, self.beta)
         return learner
 
@@ -247,7 +250,7 @@ class Stream:
         maintenance = settings.choose_maintenance(self.space.wide, self._size(budget))
         if renew or maintenance != old.maintenance:
             learner = self._make_learner(budget)
-            learner.restore(old.export(), Team(1))
+            learner.restore(old.export(), ThreadPool(1))
             if old.expansion.size > learner.descent.cap:
                 learner.settle()
                 self.latest = [learner.snapshot()]
@@ -267,7 +270,7 @@ class Stream:
             with single_threaded_blas():
                 self._record(seconds)
                 learner.close_span(
-                    Team(1), length >= _COMPACT_STEPS * learner.descent.budget
+                    ThreadPool(1), length >= _COMPACT_STEPS * learner.descent.budget
                 )
             self._begin_span()
             return
@@ -284,7 +287,7 @@ class Stream:
 
     def _record(self, seconds: float) -> None:
         monitor = Monitor(HISTORY_KEYS, history=self.history, limit=_RECORDS)
-        record = self.learner.take_record(self._lam(), Team(1))
+        record = self.learner.take_record(self._lam(), ThreadPool(1))
         step = self.history_offset + self.learner.descent.step
         monitor.record(step=step, time=seconds, **record)
         self.history = monitor.history()

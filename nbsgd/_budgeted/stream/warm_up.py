@@ -11,15 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import Space, stack
-from nbsgd._budgeted.primal.problem import is_moderate
-from nbsgd._budgeted.primal.settings import Settings
-from nbsgd._budgeted.primal.state import Outcome, Predictor, Scaling, target_moments
-from nbsgd._budgeted.primal.training_rows import Table
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, stack
+from nbsgd._budgeted.primal.settings import BudgetedSettings
+from nbsgd._budgeted.primal.state import FittedState, Predictor, Scaling, target_moments
+from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.stream.online import Stream
 from nbsgd._common.features import Matrix
 from nbsgd._io.persistence import take_array, take_matrix
 from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._kernel.precision import steps_suit_single
 
 WARM_UP_ROWS = 1000
 
@@ -28,18 +28,18 @@ WARM_UP_ROWS = 1000
 class WarmUp:
     """Holds copies of the rows of positive weight, as (X, targets, weights) pieces."""
 
-    settings: Settings
+    settings: BudgetedSettings
     n_outputs: int
     seed: int
     feature_names: np.ndarray | None = None
     pieces: tuple[tuple[Matrix, np.ndarray, np.ndarray], ...] = ()
     n_rows: int = 0
 
-    def retune(self, settings: Settings) -> Self:
+    def retune(self, settings: BudgetedSettings) -> Self:
         """Go on under other settings, which then hold for the rows so far too."""
         return replace(self, settings=settings)
 
-    def feed(self, table: Table) -> Self | Stream:
+    def feed(self, table: TrainingRows) -> Self | Stream:
         """Return what takes this one's place. This one stays as it is."""
         if table.n_rows == 0 and self.pieces:
             return self
@@ -70,18 +70,18 @@ class WarmUp:
         self.trial.predictor = predictor
 
     @property
-    def outcome(self) -> Outcome:
-        return self.trial.outcome
+    def fitted(self) -> FittedState:
+        return self.trial.fitted
 
     def export(self) -> dict[str, Any]:
-        """Return what it takes to go on, beside the outcome."""
+        """Return what it takes to go on, beside the fitted state."""
         X, targets, weights, _ = self._table()
         return {"X": X, "targets": targets, "weights": weights, "seed": self.seed}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], outcome: Outcome) -> Self:
+    def restore(cls, state: Mapping[str, Any], fitted: FittedState) -> Self:
         """Undo `export`, and check the state."""
-        model, settings = outcome.predictor.model, outcome.settings
+        model, settings = fitted.predictor.model, fitted.settings
         X = take_matrix(state, "X", (None, model.vectors.shape[1]))
         n_rows, n_outputs = X.shape[0], len(model.intercept)
         targets = take_array(state, "targets", (n_rows,))
@@ -92,12 +92,14 @@ class WarmUp:
         warm_up = cls(
             settings, n_outputs, state["seed"], None, ((X, targets, weights),), n_rows
         )
-        warm_up.predictor, warm_up.trial.history = outcome.predictor, outcome.history
+        warm_up.predictor, warm_up.trial.history = fitted.predictor, fitted.history
         return warm_up
 
-    def _table(self) -> Table:
+    def _table(self) -> TrainingRows:
         X, targets, weights = map(list, zip(*self.pieces, strict=True))
-        return Table(stack(X), np.concatenate(targets), np.concatenate(weights), None)
+        return TrainingRows(
+            stack(X), np.concatenate(targets), np.concatenate(weights), None
+        )
 
     def _start(self, warn: bool) -> Stream:
         settings, table = self.settings, self._table()
@@ -111,21 +113,23 @@ class WarmUp:
                 warn=warn,
                 feature_names=self.feature_names,
             )
-        space = Space.around(settings.kernel_spec(gamma), table.X)
+        space = FeatureSpace.around(settings.kernel_spec(gamma), table.X)
         scaling = Scaling.choose(
             settings, *target_moments(table.targets, table.weights)
         )
         space.allows_single &= (
             space.spec.is_radial
             and table.X.dtype == np.float32
-            and is_moderate(table.y_max / scaling.scale + (self.n_outputs > 1))
+            and steps_suit_single(table.y_max / scaling.scale + (self.n_outputs > 1))
         )
         stream = Stream(settings, space, self.n_outputs, scaling, settings.beta)
         stream.learner.descent.seed = self.seed
         return stream.feed(table)
 
 
-def _is_tame(settings: Settings, piece: tuple[Matrix, np.ndarray, np.ndarray]) -> bool:
+def _is_tame(
+    settings: BudgetedSettings, piece: tuple[Matrix, np.ndarray, np.ndarray]
+) -> bool:
     """Whether these rows cannot make the stream overflow."""
     _, targets, weights = piece
     largest = max(np.abs(targets).max(), settings.C * weights.max())

@@ -12,7 +12,7 @@ cdef struct Bed:
 
 
 @cython.final
-cdef class Team:
+cdef class ThreadPool:
     cdef readonly int size  # workers are numbered from 0, the caller, to size - 1
     cdef list threads
     cdef object error

@@ -61,7 +61,7 @@ cdef class MapJob(Job):
 
 
 @cython.final
-cdef class Team:
+cdef class ThreadPool:
     """The caller and, inside a `with` block, `n_threads - 1` more threads."""
 
     def __cinit__(self, int n_threads):

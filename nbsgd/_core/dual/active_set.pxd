@@ -1,4 +1,4 @@
-from .smo cimport Block
+from .smo cimport WorkingSet
 from .gram cimport Gram
 from .kkt cimport Box
 
@@ -6,7 +6,7 @@ from .kkt cimport Box
 cdef class ActiveSet:
     cdef Gram gram
     cdef Box box
-    cdef Block block
+    cdef WorkingSet working
     cdef bint shrinking
     cdef double reach  # rows farther from moving than this times the violation rest
     cdef double[::1] coef  # of all rows
@@ -20,14 +20,14 @@ cdef class ActiveSet:
     cdef Py_ssize_t[::1] rows, last_chosen
     cdef double[::1] residual, rise, fall
 
-    # One entry for each row of the block.
+    # One entry for each row of the working set.
     cdef Py_ssize_t[::1] places, moved
     cdef double[::1] changes
     cdef Py_ssize_t n_moved  # zero once their places have changed
-    cdef Py_ssize_t n_used  # how many rows of the last block moved
+    cdef Py_ssize_t n_used  # how many rows of the last working set moved
 
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil
-    cdef void choose_block(self) noexcept nogil
+    cdef void choose_working_set(self) noexcept nogil
     cdef void choose_best(
         self, const double* offsets, double sign, Py_ssize_t count
     ) noexcept nogil

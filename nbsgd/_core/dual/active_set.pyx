@@ -1,24 +1,24 @@
 """The working-set method on the rows that are still in play.
 
-A round chooses a block of rows, improves their coefficients (smo.pyx), and brings
+A round chooses a working set, improves its coefficients (smo.pyx), and brings
 the residuals of all active rows up to date with one product.
 """
 
 from libc.math cimport INFINITY
 
-from .smo cimport Block
+from .smo cimport WorkingSet
 from .gram cimport Gram
 from .kkt cimport Box, fall_offset, rise_offset, violation_of
 from ..simd.routines cimport SIMD_SCAN
 
 import numpy as np
 
-# The largest block, 4 MB in float32, stays in the last-level cache. At most SIMD_SCAN.
-cdef Py_ssize_t BLOCK_ROWS = 1024
-cdef Py_ssize_t FEWEST_BLOCK_ROWS = 256
-# A block is left once its violation is this share of the whole, or after so many
-# steps for each of its rows: more would mostly be undone by the next blocks.
-cdef double BLOCK_GOAL = 0.1
+# The largest kernel block, 4 MB in float32, stays in cache. At most SIMD_SCAN rows.
+cdef Py_ssize_t WORKING_ROWS = 1024
+cdef Py_ssize_t FEWEST_WORKING_ROWS = 256
+# A set is left once its violation is this share of the whole, or after so many
+# steps for each of its rows: more would mostly be undone by the next sets.
+cdef double WORKING_GOAL = 0.1
 cdef Py_ssize_t STEPS_PER_ROW = 4
 # Shrinking repacks the rows, so it waits until it keeps no more than this share.
 cdef double MOST_KEPT = 0.9
@@ -34,10 +34,10 @@ cdef class ActiveSet:
     """Improves coefficients in place: `start`, then `advance` while that helps."""
 
     def __init__(self, Gram gram not None, bint shrinking):
-        cdef Py_ssize_t capacity = min(BLOCK_ROWS, gram.size)
+        cdef Py_ssize_t capacity = min(WORKING_ROWS, gram.size)
         self.gram, self.shrinking = gram, shrinking
         self.reach = 1  # twice LIBSVM's, since here a wrong guess costs a product
-        self.block = Block(gram, capacity)
+        self.working = WorkingSet(gram, capacity)
         self.places, self.moved = np.empty((2, capacity), np.intp)
         self.changes = np.empty(capacity)
         self.rows, self.last_chosen = np.zeros((2, gram.size), np.intp)
@@ -51,7 +51,7 @@ cdef class ActiveSet:
         cdef Py_ssize_t place
         box.check((coef, residual, self.gram.positions))
         self.gram.check_rows(rows)
-        self.box = self.block.box = box
+        self.box = self.working.box = box
         self.coef, self.size = coef, len(rows)
         self.n_steps = self.n_moved = self.n_rounds = 0
         self.gain = 0
@@ -89,20 +89,20 @@ cdef class ActiveSet:
         """Do one round, and count its steps."""
         cdef Py_ssize_t i, n_steps
         cdef double change
-        self.choose_block()
-        n_steps = self.block.solve(
-            max(goal / 2, self.violation * BLOCK_GOAL),
-            min(max_steps, STEPS_PER_ROW * BLOCK_ROWS),
+        self.choose_working_set()
+        n_steps = self.working.solve(
+            max(goal / 2, self.violation * WORKING_GOAL),
+            min(max_steps, STEPS_PER_ROW * WORKING_ROWS),
         )
-        self.gram.spend(16 * n_steps * (self.block.size + 64))
-        self.gain += self.block.gain
+        self.gram.spend(16 * n_steps * (self.working.size + 64))
+        self.gain += self.working.gain
         self.n_moved = 0
-        for i in range(self.block.size):
-            change = self.block.coef[i] - self.coef[self.block.rows[i]]
+        for i in range(self.working.size):
+            change = self.working.coef[i] - self.coef[self.working.rows[i]]
             if change != 0:
-                self.set_coef(self.places[i], self.block.coef[i])
+                self.set_coef(self.places[i], self.working.coef[i])
                 self.places[self.n_moved] = self.places[i]
-                self.moved[self.n_moved] = self.block.rows[i]
+                self.moved[self.n_moved] = self.working.rows[i]
                 self.changes[self.n_moved] = change
                 self.n_moved += 1
         self.n_used = self.n_moved
@@ -113,15 +113,15 @@ cdef class ActiveSet:
         )
         return n_steps
 
-    cdef void choose_block(self) noexcept nogil:
+    cdef void choose_working_set(self) noexcept nogil:
         """Keep rows that moved and can move on, then add the worst violators."""
         cdef Py_ssize_t i, place
-        # A block costs its size squared, so it is only as large as the last one used,
+        # A set costs its size squared, so it is only as large as the last one used,
         # unless that is little beside the product with all active rows.
         cdef Py_ssize_t capacity = min(
-            max(FEWEST_BLOCK_ROWS, 2 * self.n_used, self.size // 16), BLOCK_ROWS
+            max(FEWEST_WORKING_ROWS, 2 * self.n_used, self.size // 16), WORKING_ROWS
         )
-        self.block.size = 0
+        self.working.size = 0
         if self.size <= capacity:
             for place in range(self.size):
                 self.choose(place)
@@ -135,8 +135,8 @@ cdef class ActiveSet:
                 kept += 1
         for i in range(max(0, kept - capacity // 2), kept):
             self.choose(self.places[i])
-        self.choose_best(&self.rise[0], 1, (capacity - self.block.size) // 2)
-        self.choose_best(&self.fall[0], -1, capacity - self.block.size)
+        self.choose_best(&self.rise[0], 1, (capacity - self.working.size) // 2)
+        self.choose_best(&self.fall[0], -1, capacity - self.working.size)
 
     cdef void choose_best(
         self, const double* offsets, double sign, Py_ssize_t count
@@ -158,9 +158,9 @@ cdef class ActiveSet:
     cdef void choose(self, Py_ssize_t place) noexcept nogil:
         cdef Py_ssize_t row = self.rows[place]
         self.last_chosen[place] = self.n_rounds
-        self.places[self.block.size] = place
+        self.places[self.working.size] = place
         # Measured from the intercept, residuals keep their digits in float32.
-        self.block.add(row, self.coef[row], self.residual[place] - self.level)
+        self.working.add(row, self.coef[row], self.residual[place] - self.level)
 
     cdef void set_coef(self, Py_ssize_t place, double coef) noexcept nogil:
         cdef Py_ssize_t row = self.rows[place]
@@ -174,8 +174,8 @@ cdef class ActiveSet:
         for place in range(self.size):
             highest = max(highest, self.residual[place] + self.rise[place])
             lowest = min(lowest, self.residual[place] + self.fall[place])
-        self.violation = violation_of(highest, lowest, self.box.paired)
-        self.level = (highest + lowest) / 2 if self.box.paired else 0
+        self.violation = violation_of(highest, lowest, self.box.has_intercept)
+        self.level = (highest + lowest) / 2 if self.box.has_intercept else 0
 
     cdef int shrink(self) except -1 nogil:
         """Drop the rows that look settled, if they are many. Return whether it did."""

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import numpy as np
 from typing_extensions import disjoint_base
 
-from ..base.thread_pool import Team
+from ..base.thread_pool import ThreadPool
 from .gram import Gram
 
 @disjoint_base
@@ -13,7 +13,7 @@ class CachedGram(Gram):
         source: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
         capacity: int,
         positions: np.ndarray,
-        team: Team,
+        pool: ThreadPool,
         poll: Callable[[], bool],
         shareable: bool,
     ) -> None: ...

@@ -30,9 +30,9 @@ cdef class CachedGram(Gram):
     cdef const Py_ssize_t[::1] lines  # the slots that they read
 
     def __init__(
-        self, source, Py_ssize_t capacity, positions, team, poll, bint shareable
+        self, source, Py_ssize_t capacity, positions, pool, poll, bint shareable
     ):
-        super().__init__(positions, team, poll, 32)
+        super().__init__(positions, pool, poll, 32)
         self.source, self.capacity = source, max(1, min(capacity, self.size))
         self.shareable = shareable
         self.table = self.store = np.empty((self.capacity, self.size))
@@ -100,7 +100,7 @@ cdef class CachedGram(Gram):
             (columns[start:start + step], slots[start:start + step])
             for start in range(0, len(columns), step)
         ]
-        self.team.map(self._compute, pieces)
+        self.pool.map(self._compute, pieces)
         self.slot_of[columns], self.column_in[slots] = slots, columns
         self.n_stored += np.count_nonzero(evicted < 0)
         return 0

@@ -3,7 +3,7 @@ from ..base.memory cimport Buffer
 from ..kernel.panel cimport Panel
 from ..base.rows cimport Rows
 from ..simd.routines cimport Tile
-from ..base.thread_pool cimport Job, Team
+from ..base.thread_pool cimport Job, ThreadPool
 
 
 cdef enum:
@@ -16,7 +16,7 @@ cdef enum:  # what the tasks of a Gram are doing
 cdef class Gram(Job):
     cdef readonly Py_ssize_t size
     cdef readonly bint single  # the precision of blocks
-    cdef Team team
+    cdef ThreadPool pool
     cdef object poll
     cdef bint must_stop  # what `poll` last returned
     cdef const Py_ssize_t[::1] positions  # of the problem's rows in the caller's matrix

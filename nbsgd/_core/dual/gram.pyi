@@ -4,7 +4,7 @@ import numpy as np
 from typing_extensions import disjoint_base
 
 from ..base.rows import Rows
-from ..base.thread_pool import Job, Team
+from ..base.thread_pool import Job, ThreadPool
 from ..kernel.kernels import Kernel
 
 @disjoint_base
@@ -12,7 +12,7 @@ class Gram(Job):
     def __init__(
         self,
         positions: np.ndarray,
-        team: Team,
+        pool: ThreadPool,
         poll: Callable[[], bool],
         entry_cost: int,
     ) -> None: ...
@@ -27,7 +27,7 @@ class ComputedGram(Gram):
         kernel: Kernel,
         rows: Rows,
         positions: np.ndarray,
-        team: Team,
+        pool: ThreadPool,
         poll: Callable[[], bool],
         entry_cost: int,
     ) -> None: ...

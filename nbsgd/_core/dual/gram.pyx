@@ -12,7 +12,7 @@ from ..kernel.panel cimport make_panel
 from ..kernel.products cimport add_scores
 from ..base.rows cimport Rows
 from ..simd.routines cimport Tile, padded, real_at, set_real
-from ..base.thread_pool cimport Job, Team
+from ..base.thread_pool cimport Job, ThreadPool
 
 import numpy as np
 
@@ -29,9 +29,11 @@ cdef class Gram(Job):
     `poll` is called now and then. It may raise, or return True to end the solve.
     """
 
-    def __init__(self, positions, Team team not None, poll, Py_ssize_t entry_cost):
+    def __init__(
+        self, positions, ThreadPool pool not None, poll, Py_ssize_t entry_cost
+    ):
         self.positions, self.size = positions, len(positions)
-        self.team, self.poll, self.entry_cost = team, poll, entry_cost
+        self.pool, self.poll, self.entry_cost = pool, poll, entry_cost
         self.task_rows = TASK_ROWS
 
     def product(
@@ -87,16 +89,16 @@ cdef class Gram(Job):
     cdef int share(
         self, int stage, Py_ssize_t n_rows, Py_ssize_t width
     ) except -1 nogil:
-        """Have the team `work_on` so many rows, of `width` kernel values each."""
+        """Have the pool `work_on` so many rows, of `width` kernel values each."""
         cdef Py_ssize_t count, n_tasks = (n_rows + self.task_rows - 1) // self.task_rows
         cdef Py_ssize_t cost = self.task_rows * (width + 1) * self.entry_cost
-        cdef Py_ssize_t stretch = (WORK_BETWEEN_POLLS // cost + 1) * self.team.size
+        cdef Py_ssize_t stretch = (WORK_BETWEEN_POLLS // cost + 1) * self.pool.size
         self.stage, self.n_shared, self.first_task = stage, n_rows, 0
         while self.first_task < n_tasks:
             count = min(stretch, n_tasks - self.first_task)
-            self.team.run(self, count)
+            self.pool.run(self, count)
             self.first_task += count
-            self.spend(count * cost // self.team.size)
+            self.spend(count * cost // self.pool.size)
         return 0
 
     cdef int spend(self, Py_ssize_t work) except -1 nogil:
@@ -127,16 +129,16 @@ cdef class ComputedGram(Gram):
     """Computes each value when it is needed. For short rows, no cache is faster."""
 
     def __init__(
-        self, Kernel kernel not None, Rows rows not None, positions, team, poll,
+        self, Kernel kernel not None, Rows rows not None, positions, pool, poll,
         Py_ssize_t entry_cost,
     ):
-        super().__init__(positions, team, poll, entry_cost)
+        super().__init__(positions, pool, poll, entry_cost)
         rows.count_chosen(self.positions)
         self.kernel, self.rows, self.single = kernel, rows, kernel.single
         self.panel = make_panel(kernel)
         self.focused_batches = []
-        self.batches = [Batch(kernel) for _ in range(self.team.size)]
-        self.tiles = [Buffer() for _ in range(self.team.size)]
+        self.batches = [Batch(kernel) for _ in range(self.pool.size)]
+        self.tiles = [Buffer() for _ in range(self.pool.size)]
         self.coef, self.column_positions = Buffer(), Buffer()
 
     cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:

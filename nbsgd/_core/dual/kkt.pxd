@@ -28,10 +28,10 @@ cdef inline double loss_of(
 
 
 cdef inline double violation_of(
-    double highest_rise, double lowest_fall, bint paired
+    double highest_rise, double lowest_fall, bint has_intercept
 ) noexcept nogil:
     """The KKT violation: an intercept must lie between the two, or else zero must."""
-    if paired:
+    if has_intercept:
         return highest_rise - lowest_fall
     return max(highest_rise, -lowest_fall)
 
@@ -57,7 +57,7 @@ cdef inline double fall_limit(double coef, double lower) noexcept nogil:
 cdef class Box:
     cdef readonly const double[::1] lower, upper
     cdef readonly double epsilon
-    cdef readonly bint paired
+    cdef readonly bint has_intercept
     cdef Py_ssize_t size
 
     cdef int check(self, tuple arrays) except -1

@@ -18,13 +18,13 @@ import numpy as np
 cdef class Box:
     """The constraints of the dual, for some or all of its rows.
 
-    Rows left out count as constants. `paired` says that the coefficients of all
+    Rows left out count as constants. `has_intercept` says that the coefficients of all
     rows sum to zero, so that they must move in pairs.
     """
 
-    def __init__(self, lower, upper, double epsilon, bint paired):
+    def __init__(self, lower, upper, double epsilon, bint has_intercept):
         self.lower, self.upper = lower, upper
-        self.epsilon, self.paired = epsilon, paired
+        self.epsilon, self.has_intercept = epsilon, has_intercept
         self.size = len(lower)
         self.check((upper,))
 
@@ -37,7 +37,7 @@ cdef class Box:
     def take(self, rows):
         """Return the box of the given rows."""
         lower, upper = np.asarray(self.lower), np.asarray(self.upper)
-        return Box(lower[rows], upper[rows], self.epsilon, self.paired)
+        return Box(lower[rows], upper[rows], self.epsilon, self.has_intercept)
 
     def rescaled(self, const double[::1] coef, Box old not None, double ratio):
         """Return ``ratio * coef``, with rows at a bound of `old` exactly at ours."""
@@ -55,12 +55,12 @@ cdef class Box:
         """Return the largest violation of the KKT conditions, as LIBSVM defines it."""
         self.check((coef, residual))
         highest, lowest = self.extremes(coef, residual)
-        return max(0.0, violation_of(highest, lowest, self.paired))
+        return max(0.0, violation_of(highest, lowest, self.has_intercept))
 
     def intercept(self, const double[::1] coef, const double[::1] residual):
         """Return the intercept of least loss: the middle one, if there are many."""
         self.check((coef, residual))
-        if not self.paired:
+        if not self.has_intercept:
             return 0.0
         highest, lowest = self.extremes(coef, residual)
         if highest > lowest:

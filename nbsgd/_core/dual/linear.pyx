@@ -24,7 +24,7 @@ cdef enum:
 
 # Two active rows, with residual + rise of the one and residual + fall of the other.
 cdef struct Pair:
-    Py_ssize_t riser, faller
+    Py_ssize_t i_up, i_low
     double top, bottom
 
 
@@ -123,7 +123,7 @@ cdef class LinearActiveSet(ActiveSet):
     """Opens with sweeps of dual coordinate descent (Hsieh et al. 2008).
 
     A sweep visits the active rows in random order. With an intercept it remembers the
-    best riser and the best faller seen, and steps whenever they make a violating pair.
+    best i_up and the best i_low seen, and steps whenever they make a violating pair.
     Blocks take over once few rows move, since sweeps converge slowly from there.
     """
 
@@ -165,7 +165,7 @@ cdef class LinearActiveSet(ActiveSet):
             for k in range(self.size):
                 if k + RUN_ROWS < self.size:
                     self.linear.prefetch(self.rows[order[k + RUN_ROWS]])
-                if not self.box.paired:
+                if not self.box.has_intercept:
                     n_steps += self.step_single(order[k])
                 elif self.offer(order[k], &pair):
                     n_steps += self.step_pair(&pair)
@@ -201,28 +201,28 @@ cdef class LinearActiveSet(ActiveSet):
         """Let a row join the pair if it is better. Tell whether the pair violates."""
         self.linear.read(self.rows[i], &self.first)
         self.enter(i, self.current(i, &self.first), pair)
-        return pair.top > pair.bottom and (pair.riser == i or pair.faller == i)
+        return pair.top > pair.bottom and (pair.i_up == i or pair.i_low == i)
 
     cdef void enter(self, Py_ssize_t i, double residual, Pair* pair) noexcept nogil:
         if residual + self.rise[i] > pair.top:
-            pair.riser, pair.top = i, residual + self.rise[i]
+            pair.i_up, pair.top = i, residual + self.rise[i]
         if residual + self.fall[i] < pair.bottom:
-            pair.faller, pair.bottom = i, residual + self.fall[i]
+            pair.i_low, pair.bottom = i, residual + self.fall[i]
 
     cdef int step_pair(self, Pair* pair) except -1 nogil:
-        cdef Py_ssize_t i = pair.riser, j = pair.faller
-        cdef Py_ssize_t riser = self.rows[i], faller = self.rows[j]
-        self.linear.read(riser, &self.first)
-        self.linear.read(faller, &self.second)
+        cdef Py_ssize_t i = pair.i_up, j = pair.i_low
+        cdef Py_ssize_t i_up = self.rows[i], i_low = self.rows[j]
+        self.linear.read(i_up, &self.first)
+        self.linear.read(i_low, &self.second)
         mix_rows(1, &self.first, -1, &self.second, &self.difference)
-        cdef double top = rise_limit(self.coef[riser], self.box.upper[riser])
-        cdef double bottom = fall_limit(self.coef[faller], self.box.lower[faller])
-        cdef double room = min(top - self.coef[riser], self.coef[faller] - bottom)
+        cdef double top = rise_limit(self.coef[i_up], self.box.upper[i_up])
+        cdef double bottom = fall_limit(self.coef[i_low], self.box.lower[i_low])
+        cdef double room = min(top - self.coef[i_up], self.coef[i_low] - bottom)
         cdef double step = self.move_along(
             &self.difference, pair.top - pair.bottom, room
         )
-        self.set_coef(i, moved_by(self.coef[riser], step, top))
-        self.set_coef(j, moved_by(self.coef[faller], -step, bottom))
+        self.set_coef(i, moved_by(self.coef[i_up], step, top))
+        self.set_coef(j, moved_by(self.coef[i_low], -step, bottom))
         pair.top, pair.bottom = -INFINITY, INFINITY
         self.enter(i, self.current(i, &self.first), pair)
         self.enter(j, self.current(j, &self.second), pair)

@@ -4,7 +4,7 @@ from ..base.memory cimport Buffer
 
 
 @cython.final
-cdef class Face:
+cdef class NewtonStep:
     cdef Buffer storage
     cdef Py_ssize_t size
     cdef double* kernel  # size x size
@@ -17,10 +17,10 @@ cdef class Face:
     cdef double* spare
 
     cdef int resize(self, Py_ssize_t size) except -1 nogil
-    cdef double climb(self, double ridge, bint paired) noexcept nogil
+    cdef double climb(self, double ridge, bint has_intercept) noexcept nogil
     cdef void invert(self, double ridge) noexcept nogil
     cdef void eliminate(self, Py_ssize_t pivot) noexcept nogil
-    cdef void aim(self, bint paired) noexcept nogil
+    cdef void aim(self, bint has_intercept) noexcept nogil
 
 
 cdef inline double dot(

@@ -13,7 +13,7 @@ from ..base.memory cimport Buffer
 
 
 @cython.final
-cdef class Face:
+cdef class NewtonStep:
     """`resize`, set `kernel`, `slope`, `low` and `high`, `climb`, and read `change`."""
 
     def __cinit__(self):
@@ -31,7 +31,7 @@ cdef class Face:
         self.spare = self.slope + 5 * size
         return 0
 
-    cdef double climb(self, double ridge, bint paired) noexcept nogil:
+    cdef double climb(self, double ridge, bint has_intercept) noexcept nogil:
         """Step, fixing each row that gets in the way. Return the dual's gain.
 
         The ridge only bends the direction: its length is exact, so no step loses.
@@ -41,7 +41,7 @@ cdef class Face:
         memset(self.change, 0, size * sizeof(double))
         self.invert(ridge)
         for _step in range(size):
-            self.aim(paired)
+            self.aim(has_intercept)
             multiply(self.kernel, self.direction, size, self.spare)
             slope = dot(self.direction, self.slope, size)
             curvature = dot(self.direction, self.spare, size)
@@ -89,12 +89,12 @@ cdef class Face:
             self.inverse[i * size + pivot] = 0
         memset(self.inverse + pivot * size, 0, size * sizeof(double))
 
-    cdef void aim(self, bint paired) noexcept nogil:
-        """Find the Newton direction, whose entries sum to zero if `paired`."""
+    cdef void aim(self, bint has_intercept) noexcept nogil:
+        """Find the Newton direction, whose entries sum to zero if `has_intercept`."""
         cdef Py_ssize_t i, n_moving = 0, size = self.size
         cdef double excess
         multiply(self.inverse, self.slope, size, self.direction)
-        if not paired:
+        if not has_intercept:
             return
         for i in range(size):
             self.spare[i] = total(self.inverse + i * size, size)

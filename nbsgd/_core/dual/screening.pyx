@@ -109,7 +109,7 @@ def proven_rows(
     box.check((coef, low, high))
     proven_array = np.empty(box.size, dtype=bool)
     cdef unsigned char[::1] proven = proven_array.view(np.uint8)
-    if box.paired:
+    if box.has_intercept:
         least = box.kink_quantile(coef, low, -SUM_ERROR, -INFINITY, INFINITY)
         most = box.kink_quantile(coef, high, SUM_ERROR, -INFINITY, INFINITY)
     with nogil:

@@ -1,6 +1,6 @@
 cimport cython
 
-from .newton cimport Face
+from .newton cimport NewtonStep
 from .gram cimport Gram
 from ..base.memory cimport Buffer
 from .kkt cimport Box
@@ -8,7 +8,7 @@ from ..simd.routines cimport Routines, Scan, Tile
 
 
 @cython.final
-cdef class Block:
+cdef class WorkingSet:
     cdef Gram gram
     cdef Box box
     cdef const Routines* routines
@@ -17,8 +17,8 @@ cdef class Block:
     cdef Tile matrix
     cdef Scan scan
     cdef double flattest, ridge
-    cdef Face face
-    cdef Py_ssize_t credit  # time in single steps since the last face, in multiply-adds
+    cdef NewtonStep newton
+    cdef Py_ssize_t credit  # multiply-adds in SMO since the last Newton step
     cdef Py_ssize_t size
     cdef Py_ssize_t[::1] rows, free
     cdef double[::1] coef, lower, upper
@@ -31,7 +31,7 @@ cdef class Block:
     cdef Py_ssize_t step_in_pairs(
         self, double goal, Py_ssize_t max_steps
     ) noexcept nogil
-    cdef int step_on_face(self) except -1 nogil
+    cdef int take_newton_step(self) except -1 nogil
     cdef void move(self, Py_ssize_t i, double step) noexcept nogil
     cdef void subtract_row(self, Py_ssize_t i, double step) noexcept nogil
     cdef double lowest_fall(self) noexcept nogil

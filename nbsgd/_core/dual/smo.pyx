@@ -1,4 +1,4 @@
-"""Greedy steps within one working set, whose kernel block stays in the CPU's cache.
+"""SMO within one working set, whose kernel block stays in the CPU's cache.
 
 Without an intercept a step moves the coefficient that violates optimality most. With
 one it moves a pair, chosen by the second-order rule of LIBSVM. When such steps are
@@ -8,11 +8,13 @@ slow to converge, Newton steps (newton.pyx) get as much time as they have had.
 cimport cython
 from libc.math cimport INFINITY
 
-from .newton cimport Face
+from .newton cimport NewtonStep
 from .gram cimport Gram
 from ..base.memory cimport Buffer
 from .kkt cimport fall_limit, fall_offset, moved_by, rise_limit, rise_offset
-from ..simd.routines cimport SIMD_LINE, Tile, get_real, padded, real_at, routines, set_real
+from ..simd.routines cimport (
+    SIMD_LINE, Tile, get_real, padded, real_at, routines, set_real
+)
 
 import numpy as np
 
@@ -20,18 +22,18 @@ import numpy as np
 cdef enum:
     SCAN_STEP = 16
     STEPS_IN_A_ROW = 256
-    LARGEST_FACE = 400
+    MOST_FREE = 400
 
 
 @cython.final
-cdef class Block:
+cdef class WorkingSet:
     """Up to `capacity` rows. Set `box`, zero `size`, `add` rows, then `solve`."""
 
     def __cinit__(self, Gram gram not None, Py_ssize_t capacity):
         cdef Py_ssize_t length = padded(capacity), itemsize = 4 if gram.single else 8
         self.gram, self.single = gram, gram.single
         self.routines = routines(self.single)
-        self.face = Face()
+        self.newton = NewtonStep()
         self.rows, self.free = np.empty((2, capacity), np.intp)
         self.coef, self.lower, self.upper = np.empty((3, capacity))
         # An odd number of cache lines, or the rows would compete for cache sets.
@@ -58,7 +60,7 @@ cdef class Block:
         self.prepare()
         while True:
             allowed = min(<Py_ssize_t>STEPS_IN_A_ROW, max_steps - n_steps)
-            if self.box.paired:
+            if self.box.has_intercept:
                 taken = self.step_in_pairs(goal, allowed)
             else:
                 taken = self.step_singly(goal, allowed)
@@ -66,7 +68,7 @@ cdef class Block:
             if taken < allowed or n_steps == max_steps:
                 return n_steps
             self.credit += taken * (self.size + 256) // 2
-            self.step_on_face()
+            self.take_newton_step()
 
     cdef int prepare(self) except -1 nogil:
         cdef double value, largest = 0
@@ -93,7 +95,7 @@ cdef class Block:
         cdef double slope, limit, curvature, old, step = 0
         cdef Py_ssize_t n_steps, i = 0
         for n_steps in range(max_steps):
-            i = self.routines.best_single(&self.scan, step, self.row(i))
+            i = self.routines.select_single(&self.scan, step, self.row(i))
             old = self.coef[i]
             slope, limit = self.slope(self.scan.rise, i), rise_limit(old, self.upper[i])
             if not slope > goal:
@@ -116,12 +118,12 @@ cdef class Block:
         cdef double level = self.lowest_fall()
         cdef Py_ssize_t n_steps, i = 0, j = 0
         for n_steps in range(max_steps):
-            i = self.routines.best_riser(
+            i = self.routines.select_i_up(
                 &self.scan, step, self.row(i), self.row(j), level
             )
             if i < 0:
                 return n_steps
-            j = self.routines.best_faller(
+            j = self.routines.select_i_low(
                 &self.scan, i, self.row(i), self.flattest, &violation
             )
             slope = self.slope(self.scan.rise, i) - self.slope(self.scan.fall, j)
@@ -147,28 +149,28 @@ cdef class Block:
         self.subtract_row(j, -step)
         return max_steps
 
-    cdef int step_on_face(self) except -1 nogil:
+    cdef int take_newton_step(self) except -1 nogil:
         """Move all free coefficients at once, if the credit pays for it."""
         cdef Py_ssize_t i, j, k, size = 0
         for i in range(self.size):
             self.free[size] = i
             size += (self.lower[i] < self.coef[i] < self.upper[i]) & (self.coef[i] != 0)
-        if not 2 < size <= LARGEST_FACE or self.credit < size * size * size:
+        if not 2 < size <= MOST_FREE or self.credit < size * size * size:
             return 0
         self.credit = 0
-        self.face.resize(size)
+        self.newton.resize(size)
         for k in range(size):
             i = self.free[k]
-            self.face.slope[k] = self.slope(self.scan.rise, i)
-            self.face.low[k] = fall_limit(self.coef[i], self.lower[i]) - self.coef[i]
-            self.face.high[k] = rise_limit(self.coef[i], self.upper[i]) - self.coef[i]
+            self.newton.slope[k] = self.slope(self.scan.rise, i)
+            self.newton.low[k] = fall_limit(self.coef[i], self.lower[i]) - self.coef[i]
+            self.newton.high[k] = rise_limit(self.coef[i], self.upper[i]) - self.coef[i]
             for j in range(size):
-                self.face.kernel[k * size + j] = get_real(
+                self.newton.kernel[k * size + j] = get_real(
                     self.row(i), self.free[j], self.single
                 )
-        self.gain += self.face.climb(self.ridge, self.box.paired)
+        self.gain += self.newton.climb(self.ridge, self.box.has_intercept)
         for k in range(size):
-            self.move(self.free[k], self.face.change[k])
+            self.move(self.free[k], self.newton.change[k])
         return 0
 
     cdef void move(self, Py_ssize_t i, double step) noexcept nogil:
@@ -179,7 +181,7 @@ cdef class Block:
         self.subtract_row(i, step)
 
     cdef void subtract_row(self, Py_ssize_t i, double step) noexcept nogil:
-        self.routines.best_single(&self.scan, step, self.row(i))
+        self.routines.select_single(&self.scan, step, self.row(i))
 
     cdef double lowest_fall(self) noexcept nogil:
         cdef double lowest = INFINITY

@@ -3,7 +3,7 @@ from ..base.memory cimport Buffer
 from .panel cimport Panel
 from ..base.rows cimport Rows
 from ..simd.routines cimport Tile
-from ..base.thread_pool cimport Job, Team
+from ..base.thread_pool cimport Job, ThreadPool
 
 
 cdef enum:
@@ -22,9 +22,9 @@ cdef class RowJob(Job):
     cdef list batches, buffers
 
     cdef int prepare(
-        self, Panel panel, Rows rows, const Py_ssize_t[::1] chosen, Team team
+        self, Panel panel, Rows rows, const Py_ssize_t[::1] chosen, ThreadPool pool
     ) except -1
-    cdef int run(self, Team team) except -1
+    cdef int run(self, ThreadPool pool) except -1
     cdef Py_ssize_t task_work(self) noexcept
     cdef int visit(
         self, Batch batch, Py_ssize_t first, Buffer scratch, Py_ssize_t task

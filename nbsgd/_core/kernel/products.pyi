@@ -1,7 +1,7 @@
 import numpy as np
 
 from ..base.rows import Rows
-from ..base.thread_pool import Team
+from ..base.thread_pool import ThreadPool
 from .kernels import Kernel
 from .panel import Panel
 
@@ -10,11 +10,11 @@ def kernel_product(
     panel: Panel,
     rows: Rows,
     padded_coef: np.ndarray,
-    team: Team,
+    pool: ThreadPool,
     chosen: np.ndarray | None = None,
 ) -> np.ndarray: ...
 def kernel_matrix(
-    panel: Panel, rows: Rows, team: Team, chosen: np.ndarray | None = None
+    panel: Panel, rows: Rows, pool: ThreadPool, chosen: np.ndarray | None = None
 ) -> np.ndarray: ...
 def row_terms(
     kernel: Kernel,

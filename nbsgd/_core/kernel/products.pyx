@@ -8,7 +8,7 @@ from ..base.memory cimport Buffer, item
 from .panel cimport Panel, make_panel
 from ..base.rows cimport Rows
 from ..simd.routines cimport Tile, padded, real_at
-from ..base.thread_pool cimport Job, Team
+from ..base.thread_pool cimport Job, ThreadPool
 
 import numpy as np
 
@@ -20,24 +20,24 @@ cdef class RowJob(Job):
     """A sweep of chosen rows against a panel. A task is `task_rows` rows."""
 
     cdef int prepare(
-        self, Panel panel, Rows rows, const Py_ssize_t[::1] chosen, Team team
+        self, Panel panel, Rows rows, const Py_ssize_t[::1] chosen, ThreadPool pool
     ) except -1:
         self.panel, self.rows, self.chosen = panel, rows, chosen
         self.n_rows, self.task_rows = rows.count_chosen(chosen), BLOCK_ROWS
-        self.batches = [Batch(panel.kernel) for _ in range(team.size)]
-        self.buffers = [Buffer() for _ in range(team.size)]
+        self.batches = [Batch(panel.kernel) for _ in range(pool.size)]
+        self.buffers = [Buffer() for _ in range(pool.size)]
         return 0
 
-    cdef int run(self, Team team) except -1:
+    cdef int run(self, ThreadPool pool) except -1:
         """Visit all rows, letting Ctrl-C through on the way."""
         cdef Py_ssize_t n_tasks = (self.n_rows + self.task_rows - 1) // self.task_rows
-        cdef Py_ssize_t stretch = team.size * (
+        cdef Py_ssize_t stretch = pool.size * (
             WORK_BETWEEN_SIGNALS // self.task_work() + 1
         )
         self.first_task = 0
         while self.first_task < n_tasks:
             with nogil:
-                team.run(self, min(stretch, n_tasks - self.first_task))
+                pool.run(self, min(stretch, n_tasks - self.first_task))
             self.first_task += stretch
             PyErr_CheckSignals()
         return 0
@@ -149,32 +149,32 @@ def pad_coefficients(Panel panel not None, coef):
 
 
 def kernel_product(
-    Panel panel not None, Rows rows not None, padded_coef, Team team not None,
+    Panel panel not None, Rows rows not None, padded_coef, ThreadPool pool not None,
     const Py_ssize_t[::1] chosen=None,
 ):
     """Return `K(rows[chosen], panel) @ coef.T` in float64."""
     cdef ScoreJob job = ScoreJob()
-    job.prepare(panel, rows, chosen, team)
+    job.prepare(panel, rows, chosen, pool)
     job.coef = padded_coef.view(np.uint8)
     if job.coef.shape[1] != padded(panel.size) * panel.kernel.itemsize:
         raise ValueError("The coefficients were not padded for this panel.")
     job.scores = scores = np.zeros((job.n_rows, job.coef.shape[0]))
     if panel.size and job.coef.shape[0]:
-        job.run(team)
+        job.run(pool)
     return scores
 
 
 def kernel_matrix(
-    Panel panel not None, Rows rows not None, Team team not None,
+    Panel panel not None, Rows rows not None, ThreadPool pool not None,
     const Py_ssize_t[::1] chosen=None,
 ):
     """Return `K(rows[chosen], panel)` in the kernel's precision."""
     cdef MatrixJob job = MatrixJob()
-    job.prepare(panel, rows, chosen, team)
+    job.prepare(panel, rows, chosen, pool)
     matrix = np.empty((job.n_rows, panel.size), panel.kernel.dtype)
     if matrix.size:
         job.matrix = matrix.view(np.uint8)
-        job.run(team)
+        job.run(pool)
     return matrix
 
 
@@ -184,9 +184,9 @@ def row_terms(
 ):
     """Return each chosen row's term (see `Batch.term`), or its k(x, x)."""
     cdef TermJob job = TermJob()
-    cdef Team team = Team(1)
-    job.prepare(make_panel(kernel), rows, chosen, team)
+    cdef ThreadPool pool = ThreadPool(1)
+    job.prepare(make_panel(kernel), rows, chosen, pool)
     job.terms = terms = np.empty(job.n_rows)
     job.as_diagonal = as_diagonal
-    job.run(team)
+    job.run(pool)
     return terms

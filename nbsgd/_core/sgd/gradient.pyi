@@ -3,7 +3,7 @@ from typing import Self, final
 import numpy as np
 
 from ..base.rows import Rows
-from ..base.thread_pool import Team
+from ..base.thread_pool import ThreadPool
 from ..kernel.panel import Panel
 from .losses import Loss
 
@@ -17,13 +17,13 @@ class LossSweep:
         targets: np.ndarray,
         weights: np.ndarray | None,
         mean_weight: float,
-        team: Team,
+        pool: ThreadPool,
     ) -> Self: ...
     def sum(
         self,
         coef: np.ndarray,
         intercept: np.ndarray,
-        width: float,
+        smoothing: float,
         chosen: np.ndarray | None,
         positions: bool,
     ) -> tuple[float, float, np.ndarray, np.ndarray]: ...

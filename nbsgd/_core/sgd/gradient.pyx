@@ -16,7 +16,7 @@ from ..kernel.panel cimport Panel
 from ..kernel.products cimport BLOCK_ROWS, RowJob
 from ..base.rows cimport Rows
 from ..simd.routines cimport SIMD_LINE, Routines, Tile, padded, real_at, set_real
-from ..base.thread_pool cimport Team
+from ..base.thread_pool cimport ThreadPool
 
 import numpy as np
 
@@ -62,10 +62,10 @@ cdef class LossSweep(RowJob):
     cdef const double[::1] targets, weights
     cdef const double[::1] intercept
     cdef float[:, ::1] notes
-    cdef double unit, width, least_slope
+    cdef double unit, smoothing, least_slope
     cdef Py_ssize_t count, stride, piece_rows, n_lines
     cdef Buffer coef, lines, totals
-    cdef Team team
+    cdef ThreadPool pool
     cdef const Routines* routines
     cdef Py_ssize_t itemsize
     cdef bint single
@@ -73,17 +73,17 @@ cdef class LossSweep(RowJob):
     def __cinit__(
         self, Panel panel not None, Rows rows not None, Loss loss not None,
         const double[::1] targets not None, const double[::1] weights,
-        double mean_weight, Team team not None,
+        double mean_weight, ThreadPool pool not None,
     ):
         if targets.shape[0] != rows.n_rows or (
             weights is not None and weights.shape[0] != rows.n_rows
         ):
             raise ValueError("The targets or weights do not fit the rows.")
-        self.prepare(panel, rows, None, team)
+        self.prepare(panel, rows, None, pool)
         self.loss, self.targets, self.weights = loss, targets, weights
         self.routines = panel.kernel.routines
         self.itemsize, self.single = panel.kernel.itemsize, panel.kernel.single
-        self.unit, self.team = 1 / mean_weight, team
+        self.unit, self.pool = 1 / mean_weight, pool
         self.coef, self.lines, self.totals = Buffer(), Buffer(), Buffer()
         # Products with a smaller slope would be slow subnormal numbers.
         self.least_slope = 1e-15 if panel.kernel.single else 1e-150
@@ -97,9 +97,9 @@ cdef class LossSweep(RowJob):
 
     def sum(
         self, const double[:, :] coef not None, const double[::1] intercept not None,
-        double width, const Py_ssize_t[::1] chosen, bint positions,
+        double smoothing, const Py_ssize_t[::1] chosen, bint positions,
     ):
-        """Return the loss, the loss smoothed over `width`, its gradient, and notes.
+        """Return the loss, the loss smoothed over `smoothing`, its gradient, and notes.
 
         The gradient has a column for each vector and then one for the intercept. It
         has a line for each output: sum a k, for the slopes a and kernel values k. With
@@ -118,7 +118,7 @@ cdef class LossSweep(RowJob):
                     coef[o, slot],
                 )
         self.chosen, self.n_rows = chosen, self.rows.count_chosen(chosen)
-        self.intercept, self.width = intercept, width
+        self.intercept, self.smoothing = intercept, smoothing
         self.n_lines = n + positions * self.rows.n_features
         self.notes = notes = np.empty((2, self.n_rows), np.float32)
         gradient, totals = np.zeros((self.n_lines, size + 1)), np.zeros(SLOPES + n)
@@ -144,7 +144,7 @@ cdef class LossSweep(RowJob):
         while self.first_task < n_tasks:
             n_lanes = min(n_lanes, n_tasks - self.first_task)
             with nogil:
-                self.team.run(self, n_lanes)
+                self.pool.run(self, n_lanes)
                 for lane in range(n_lanes):
                     for i in range(totals.shape[0]):
                         totals[i] += self.lane_totals(lane)[i]
@@ -218,7 +218,8 @@ cdef class LossSweep(RowJob):
             if n > 1:
                 self.loss.check_target(self.targets[row])
             excess = smoothed = self.loss.smoothed(
-                piece.scores + i * n, self.targets[row], self.width, piece.a, &curvature
+                piece.scores + i * n, self.targets[row], self.smoothing, piece.a,
+                &curvature
             )
             if not self.loss.is_smooth:
                 excess = self.loss.excess(piece.scores + i * n, self.targets[row])

@@ -6,6 +6,7 @@ cdef class Loss:
 
     cdef int check_target(self, double y) except -1 nogil
     # The loss where that is positive; below 0, how far the row is from mattering.
+    # Only a loss that is not smooth is asked for it.
     cdef double excess(self, const double* f, double y) noexcept nogil
     # Returns the loss.
     cdef double slope(self, const double* f, double y, double* a) noexcept nogil
@@ -14,9 +15,9 @@ cdef class Loss:
     cdef double implicit_share(
         self, const double* f, double y, const double* a, double reach, double* spare
     ) noexcept nogil
-    # The loss with each kink rounded over `width`. Also gives its mean curvature.
+    # The loss with each kink rounded over `smoothing`. Also gives its mean curvature.
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil
 
 

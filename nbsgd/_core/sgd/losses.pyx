@@ -45,18 +45,18 @@ cdef class Loss:
         return excess / drop if excess < drop else 1
 
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
         return 0
 
 
 cdef inline double rounded_ramp(
-    double x, double width, double* slope, double* curvature
+    double x, double smoothing, double* slope, double* curvature
 ) noexcept nogil:
-    """max(x, 0), with a parabola where |x| < width / 2."""
-    slope[0] = min(max(x / width + 0.5, 0.0), 1.0)
-    curvature[0] = 1 / width if 0 < slope[0] < 1 else 0
-    return x if slope[0] == 1 else width / 2 * slope[0] * slope[0]
+    """max(x, 0), with a parabola where |x| < smoothing / 2."""
+    slope[0] = min(max(x / smoothing + 0.5, 0.0), 1.0)
+    curvature[0] = 1 / smoothing if 0 < slope[0] < 1 else 0
+    return x if slope[0] == 1 else smoothing / 2 * slope[0] * slope[0]
 
 
 cdef class Hinge(Loss):
@@ -68,9 +68,9 @@ cdef class Hinge(Loss):
         return max(1 - y * f[0], 0.0)
 
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
-        cdef double value = rounded_ramp(1 - y * f[0], width, a, curvature)
+        cdef double value = rounded_ramp(1 - y * f[0], smoothing, a, curvature)
         a[0] *= -y
         return value
 
@@ -87,11 +87,12 @@ cdef class Insensitive(Loss):
         return max(excess, 0.0)
 
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
         cdef double slope = 0, bend = 0, residual = f[0] - y
-        cdef double over = rounded_ramp(residual - self.epsilon, width, a, curvature)
-        cdef double under = rounded_ramp(-residual - self.epsilon, width, &slope, &bend)
+        cdef double tube = self.epsilon
+        cdef double over = rounded_ramp(residual - tube, smoothing, a, curvature)
+        cdef double under = rounded_ramp(-residual - tube, smoothing, &slope, &bend)
         a[0] -= slope
         curvature[0] += bend
         return over + under
@@ -119,14 +120,14 @@ cdef class CrammerSinger(Loss):
         return max(1 + f[rival] - f[label], 0.0)
 
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
-        # The most of p.z + width (1 - |p|^2) / 4 over shares p, which is reached at
-        # p = (2 z / width - level)+, with the level that makes them sum to 1.
+        # The most of p.z + smoothing (1 - |p|^2) / 4 over shares p, which is reached at
+        # p = (2 z / smoothing - level)+, with the level that makes them sum to 1.
         cdef Py_ssize_t r, count, previous = -1, label = <Py_ssize_t>y
         cdef double total, level, top = -INFINITY
         for r in range(self.n_outputs):
-            a[r] = 2 / width * ((r != label) + f[r] - f[label])
+            a[r] = 2 / smoothing * ((r != label) + f[r] - f[label])
             top = max(top, a[r])
         level = -1
         while True:  # the level only rises, so classes only drop out
@@ -139,9 +140,9 @@ cdef class CrammerSinger(Loss):
             previous, level = count, max(level, (total - 1) / count)
         for r in range(self.n_outputs):
             a[r] = max(a[r] - top - level, 0.0)
-        total = width * ((top + level) / 2 + (1 + dot(a, a, self.n_outputs)) / 4)
+        total = smoothing * ((top + level) / 2 + (1 + dot(a, a, self.n_outputs)) / 4)
         a[label] -= 1
-        curvature[0] = 2 / width * max(count - 1, 0) / self.n_outputs
+        curvature[0] = 2 / smoothing * max(count - 1, 0) / self.n_outputs
         return total
 
 
@@ -154,10 +155,6 @@ cdef class SmoothLoss(Loss):
     cdef double slope(self, const double* f, double y, double* a) noexcept nogil:
         cdef double curvature = 0
         return self.smoothed(f, y, 0, a, &curvature)
-
-    cdef double excess(self, const double* f, double y) noexcept nogil:
-        cdef double a = 0
-        return self.slope(f, y, &a)
 
     cdef double implicit_share(
         self, const double* f, double y, const double* a, double reach, double* spare
@@ -186,7 +183,7 @@ cdef class Squared(SmoothLoss):
         return 1 / (1 + reach)
 
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
         a[0], curvature[0] = f[0] - y, 1
         return a[0] * a[0] / 2
@@ -194,7 +191,7 @@ cdef class Squared(SmoothLoss):
 
 cdef class Logistic(SmoothLoss):
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
         cdef double odds = exp(-fabs(f[0])), unlikely = odds / (1 + odds)
         a[0] = -y * (unlikely if y * f[0] > 0 else 1 - unlikely)
@@ -203,13 +200,6 @@ cdef class Logistic(SmoothLoss):
 
 
 cdef class Softmax(SmoothLoss):
-    cdef double excess(self, const double* f, double y) noexcept nogil:
-        cdef Py_ssize_t r
-        cdef double total = 0, top = self.largest(f)
-        for r in range(self.n_outputs):
-            total += exp(f[r] - top)
-        return log(total) + top - f[<Py_ssize_t>y]
-
     cdef double largest(self, const double* f) noexcept nogil:
         cdef Py_ssize_t r
         cdef double top = f[0]
@@ -218,7 +208,7 @@ cdef class Softmax(SmoothLoss):
         return top
 
     cdef double smoothed(
-        self, const double* f, double y, double width, double* a, double* curvature
+        self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
         cdef Py_ssize_t r
         cdef double total = 0, top = self.largest(f)

@@ -46,7 +46,7 @@ typedef integer bits __attribute__((vector_size(VECTOR_BYTES)));
 static const Routines NAME(routines) = {
     NAME(widen), NAME(pack), NAME(compress), NAME(tile), NAME(finish), NAME(reduce),
     NAME(combine), NAME(modulate), NAME(spread), NAME(best_partner),
-    NAME(best_single), NAME(best_riser), NAME(best_faller),
+    NAME(select_single), NAME(select_i_up), NAME(select_i_low),
 };
 
 /* Python's own headers follow, and use some of these names. */

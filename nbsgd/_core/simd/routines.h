@@ -60,9 +60,9 @@ typedef struct {
     void (*modulate)(Tile, ptrdiff_t, ptrdiff_t, Tile, ptrdiff_t, const void *);
     void (*spread)(const PackedRows *, ptrdiff_t, const void *, ptrdiff_t, Tile);
     ptrdiff_t (*best_partner)(const void *, const void *, const void *, double, ptrdiff_t);
-    ptrdiff_t (*best_single)(const Scan *, double, const void *);
-    ptrdiff_t (*best_riser)(const Scan *, double, const void *, const void *, double);
-    ptrdiff_t (*best_faller)(const Scan *, ptrdiff_t, const void *, double, double *);
+    ptrdiff_t (*select_single)(const Scan *, double, const void *);
+    ptrdiff_t (*select_i_up)(const Scan *, double, const void *, const void *, double);
+    ptrdiff_t (*select_i_low)(const Scan *, ptrdiff_t, const void *, double, double *);
 } Routines;
 
 #endif

@@ -89,19 +89,19 @@ cdef extern from "routines.h" nogil:
             Py_ssize_t count,
         ) noexcept nogil
         # residual -= step * row. Returns the place that violates optimality most.
-        Py_ssize_t (*best_single)(
+        Py_ssize_t (*select_single)(
             const Scan* scan, double step, const void* row
         ) noexcept nogil
-        # residual -= step * (riser - faller). Returns the place of the highest
+        # residual -= step * (i_up - i_low). Returns the place of the highest
         # residual + rise, or -1 if that is below `level`.
-        Py_ssize_t (*best_riser)(
-            const Scan* scan, double step, const void* riser, const void* faller,
+        Py_ssize_t (*select_i_up)(
+            const Scan* scan, double step, const void* i_up, const void* i_low,
             double level,
         ) noexcept nogil
-        # The riser's partner of the greatest gain, slope^2 / curvature, given its row
+        # The i_up's partner of the greatest gain, slope^2 / curvature, given its row
         # and a floor for the curvature. `violation` gets the steepest slope.
-        Py_ssize_t (*best_faller)(
-            const Scan* scan, Py_ssize_t riser, const void* row, double flattest,
+        Py_ssize_t (*select_i_low)(
+            const Scan* scan, Py_ssize_t i_up, const void* row, double flattest,
             double* violation,
         ) noexcept nogil
 

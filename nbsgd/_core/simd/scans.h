@@ -16,7 +16,7 @@ INLINE rank NAME(rank_of)(real value, rank place) {
     return (pattern & -(rank)SIMD_SCAN) | place;
 }
 
-static TARGET ptrdiff_t NAME(best_single)(const Scan *scan, double step, const void *row) {
+static TARGET ptrdiff_t NAME(select_single)(const Scan *scan, double step, const void *row) {
     real *restrict residual = scan->residual;
     const real *rise = scan->rise, *fall = scan->fall, *kernel = row, size = (real)step;
     rank best = 0;
@@ -29,10 +29,10 @@ static TARGET ptrdiff_t NAME(best_single)(const Scan *scan, double step, const v
     return best % SIMD_SCAN;
 }
 
-static TARGET ptrdiff_t NAME(best_riser)(const Scan *scan, double step, const void *riser,
-                                         const void *faller, double level) {
+static TARGET ptrdiff_t NAME(select_i_up)(const Scan *scan, double step, const void *i_up,
+                                         const void *i_low, double level) {
     real *restrict residual = scan->residual;
-    const real *rise = scan->rise, *plus = riser, *minus = faller;
+    const real *rise = scan->rise, *plus = i_up, *minus = i_low;
     const real size = (real)step, base = (real)level;
     rank best = -1;
     for (rank j = 0, count = (rank)scan->count; j < count; j++) {
@@ -43,11 +43,11 @@ static TARGET ptrdiff_t NAME(best_riser)(const Scan *scan, double step, const vo
     return best % SIMD_SCAN;
 }
 
-static TARGET ptrdiff_t NAME(best_faller)(const Scan *scan, ptrdiff_t riser, const void *row,
+static TARGET ptrdiff_t NAME(select_i_low)(const Scan *scan, ptrdiff_t i_up, const void *row,
                                           double flattest, double *violation) {
     const real *residual = scan->residual, *fall = scan->fall, *kernel = row;
-    const real *diagonal = scan->diagonal, own = diagonal[riser], least = (real)flattest;
-    const real top = residual[riser] + ((const real *)scan->rise)[riser];
+    const real *diagonal = scan->diagonal, own = diagonal[i_up], least = (real)flattest;
+    const real top = residual[i_up] + ((const real *)scan->rise)[i_up];
     rank best = 0, widest = 0;
     for (rank j = 0, count = (rank)scan->count; j < count; j++) {
         const real slope = top - (residual[j] + fall[j]);

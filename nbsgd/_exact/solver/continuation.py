@@ -5,15 +5,15 @@ from functools import partial
 from math import log
 
 from nbsgd._exact.solver import screening
-from nbsgd._exact.solver.problem import Point
-from nbsgd._exact.solver.stages import Solution, Solve, Solver
+from nbsgd._exact.solver.problem import DualPoint
+from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
 
 _BLOCK_LENGTH = 5  # the M of Ogawa et al.
 _WAYPOINT_RATIO = 3
 
 
 def trace(
-    solver: Solver, Cs: Sequence[float], reference: Point | None = None
+    solver: DualSolver, Cs: Sequence[float], reference: DualPoint | None = None
 ) -> Iterator[tuple[int, Solution]]:
     """Yield each solution, once found, with its place in `Cs`.
 
@@ -39,7 +39,7 @@ def trace(
         yield index, solution
 
 
-def _begin(solver: Solver, reference: Point | None, C: float) -> Solve:
+def _begin(solver: DualSolver, reference: DualPoint | None, C: float) -> Solve:
     """Start a solve at C, by way of rough ones at smaller C where that is faster."""
     least = max(solver.easy_C, 2 * reference.C if reference else 0)
     waypoints = [C]
@@ -52,7 +52,7 @@ def _begin(solver: Solver, reference: Point | None, C: float) -> Solve:
 
 
 def _trace_in_blocks(
-    solver: Solver, Cs: Sequence[float]
+    solver: DualSolver, Cs: Sequence[float]
 ) -> Iterator[tuple[int, Solution]]:
     """Algorithm 2 of Ogawa et al. 2013: one dome serves a block of values of C."""
     end = len(Cs) - 1
@@ -80,8 +80,12 @@ def _trace_in_blocks(
 
 
 def _find_block_end(
-    solver: Solver, C: float, before: Point | None, near: Point, last: Point
-) -> tuple[Point, Solution]:
+    solver: DualSolver,
+    C: float,
+    before: DualPoint | None,
+    near: DualPoint,
+    last: DualPoint,
+) -> tuple[DualPoint, Solution]:
     """FINDSB: guess the loss at C, and lower the guess until its dome was right.
 
     Only CHECKOPTIMALITY, the check of all rows, makes this safe. So the rows that
@@ -102,7 +106,7 @@ def _find_block_end(
 
 
 def _extrapolate_loss(
-    C: float, before: Point | None, near: Point, last: Point
+    C: float, before: DualPoint | None, near: DualPoint, last: DualPoint
 ) -> float:
     """INITIALIZESB: continue the loss linearly in ln C, within its known range."""
     if before is None:

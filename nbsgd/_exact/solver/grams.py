@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nbsgd._common.features import Matrix, check_magnitudes
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import CachedGram
 from nbsgd._core.dual.gram import ComputedGram, Gram
 from nbsgd._core.dual.linear import LinearGram
@@ -53,7 +53,7 @@ class BuiltInKernel:
         return self.spec.build(self._X, single=True, chosen=self._present)
 
     def grams(
-        self, positions: np.ndarray, team: Team, poll: Poll, cache_bytes: int
+        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
     ) -> list[Gram]:
         """Return the float64 matrix, and then a faster, rougher one if there is one."""
         wide = self.exact.wide
@@ -61,23 +61,27 @@ class BuiltInKernel:
         is_linear = self.spec.name == "linear"
         is_dear = not is_linear and (wide or self._entries >= _DEAR_ENTRIES)
         if is_dear and capacity >= _CACHED_SHARE * len(positions):
-            source = self._source(positions, team)
-            return [CachedGram(source, capacity, positions, team, poll, shareable=True)]
+            source = self._source(positions, pool)
+            return [CachedGram(source, capacity, positions, pool, poll, shareable=True)]
         kind = LinearGram if is_linear else ComputedGram
         cost = self._entries + (_POSTING_COST if wide else _EXP_COST)
         kernels = [self.exact, self._fast] if self._fast.single else [self.exact]
-        return [kind(k, self.rows, positions, team, poll, cost) for k in kernels]
+        return [kind(k, self.rows, positions, pool, poll, cost) for k in kernels]
 
-    def _source(self, positions: np.ndarray, team: Team) -> Callable[..., np.ndarray]:
+    def _source(
+        self, positions: np.ndarray, pool: ThreadPool
+    ) -> Callable[..., np.ndarray]:
         whole = make_panel(self.exact, self.rows, positions)
 
         def block(first: np.ndarray, packed: np.ndarray) -> np.ndarray:
             panel = make_panel(self.exact, self.rows, positions[packed])
-            return kernel_matrix(panel, self.rows, team, positions[first])
+            return kernel_matrix(panel, self.rows, pool, positions[first])
 
         def source(columns: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-            if rows is None:  # the team's threads are the callers
-                return kernel_matrix(whole, self.rows, Team(1), positions[columns])
+            if rows is None:  # the pool's threads are the callers
+                return kernel_matrix(
+                    whole, self.rows, ThreadPool(1), positions[columns]
+                )
             if len(columns) < len(rows):  # one thread packs the panel: keep it small
                 return block(rows, columns).T
             return block(columns, rows)
@@ -100,7 +104,7 @@ class SuppliedKernel:
             self.diagonal[rows] = call_kernel(kernel, block, block).diagonal()
 
     def grams(
-        self, positions: np.ndarray, team: Team, poll: Poll, cache_bytes: int
+        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
     ) -> list[Gram]:
         """Return the float64 matrix, as the only one."""
         X, kernel = self._X, self._kernel
@@ -114,7 +118,7 @@ class SuppliedKernel:
             return call_kernel(kernel, X[positions[columns]], others)
 
         capacity = cache_bytes // (8 * len(positions))
-        return [CachedGram(source, capacity, positions, team, poll, shareable=False)]
+        return [CachedGram(source, capacity, positions, pool, poll, shareable=False)]
 
 
 KernelSource: TypeAlias = BuiltInKernel | SuppliedKernel

@@ -13,14 +13,14 @@ import numpy as np
 from nbsgd._common.features import Matrix
 from nbsgd._common.validation import TrainingData, encode_weighted_labels
 from nbsgd._core.dual.kkt import Box
-from nbsgd._exact.solver.settings import Settings
+from nbsgd._exact.solver.settings import SolverSettings
 
 # The relative rounding error allowed for in a duality gap.
 GAP_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class Problem:
+class DualProblem:
     """Two classes or a regression, on the rows `positions` of X. Bounds are for C=1."""
 
     positions: np.ndarray
@@ -28,33 +28,33 @@ class Problem:
     lower: np.ndarray
     upper: np.ndarray
     epsilon: float
-    paired: bool
+    has_intercept: bool
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def box(self, C: float) -> Box:
-        return Box(C * self.lower, C * self.upper, self.epsilon, self.paired)
+        return Box(C * self.lower, C * self.upper, self.epsilon, self.has_intercept)
 
-    def origin(self, C: float) -> "Point":
+    def origin(self, C: float) -> "DualPoint":
         """The point whose coefficients are all zero."""
-        return Point(self, C, np.zeros(len(self)), self.target)
+        return DualPoint(self, C, np.zeros(len(self)), self.target)
 
     def feasible(self, coef: np.ndarray, C: float) -> np.ndarray:
         """Bring coefficients that were found for other data within the constraints."""
         coef = np.clip(coef, C * self.lower, C * self.upper)
         rising, falling = coef[coef > 0].sum(), -coef[coef < 0].sum()
-        if self.paired and not np.isclose(rising, falling, rtol=1e-13, atol=0):
+        if self.has_intercept and not np.isclose(rising, falling, rtol=1e-13, atol=0):
             heavier = coef > 0 if rising > falling else coef < 0
             coef[heavier] *= min(rising, falling) / max(rising, falling)
         return coef
 
 
 @dataclass(frozen=True)
-class Point:
+class DualPoint:
     """Feasible coefficients at some C, with the float64 residuals of all rows."""
 
-    problem: Problem
+    problem: DualProblem
     C: float
     coef: np.ndarray
     residual: np.ndarray
@@ -109,7 +109,7 @@ class Point:
         problem = self.problem
         return inner(coef, problem.target) - problem.epsilon * np.abs(coef).sum()
 
-    def moved_to(self, C: float) -> "Point":
+    def moved_to(self, C: float) -> "DualPoint":
         """Return a start for another C, without any kernel value.
 
         Scaling by the ratio of the Cs keeps rows at their bounds. Where the loss is
@@ -118,14 +118,16 @@ class Point:
         ratio = C / self.C
         slope = self.linear_term(self.coef)
         if ratio == 1 or (ratio > 1 and slope <= (ratio + 1) * self.squared_norm / 2):
-            return Point(self.problem, C, self.coef, self.residual)
+            return DualPoint(self.problem, C, self.coef, self.residual)
         return self.scaled_to(C)
 
-    def scaled_to(self, C: float) -> "Point":
+    def scaled_to(self, C: float) -> "DualPoint":
         """Return this point times the ratio of the Cs."""
         ratio = C / self.C
         coef = self.problem.box(C).rescaled(self.coef, self.box, ratio)
-        return Point(self.problem, C, coef, self.problem.target - ratio * self.scores)
+        return DualPoint(
+            self.problem, C, coef, self.problem.target - ratio * self.scores
+        )
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ class TrainingSet:
             return [(len(self.members) - 1, 0)]
         return list(combinations(range(len(self.members)), 2))
 
-    def problem(self, index: int, settings: Settings) -> Problem:
+    def problem(self, index: int, settings: SolverSettings) -> DualProblem:
         positive, negative = self.pairs[index]
         epsilon = settings.epsilon if self.classes is None else 0.0
         if self.classes is None:
@@ -182,7 +184,7 @@ class TrainingSet:
             target = np.where(self.y[rows] == positive, 1.0, -1.0)
             bound = target * self.weight[rows]
             upper, lower = np.maximum(bound, 0), np.minimum(bound, 0)
-        return Problem(rows, target, lower, upper, epsilon, settings.fit_intercept)
+        return DualProblem(rows, target, lower, upper, epsilon, settings.fit_intercept)
 
 
 def inner(first: np.ndarray, second: np.ndarray) -> float:

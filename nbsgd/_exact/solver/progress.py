@@ -1,14 +1,10 @@
 """What a running solver tells the world, and how it learns that it must stop."""
 
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from threading import get_ident
-from time import sleep
 from typing import NamedTuple
 
 import numpy as np
 
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.monitor import Monitor
 
 HISTORY_KEYS = ("step", "objective", "n_support", "gap", "n_active", "n_screened")
@@ -25,61 +21,22 @@ class Status(NamedTuple):
     support: np.ndarray
 
 
-class Switch:
-    """Lets the thread that gets Ctrl-C end the work of threads that do not.
-
-    Leaving its `with` block turns it off, and waits for the threads that hold it.
-    A copy in another process is never turned off: joblib ends those workers itself.
-    """
-
-    def __init__(self, master: "Switch | None" = None) -> None:
-        self._master, self._is_off = master, False
-        self._holders: set[int] = set()
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        self._is_off = True
-        while self._holders - {get_ident()}:
-            sleep(0.001)
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Switch, ()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        self._holders.add(get_ident())
-        try:
-            self.check()
-            yield
-        finally:
-            self._holders.discard(get_ident())
-
-    def check(self) -> None:
-        """Raise if this switch or its master is off."""
-        if self._is_off:
-            raise CancelledError
-        if self._master is not None:
-            self._master.check()
-
-
-class Progress:
+class SolveProgress:
     """Counts finished solves on a monitor, and knows when to stop."""
 
     detailed = False  # whether states within a solve are wanted
 
-    def __init__(self, monitor: Monitor, switch: Switch | None = None) -> None:
-        self.monitor, self.switch = monitor, switch or Switch()
+    def __init__(self, monitor: Monitor, token: CancelToken | None = None) -> None:
+        self.monitor, self.token = monitor, token or CancelToken()
         self._n_finished = 0
 
-    def follower(self) -> "Progress":
+    def follower(self) -> "SolveProgress":
         """Return a progress for other threads to poll."""
-        return Progress(self.monitor, Switch(self.switch))
+        return SolveProgress(self.monitor, CancelToken(self.token))
 
     def poll(self) -> bool:
         """Tell whether the solver should return what it has."""
-        self.switch.check()
+        self.token.check()
         return self.monitor.stopped
 
     def report(self, status: Status) -> None:
@@ -91,7 +48,7 @@ class Progress:
         self.monitor.record(step=self._n_finished)
 
 
-class FitProgress(Progress):
+class FitProgress(SolveProgress):
     """Records `history_`: each record sums the finished problems and the current."""
 
     detailed = True

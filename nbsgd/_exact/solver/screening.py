@@ -1,8 +1,8 @@
 """The regions that are proven to hold the optimal w, one function for each rule.
 
 Each returns the least and the greatest value that a row's optimal score ``w.phi(x)``
-can have; _core/dual/screening.pyx draws the verdicts. No rule assumes an exact reference:
-each widens its region by the reference's duality gap.
+can have; _core/dual/screening.pyx draws the verdicts. No rule assumes an exact
+reference: each widens its region by the reference's duality gap.
 
 All hold with a free intercept and for regression. They use only that the primal is
 ``|w|^2 / 2 + C H(w)`` with H convex, and a loss minimised over the intercept is.
@@ -21,7 +21,7 @@ from nbsgd._core.dual.screening import (
     feasible_share,
     intersection_bounds,
 )
-from nbsgd._exact.solver.problem import GAP_ROUNDING, Point, inner
+from nbsgd._exact.solver.problem import GAP_ROUNDING, DualPoint, inner
 
 Interval: TypeAlias = tuple[np.ndarray, np.ndarray]
 
@@ -37,14 +37,14 @@ def gap_ball(
     return ball_bounds(residual, norms, sqrt(gap + GAP_ROUNDING * abs(dual)))
 
 
-def path_ball(reference: Point, C: float, norms: np.ndarray) -> Interval:
+def path_ball(reference: DualPoint, C: float, norms: np.ndarray) -> Interval:
     """The ball whose diameter joins w and ``w C / C_reference``."""
     stretch, radius = _path_ball(reference, C)
     return ball_bounds(stretch * reference.scores, norms, radius)
 
 
 def intersection(
-    reference: Point,
+    reference: DualPoint,
     C: float,
     norms: np.ndarray,
     score: Callable[[np.ndarray], np.ndarray],
@@ -74,7 +74,7 @@ def intersection(
     )
 
 
-def dome(near: Point, C: float, radius: float, norms: np.ndarray) -> Interval:
+def dome(near: DualPoint, C: float, radius: float, norms: np.ndarray) -> Interval:
     """The dome of Ogawa et al. 2013, for optima from C on with ``|w*| <= radius``.
 
     Such a w* lies beyond the plane through the optimum at ``near.C < C``. As `near` is
@@ -89,7 +89,7 @@ def dome(near: Point, C: float, radius: float, norms: np.ndarray) -> Interval:
     return dome_bounds(near.scores / length, norms, radius, height)
 
 
-def norm_bound(far: Point, C: float) -> float:
+def norm_bound(far: DualPoint, C: float) -> float:
     """Bound ``|w*|`` at ``C < far.C``, and so at every smaller C."""
     return min(
         sqrt(far.squared_norm) + sqrt(far.safe_gap),
@@ -97,7 +97,7 @@ def norm_bound(far: Point, C: float) -> float:
     )
 
 
-def feasible_norm(near: Point, far: Point, loss: float) -> float:
+def feasible_norm(near: DualPoint, far: DualPoint, loss: float) -> float:
     """Return ``|w|`` at the first w from `near` to `far` whose loss is at most `loss`.
 
     This bounds the norm of the s-form's solution for every ``s >= loss`` (eq. 21).
@@ -116,21 +116,21 @@ def feasible_norm(near: Point, far: Point, loss: float) -> float:
     return sqrt(max(squared_norm, 0))
 
 
-def _path_ball(reference: Point, C: float) -> tuple[float, float]:
+def _path_ball(reference: DualPoint, C: float) -> tuple[float, float]:
     """The centre, as a multiple of w, and the radius."""
     ratio = C / reference.C
     half_diameter = abs(ratio - 1) / 2 * sqrt(reference.squared_norm)
     return (1 + ratio) / 2, hypot(half_diameter, sqrt(ratio * reference.safe_gap))
 
 
-def _best_reply(point: Point, residual: np.ndarray) -> np.ndarray:
+def _best_reply(point: DualPoint, residual: np.ndarray) -> np.ndarray:
     """The feasible coefficients at `point.C` that attain the loss of `residual`."""
     box = point.box
     lower, upper = np.asarray(box.lower), np.asarray(box.upper)
-    intercept = box.quantile(point.coef, residual) if box.paired else 0.0
+    intercept = box.quantile(point.coef, residual) if box.has_intercept else 0.0
     above, below = residual - box.epsilon, residual + box.epsilon
     reply = upper * (above > intercept) + lower * (below < intercept)
-    if not box.paired:
+    if not box.has_intercept:
         return reply
     # The rows on a kink of the loss share what is needed for a sum of zero.
     excess = reply.sum()

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from nbsgd._common.memory import require_memory
 from nbsgd._common.parameters import (
     ParameterError,
@@ -19,7 +17,6 @@ from nbsgd._kernel.spec import KERNELS, KernelSpec
 RULES = ("auto", "gap", "ball", "intersection", "dome", None)
 
 _MEGABYTE = 1 << 20
-_MOST_CS = 100_000
 
 
 class KernelChoice(NamedTuple):
@@ -42,7 +39,7 @@ class KernelChoice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class SolverSettings:
     """How to solve, apart from C and gamma."""
 
     kernel: Any
@@ -87,21 +84,6 @@ def check_kernel(kernel: Any) -> Any:
     raise ParameterError(
         f"kernel must be one of {', '.join(map(repr, KERNELS))}, 'precomputed' or a "
         f"callable; got {kernel!r}."
-    )
-
-
-def check_Cs(Cs: Any) -> np.ndarray:
-    """Return the values of C: those given, or so many between 0.01 and 100."""
-    if isinstance(Cs, int | np.integer):
-        count = check_number("Cs", Cs, low=1, high=_MOST_CS, integer=True)
-        return np.logspace(-2, 2, count)
-    values = np.asarray(Cs, dtype=object)
-    if values.ndim != 1 or not len(values):
-        raise ParameterError(
-            f"Cs must be a count or a non-empty list of numbers > 0, got {Cs!r}."
-        )
-    return np.array(
-        [check_number("Each of Cs", C, low=0, open_low=True) for C in values]
     )
 
 

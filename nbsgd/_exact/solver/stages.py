@@ -16,19 +16,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.active_set import ActiveSet
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearActiveSet, LinearGram
 from nbsgd._core.dual.screening import proven_rows
 from nbsgd._exact.solver.grams import KernelSource
-from nbsgd._exact.solver.problem import Point, Problem, inner
-from nbsgd._exact.solver.progress import Progress, Status
+from nbsgd._exact.solver.problem import DualPoint, DualProblem, inner
+from nbsgd._exact.solver.progress import SolveProgress, Status
 from nbsgd._exact.solver.screening import Interval, gap_ball
-from nbsgd._exact.solver.settings import Settings
+from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._kernel.precision import dual_suits_single
 
-# Above this product of a bound and k(x, x), float32 could not tell good steps from bad.
-_LARGEST_ROUGH_STEP = 1e4
 # The share of the violation that a stage leaves. Float32 could not leave much less.
 _SHORT_STAGE, _MEDIUM_STAGE, _LONG_STAGE = 1 / 20, 1 / 200, 1 / 10_000
 # A linear problem is slow from a cold start once C times the rows' summed k(x, x)
@@ -52,16 +51,16 @@ class Solution(NamedTuple):
     at_bound: np.ndarray
 
 
-class Solver:
+class DualSolver:
     """What lasts along the path of one problem: its kernel matrices and their cache."""
 
     def __init__(
         self,
-        problem: Problem,
+        problem: DualProblem,
         kernel: KernelSource,
-        settings: Settings,
-        team: Team,
-        progress: Progress,
+        settings: SolverSettings,
+        pool: ThreadPool,
+        progress: SolveProgress,
     ) -> None:
         self.problem, self.settings, self.progress = problem, settings, progress
         self.rows = np.arange(len(problem))
@@ -69,7 +68,7 @@ class Solver:
         self.norms = np.sqrt(diagonal)
         self._reach = diagonal.max() * max(problem.upper.max(), -problem.lower.min())
         self._grams = kernel.grams(
-            problem.positions, team, progress.poll, settings.cache_bytes
+            problem.positions, pool, progress.poll, settings.cache_bytes
         )
         self._active_sets: dict[Gram, ActiveSet] = {}
         self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
@@ -83,14 +82,14 @@ class Solver:
         columns = np.flatnonzero(coef != 0)
         return self._grams[0].product(rows, columns, coef[columns])
 
-    def point(self, coef: np.ndarray, C: float) -> Point:
+    def point(self, coef: np.ndarray, C: float) -> DualPoint:
         """Return the point of feasible coefficients."""
         residual = self.problem.target - self.scores(coef, self.rows)
-        return Point(self.problem, C, coef, residual)
+        return DualPoint(self.problem, C, coef, residual)
 
     def may_be_rough(self, C: float) -> bool:
         """Whether stages at this C may use float32."""
-        return len(self._grams) > 1 and C * self._reach <= _LARGEST_ROUGH_STEP
+        return len(self._grams) > 1 and dual_suits_single(C * self._reach)
 
     def active_set(self, rough: bool) -> ActiveSet:
         gram = self._grams[-1 if rough else 0]
@@ -103,7 +102,7 @@ class Solver:
 class Solve:
     """One problem at one C, from a given start."""
 
-    def __init__(self, solver: Solver, start: Point) -> None:
+    def __init__(self, solver: DualSolver, start: DualPoint) -> None:
         self._began, self._solver = perf_counter(), solver
         self._tol = solver.settings.tol
         self._n_steps = self._n_active = 0
@@ -114,7 +113,7 @@ class Solve:
         self._at_zero, self._at_bound = np.zeros((2, len(solver.rows)), bool)
         self._start_at(start)
 
-    def _start_at(self, start: Point) -> None:
+    def _start_at(self, start: DualPoint) -> None:
         self._C, self._box, self._dual = start.C, start.box, start.dual
         self._coef, self._residual = start.coef.copy(), start.residual.copy()
         self._rough, self._stalled = self._solver.may_be_rough(start.C), False
@@ -147,7 +146,7 @@ class Solve:
         self._descend(use_gap=False)
         return self._check_all_rows()
 
-    def finish(self, *, use_gap: bool) -> tuple[Point, Solution]:
+    def finish(self, *, use_gap: bool) -> tuple[DualPoint, Solution]:
         """Solve, screening with the gap ball on the way if `use_gap`."""
         self._descend(use_gap)
         if not self._check_all_rows():
@@ -165,8 +164,8 @@ class Solve:
             self._at_bound,
         )
 
-    def _point(self) -> Point:
-        return Point(self._solver.problem, self._C, self._coef, self._residual)
+    def _point(self) -> DualPoint:
+        return DualPoint(self._solver.problem, self._C, self._coef, self._residual)
 
     @property
     def _must_end(self) -> bool:

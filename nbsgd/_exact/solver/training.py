@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._common.warning import warn_caller
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._exact.solver.continuation import trace
 from nbsgd._exact.solver.grams import kernel_source
-from nbsgd._exact.solver.problem import Problem, TrainingSet
-from nbsgd._exact.solver.progress import Progress
-from nbsgd._exact.solver.settings import KernelChoice, Settings
-from nbsgd._exact.solver.stages import Solution, Solver
+from nbsgd._exact.solver.problem import DualProblem, TrainingSet
+from nbsgd._exact.solver.progress import SolveProgress
+from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
+from nbsgd._exact.solver.stages import DualSolver, Solution
 
 # Gives the coefficients of an earlier fit for a numbered problem, and their C.
-WarmStart: TypeAlias = Callable[[int, Problem], tuple[np.ndarray, float]]
+WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
 
 # Many small problems are shared out whole; the threads share each larger one.
 _SMALL_CLASS = 2048
@@ -30,7 +30,11 @@ class Training:
     """A training set with its kernel, ready to be solved at ascending `Cs`."""
 
     def __init__(
-        self, data: TrainingSet, settings: Settings, gamma: float, Cs: Iterable[float]
+        self,
+        data: TrainingSet,
+        settings: SolverSettings,
+        gamma: float,
+        Cs: Iterable[float],
     ) -> None:
         self.data, self.settings = data, settings
         self.kernel = KernelChoice(
@@ -40,7 +44,7 @@ class Training:
         self._source = kernel_source(data, self.kernel, self.Cs[-1])
 
     def run(
-        self, progress: Progress, n_threads: int, warm: WarmStart | None = None
+        self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
     ) -> list[list[Solution]]:
         """Return, for each C, the solution of each problem."""
         n_problems = len(self.data.pairs)
@@ -55,9 +59,9 @@ class Training:
             self._run_side_by_side(keep, progress, n_threads, warm)
         else:
             is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
-            with Team(n_threads if is_large else 1) as team:
+            with ThreadPool(n_threads if is_large else 1) as pool:
                 for index in range(n_problems):
-                    keep(index, self._trace(index, self.settings, team, progress, warm))
+                    keep(index, self._trace(index, self.settings, pool, progress, warm))
         return [
             [found[place, index] for index in range(n_problems)]
             for place in range(len(self.Cs))
@@ -75,7 +79,7 @@ class Training:
     def _run_side_by_side(
         self,
         keep: Callable[[int, Iterable[tuple[int, Solution]]], None],
-        progress: Progress,
+        progress: SolveProgress,
         n_threads: int,
         warm: WarmStart | None,
     ) -> None:
@@ -85,27 +89,27 @@ class Training:
         follower = progress.follower()
 
         def solve(index: int) -> list[tuple[int, Solution]]:
-            return list(self._trace(index, settings, Team(1), follower, warm))
+            return list(self._trace(index, settings, ThreadPool(1), follower, warm))
 
-        pool = ThreadPoolExecutor(min(n_threads, _MOST_AT_ONCE), "nbsgd")
+        executor = ThreadPoolExecutor(min(n_threads, _MOST_AT_ONCE), "nbsgd")
         try:
-            with follower.switch:
-                results = pool.map(solve, range(len(self.data.pairs)))
+            with follower.token:
+                results = executor.map(solve, range(len(self.data.pairs)))
                 for index, solutions in enumerate(results):
                     keep(index, solutions)
         finally:
-            pool.shutdown(cancel_futures=True)
+            executor.shutdown(cancel_futures=True)
 
     def _trace(
         self,
         index: int,
-        settings: Settings,
-        team: Team,
-        progress: Progress,
+        settings: SolverSettings,
+        pool: ThreadPool,
+        progress: SolveProgress,
         warm: WarmStart | None,
     ) -> Iterator[tuple[int, Solution]]:
         problem = self.data.problem(index, settings)
-        solver = Solver(problem, self._source, settings, team, progress)
+        solver = DualSolver(problem, self._source, settings, pool, progress)
         if warm is None:
             return trace(solver, self.Cs)
         coef, C = warm(index, problem)

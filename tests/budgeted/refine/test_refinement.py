@@ -23,12 +23,12 @@ from sklearn.svm import SVC, SVR
 from nbsgd import NBSGDClassifier, NBSGDRegressor
 from nbsgd._budgeted.primal import training_rows
 from nbsgd._budgeted.primal.cholesky import Cholesky
-from nbsgd._budgeted.primal.feature_space import Space
+from nbsgd._budgeted.primal.feature_space import FeatureSpace
 from nbsgd._budgeted.refine.hessian import Hessian
 from nbsgd._budgeted.refine.support import Support
 from nbsgd._budgeted.sgd import averaging
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.sgd.gradient import LossSweep
 from nbsgd._core.sgd.losses import make_loss
@@ -45,12 +45,12 @@ def test_gradients_match_finite_differences(loss, n_classes, store):
     rng = np.random.default_rng(0)
     y = 2.0 * y - 1 if n_classes == 2 else y.astype(float)
     weight, n = rng.uniform(0, 2, 200), 4 if n_classes == 4 else 1
-    space = Space.around(KernelSpec("rbf", 0.5), X)
+    space = FeatureSpace.around(KernelSpec("rbf", 0.5), X)
 
     def sweep(Z, coef):
         panel = make_panel(space.kernel(single=False), Rows(Z))
         job = LossSweep(
-            panel, Rows(store(X)), make_loss(loss, n, 0.1), y, weight, 1, Team(1)
+            panel, Rows(store(X)), make_loss(loss, n, 0.1), y, weight, 1, ThreadPool(1)
         )
         return job.sum(coef[:, :-1], coef[:, -1].copy(), 0.7, None, True)
 
@@ -73,8 +73,8 @@ def test_cholesky(size):
         np.cov(rng.normal(size=(size + 2, 50)))[2:, 2:],
         rng.normal(size=(3, size)),
     )
-    with Team(2) as team:
-        factor = Cholesky(np.tril(matrix), 0.1, team)
+    with ThreadPool(2) as pool:
+        factor = Cholesky(np.tril(matrix), 0.1, pool)
     expected = np.linalg.solve(matrix + 0.1 * np.eye(size), right.T).T
     assert_allclose(factor.solve(right), expected, atol=1e-9)
     assert_allclose(factor.solve(right[:1]), expected[:1], atol=1e-9)
@@ -196,7 +196,7 @@ def test_an_indefinite_kernel_still_learns():
 def test_large_data_is_shuffled_in_runs(monkeypatch):
     monkeypatch.setattr(training_rows, "_WINDOW_BYTES", 8000)
     monkeypatch.setattr(training_rows, "_RUN_BYTES", 80)
-    rows = training_rows.Table.of(np.zeros((10_005, 1)), np.zeros(10_005), None)
+    rows = training_rows.TrainingRows.of(np.zeros((10_005, 1)), np.zeros(10_005), None)
     order = rows.shuffled(np.random.default_rng(0))
     assert sorted(order) == list(range(10_005))
     assert len(np.unique(order[:1000] // 10)) <= 101
@@ -214,14 +214,14 @@ def test_bulky_snapshots_are_folded_at_little_loss(monkeypatch):
 def test_a_hessian_carried_to_reordered_vectors_stays_an_inverse():
     """With the same span and a Hessian in proportion to K, carrying it is exact."""
     X, _ = make_data(30, 2)
-    space, team = Space.around(KernelSpec("rbf", 0.5), X), Team(1)
-    first, second = (Support(space, vectors, team) for vectors in (X, X[::-1].copy()))
+    space, pool = FeatureSpace.around(KernelSpec("rbf", 0.5), X), ThreadPool(1)
+    first, second = (Support(space, vectors, pool) for vectors in (X, X[::-1].copy()))
     problem = SimpleNamespace(
         lam=0.1, n_rows=1, settings=SimpleNamespace(fit_intercept=True)
     )
     sums = SimpleNamespace(hessian=lambda n_samples: (np.zeros((31, 31)), 0.0))
     gradient = np.random.default_rng(0).normal(size=(2, 31))
-    step = Hessian(problem, sums, first, team).solve(second, gradient)
+    step = Hessian(problem, sums, first, pool).solve(second, gradient)
     matrix = 0.1 * (second.gram + second.ridge * np.eye(30))
     np.testing.assert_allclose(step[:, :-1] @ matrix, gradient[:, :-1], atol=1e-6)
     np.testing.assert_allclose(step[:, -1], gradient[:, -1])

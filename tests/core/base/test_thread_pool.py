@@ -3,19 +3,19 @@ import time
 
 import pytest
 
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
 def test_every_task_runs_once_also_after_the_workers_slept(n_threads):
-    with Team(n_threads) as team:
+    with ThreadPool(n_threads) as pool:
         for n_tasks in [0, 1, 2, 50] * 20:
-            assert team.map(lambda i: i * i, range(n_tasks)) == [
+            assert pool.map(lambda i: i * i, range(n_tasks)) == [
                 i * i for i in range(n_tasks)
             ]
         time.sleep(0.05)
         barrier = threading.Barrier(n_threads, timeout=30)
-        places = team.map(lambda _: barrier.wait(), range(n_threads))
+        places = pool.map(lambda _: barrier.wait(), range(n_threads))
         assert sorted(places) == list(range(n_threads))
 
 
@@ -28,8 +28,8 @@ def test_an_error_on_any_thread_reaches_the_caller(failing):
         if (threading.current_thread().name == "nbsgd") == (failing == "nbsgd"):
             raise KeyError(failing)
 
-    with Team(2) as team:
+    with ThreadPool(2) as pool:
         with pytest.raises(KeyError, match=failing):
-            team.map(task, range(2))
-        assert team.map(abs, [-1, -2]) == [1, 2]
+            pool.map(task, range(2))
+        assert pool.map(abs, [-1, -2]) == [1, 2]
     assert not [thread for thread in threading.enumerate() if thread.name == "nbsgd"]

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import Team
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.products import kernel_matrix
 from nbsgd._core.simd import routines as simd
@@ -54,8 +54,8 @@ def test_kernel_values(name, single, layout, n_rows, n_vectors, n_features, dens
     store = {"csr": sp.csr_array, "wide": sp.csr_array, "fortran": np.asfortranarray}
     store = store.get(layout, np.asarray)
     kernel = spec.around(spec.centre(store(Z)), single=single, wide="wide" in layout)
-    with Team(2) as team:
-        values = kernel_matrix(make_panel(kernel, Rows(store(Z))), Rows(store(X)), team)
+    with ThreadPool(2) as pool:
+        values = kernel_matrix(make_panel(kernel, Rows(store(Z))), Rows(store(X)), pool)
     expected = plain_kernel(spec, X, Z)
     tolerance = 30 * np.finfo(kernel.dtype).eps * np.abs(expected).max()
     np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
@@ -66,7 +66,9 @@ def test_exponential_over_its_whole_range(single):
     spec = KernelSpec("laplacian", np.log(2))
     kernel = spec.around(np.zeros((1, 1)), single=single, wide=False)
     x = np.r_[np.arange(0, 59, 1 / 64), 1e3, 1e30][:, None]
-    values = kernel_matrix(make_panel(kernel, Rows(np.zeros((1, 1)))), Rows(x), Team(1))
+    values = kernel_matrix(
+        make_panel(kernel, Rows(np.zeros((1, 1)))), Rows(x), ThreadPool(1)
+    )
     np.testing.assert_allclose(
         values, 2.0**-x * (x < 60), rtol=3e-7 if single else 1e-14
     )

@@ -9,8 +9,8 @@ from nbsgd import ScreenedSVC, svm_path
 from nbsgd._core.dual.kkt import Box
 from nbsgd._core.dual.screening import dome_bounds, feasible_share, intersection_bounds
 from nbsgd._exact.solver import screening
-from nbsgd._exact.solver.problem import Point, Problem
-from nbsgd._exact.solver.stages import Solver
+from nbsgd._exact.solver.problem import DualPoint, DualProblem
+from nbsgd._exact.solver.stages import DualSolver
 
 from exact_oracle import Dual, classification, gram, regression
 
@@ -63,12 +63,14 @@ def test_no_row_is_fixed_wrongly(seed):
 @pytest.mark.parametrize("seed", range(36))
 def test_each_region_holds_the_optimal_scores(seed):
     X, y, Cs, options = awkward_case(seed)
-    weight, paired = options["sample_weight"], options["fit_intercept"]
+    weight, has_intercept = options["sample_weight"], options["fit_intercept"]
     K = gram(X, options["kernel"], coef0=1.0)
     norms = np.sqrt(K.diagonal())
     unit = Dual(K, y, 1, weight, None if options["loss"] == "hinge" else 0.1)
     rows = np.arange(len(y))
-    problem = Problem(rows, unit.y, unit.lower, unit.upper, unit.epsilon, paired)
+    problem = DualProblem(
+        rows, unit.y, unit.lower, unit.upper, unit.epsilon, has_intercept
+    )
     optima = svm_path(X, y, Cs, screening=None, tol=1e-10, **options).dual_coefs @ K
 
     def assert_holds(interval, values):
@@ -78,7 +80,7 @@ def test_each_region_holds_the_optimal_scores(seed):
     for tol in (1.0, 0.1, 1e-3):
         coefs = svm_path(X, y, Cs, screening=None, tol=tol, **options).dual_coefs
         near, far = (
-            Point(problem, Cs[at], coef, unit.y - K @ coef)
+            DualPoint(problem, Cs[at], coef, unit.y - K @ coef)
             for at, coef in zip((4, 7), coefs[[4, 7]].toarray(), strict=True)
         )
         ball = screening.gap_ball(near.box, near.coef, near.residual, norms, near.dual)
@@ -105,13 +107,13 @@ def test_each_rule_fixes_many_rows_on_a_fine_grid(rule, intercept, loss):
 
 def test_screened_rows_leave_the_computation(monkeypatch):
     n_rows = []
-    scores = Solver.scores
+    scores = DualSolver.scores
 
     def counting(self, coef, rows):
         n_rows.append(len(rows))
         return scores(self, coef, rows)
 
-    monkeypatch.setattr(Solver, "scores", counting)
+    monkeypatch.setattr(DualSolver, "scores", counting)
     X, y = classification(1000, 2)
     model = ScreenedSVC(kernel="linear", screening="gap", shrinking=False, tol=1e-9)
     history = model.fit(X, y).history_
