@@ -1,7 +1,6 @@
 """What a fitted exact model is, however it was chosen: attributes, scores, state."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,11 @@ from nbsgd._common.parameters import (
 )
 from nbsgd._common.validation import TrainingData, check_fitted, check_new_features
 from nbsgd._exact.one_vs_one import OneVsOneModel
-from nbsgd._exact.scoring import row_blocks
-from nbsgd._exact.solver.grams import to_dense
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import HISTORY_KEYS
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.supplied import to_dense
 from nbsgd._exact.solver.training import Training, shortfall
 from nbsgd._io.persistence import (
     Persistent,
@@ -197,7 +195,7 @@ class ExactClassifier(ClassifierMixin, ExactModel):
             return self._model.scores(X, self.n_threads)[:, 0]
         if self.decision_function_shape == "ovo":
             return self._model.scores(X, self.n_threads)
-        return self._votes(X, graded=True)
+        return self._model.votes(X, self.n_threads, graded=True)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the class that wins most of its pairs.
@@ -218,25 +216,10 @@ class ExactClassifier(ClassifierMixin, ExactModel):
         if len(self.classes_) == 2:
             codes = self._model.scores(X, self.n_threads)[:, 0] > 0
         else:
-            codes = self._votes(X, graded=self.break_ties).argmax(axis=1)
+            codes = self._model.votes(X, self.n_threads, graded=self.break_ties).argmax(
+                axis=1
+            )
         return self.classes_[codes.astype(np.intp)]
-
-    def _votes(self, X: Matrix, *, graded: bool) -> np.ndarray:
-        """Count each class's wins. If `graded`, its scores add less than 1/3."""
-        model = self._model
-        n_classes = len(model.counts)
-        pairs = np.array(list(combinations(range(n_classes), 2)))
-        places = (pairs.ravel(), np.arange(len(pairs)).repeat(2))
-        sides = sparse.csr_array((np.tile([1.0, -1.0], len(pairs)), places))
-        votes = np.empty((X.shape[0], n_classes))
-        for rows in row_blocks(X.shape[0], len(pairs)):
-            scores = model.scores(X[rows], self.n_threads).T
-            # Class j is second in j pairs, and wins those that the first does not.
-            votes[rows] = (sides @ (scores >= 0)).T + np.arange(n_classes)
-            if graded:
-                sums = (sides @ scores).T
-                votes[rows] += sums / (3 * (np.abs(sums) + 1))
-        return votes
 
     def _check_parameters(self) -> SolverSettings:
         self._check_voting()

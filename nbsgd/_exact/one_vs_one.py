@@ -14,7 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
-from nbsgd._exact.scoring import ExpansionScorer, take_vectors, weight_vectors
+from nbsgd._exact.scoring import (
+    ExpansionScorer,
+    row_blocks,
+    take_vectors,
+    weight_vectors,
+)
 from nbsgd._exact.solver.settings import KernelChoice, check_kernel
 from nbsgd._exact.solver.stages import Solution
 from nbsgd._exact.solver.training import Training
@@ -104,6 +109,22 @@ class OneVsOneModel:
         for expansion, (_, pairs) in zip(self._expansions, self._groups, strict=True):
             scores[:, pairs] += expansion.scores(X, n_threads)
         return scores
+
+    def votes(self, X: Matrix, n_threads: int | None, *, graded: bool) -> np.ndarray:
+        """Count each class's wins. If `graded`, its scores add less than 1/3."""
+        n_classes = len(self.counts)
+        pairs = np.array(list(combinations(range(n_classes), 2)))
+        places = (pairs.ravel(), np.arange(len(pairs)).repeat(2))
+        sides = sparse.csr_array((np.tile([1.0, -1.0], len(pairs)), places))
+        votes = np.empty((X.shape[0], n_classes))
+        for rows in row_blocks(X.shape[0], len(pairs)):
+            scores = self.scores(X[rows], n_threads).T
+            # Class j is second in j pairs, and wins those that the first does not.
+            votes[rows] = (sides @ (scores >= 0)).T + np.arange(n_classes)
+            if graded:
+                sums = (sides @ scores).T
+                votes[rows] += sums / (3 * (np.abs(sums) + 1))
+        return votes
 
     def weight_vectors(self) -> Matrix:
         """Return the w of each pair, for the linear kernel."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
-from nbsgd._exact.solver.grams import call_kernel, to_dense
 from nbsgd._exact.solver.settings import KernelChoice
+from nbsgd._exact.solver.supplied import call_kernel, to_dense
 from nbsgd._kernel.scorer import Scorer
 
 _BLOCK_VALUES = 1 << 21  # the most scores or kernel values held for a block of rows

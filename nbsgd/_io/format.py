@@ -60,6 +60,7 @@ def stored_class(name: str) -> Any:
 
 def stored_name(kind: type) -> str | None:
     """Return a class's stored name, or None for a class of the user's."""
-    if not kind.__module__.startswith("nbsgd."):
-        return None
-    return next((name for name in CLASSES if stored_class(name) is kind), None)
+    for name, path in CLASSES.items():
+        if path.endswith(f":{kind.__name__}") and resolve_name(path) is kind:
+            return name
+    return None

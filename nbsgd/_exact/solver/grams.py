@@ -5,13 +5,11 @@ of long rows, and those that the caller supplies.
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from nbsgd._common.features import Matrix, check_magnitudes
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import CachedGram
@@ -21,6 +19,7 @@ from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.products import kernel_matrix, row_terms
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.settings import KernelChoice
+from nbsgd._exact.solver.supplied import SuppliedKernel
 from nbsgd._kernel.spec import KernelSpec, sample_rows
 
 Poll: TypeAlias = Callable[[], bool]
@@ -29,7 +28,6 @@ _DEAR_ENTRIES = 100  # non-zero features a row, from which caching pays
 _EXP_COST = 16  # in multiply-adds
 _POSTING_COST = 256
 _CACHED_SHARE = 1 / 4  # of the columns; a smaller cache would only churn
-_DIAGONAL_ROWS = 64
 # With these, no sum of squares in the objective overflows.
 _LARGEST_SCORE = 1e140
 
@@ -89,38 +87,6 @@ class BuiltInKernel:
         return source
 
 
-class SuppliedKernel:
-    """The caller's kernel: a function, or X itself as a precomputed matrix."""
-
-    def __init__(self, kernel: Any, data: TrainingSet) -> None:
-        self._kernel, self._X, self.n_features = kernel, data.X, data.X.shape[1]
-        if not callable(kernel):
-            self.diagonal = data.X.diagonal().astype(np.float64)
-            return
-        self.diagonal = np.zeros(len(data.y))
-        for start in range(0, len(data.present), _DIAGONAL_ROWS):
-            rows = data.present[start : start + _DIAGONAL_ROWS]
-            block = data.X[rows]
-            self.diagonal[rows] = call_kernel(kernel, block, block).diagonal()
-
-    def grams(
-        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
-    ) -> list[Gram]:
-        """Return the float64 matrix, as the only one."""
-        X, kernel = self._X, self._kernel
-        whole = cache(lambda: X if len(positions) == X.shape[0] else X[positions])
-
-        def source(columns: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-            chosen = positions if rows is None else positions[rows]
-            if not callable(kernel):
-                return to_dense(X[np.ix_(positions[columns], chosen)])
-            others = whole() if rows is None else X[chosen]
-            return call_kernel(kernel, X[positions[columns]], others)
-
-        capacity = cache_bytes // (8 * len(positions))
-        return [CachedGram(source, capacity, positions, pool, poll, shareable=False)]
-
-
 KernelSource: TypeAlias = BuiltInKernel | SuppliedKernel
 
 
@@ -145,22 +111,3 @@ def kernel_source(
             "or scale X and the weights down."
         )
     return source
-
-
-def call_kernel(kernel: Callable[..., Any], first: Matrix, second: Matrix) -> Any:
-    """Return the checked values of the caller's kernel function."""
-    values = to_dense(kernel(first, second))
-    shape = (first.shape[0], second.shape[0])
-    if values.shape != shape:
-        raise ValueError(
-            "kernel(A, B) must return one value for each row of A and row of B: "
-            f"shape {shape}, not {values.shape}."
-        )
-    check_magnitudes(values, "The result of kernel")
-    return values
-
-
-def to_dense(values: Any) -> np.ndarray:
-    """Return kernel values as a C-ordered float64 array."""
-    values = values.toarray() if sparse.issparse(values) else values
-    return np.asarray(values, dtype=np.float64, order="C")

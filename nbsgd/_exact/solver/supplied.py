@@ -1,0 +1,71 @@
+"""Kernel values that the caller supplies: a function, or a precomputed matrix."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nbsgd._common.features import Matrix, check_magnitudes
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.dual.cache import CachedGram
+from nbsgd._core.dual.gram import Gram
+from nbsgd._exact.solver.problem import TrainingSet
+
+_DIAGONAL_ROWS = 64
+
+
+class SuppliedKernel:
+    """The caller's kernel: a function, or X itself as a precomputed matrix."""
+
+    def __init__(self, kernel: Any, data: TrainingSet) -> None:
+        self._kernel, self._X, self.n_features = kernel, data.X, data.X.shape[1]
+        if not callable(kernel):
+            self.diagonal = data.X.diagonal().astype(np.float64)
+            return
+        self.diagonal = np.zeros(len(data.y))
+        for start in range(0, len(data.present), _DIAGONAL_ROWS):
+            rows = data.present[start : start + _DIAGONAL_ROWS]
+            block = data.X[rows]
+            self.diagonal[rows] = call_kernel(kernel, block, block).diagonal()
+
+    def grams(
+        self,
+        positions: np.ndarray,
+        pool: ThreadPool,
+        poll: Callable[[], bool],
+        cache_bytes: int,
+    ) -> list[Gram]:
+        """Return the float64 matrix, as the only one."""
+        X, kernel = self._X, self._kernel
+        whole = cache(lambda: X if len(positions) == X.shape[0] else X[positions])
+
+        def source(columns: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+            chosen = positions if rows is None else positions[rows]
+            if not callable(kernel):
+                return to_dense(X[np.ix_(positions[columns], chosen)])
+            others = whole() if rows is None else X[chosen]
+            return call_kernel(kernel, X[positions[columns]], others)
+
+        capacity = cache_bytes // (8 * len(positions))
+        return [CachedGram(source, capacity, positions, pool, poll, shareable=False)]
+
+
+def call_kernel(kernel: Callable[..., Any], first: Matrix, second: Matrix) -> Any:
+    """Return the checked values of the caller's kernel function."""
+    values = to_dense(kernel(first, second))
+    shape = (first.shape[0], second.shape[0])
+    if values.shape != shape:
+        raise ValueError(
+            "kernel(A, B) must return one value for each row of A and row of B: "
+            f"shape {shape}, not {values.shape}."
+        )
+    check_magnitudes(values, "The result of kernel")
+    return values
+
+
+def to_dense(values: Any) -> np.ndarray:
+    """Return kernel values as a C-ordered float64 array."""
+    values = values.toarray() if sparse.issparse(values) else values
+    return np.asarray(values, dtype=np.float64, order="C")
