@@ -27,12 +27,8 @@ class ClusterSums:
         lengths: list[int],
         rng: np.random.Generator,
     ) -> None:
-        self.problem, self.tables, self.lengths, self.rng = (
-            problem,
-            tables,
-            lengths,
-            rng,
-        )
+        self.problem, self.rng = problem, rng
+        self.tables, self.lengths = tables, lengths
         self.n_visited = 0
 
     def sweep(self, query: Query, band: float | None = None) -> Sums:

@@ -5,6 +5,7 @@ Each stage takes L-BFGS steps that are preconditioned by a sampled Hessian.
 """
 
 import math
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -25,7 +26,28 @@ _STAGES = 10
 _ROUNDS = 8  # in a stage, each with a new Hessian
 _ROUND_STEPS = 12
 _NARROWING = 3
+_FIRST_BAND = 0.25  # of the targets' spread: a round seldom moves a score further
+
+# The tolerance is a share of the objective. It is tight where a sweep is cheap, and
+# grows with the sweep's kernel values, rows x vectors, up to a twentieth of a point.
+_TOLERANCE_RANGE = (1e-4, 2e-3)
+_TOLERANCE_PER_VALUE = 5e9  # kernel values at which the share would be 1
+# With a tiny C the intercept makes nearly all of the objective. So the tolerance falls
+# with the kernel's part of the scores, once that is below this share of the spread.
+_FULL_SWING = 0.25
+_LEAST_SWING = 1e-4  # of the full one, so that w = 0 has a tolerance too
+# A small objective counts as up to this many points, since accuracy is all but settled,
+# but never as more than this many times itself.
+_SETTLED = 10
+# The rest are in tolerances. A Newton step gains half of its predicted decrease.
+_STEP_GAIN = 0.5
+_FIRST_STEP_GAIN = 1e-9  # a sampled Hessian alone may be far off, so try its step
+_ROUND_GAIN = 4  # a round costs a Hessian and a full sweep, or about four steps
+_STAGE_GAIN = 8  # the smoothing's error overstates what narrowing it would gain
+
 _BACKTRACKS = 20
+_ARMIJO = 1e-4  # the customary share of the predicted decrease that a step must gain
+_BACKTRACK_RANGE = (0.02, 0.6)  # safeguards on the interpolated step length
 
 
 class Evaluation(NamedTuple):
@@ -45,6 +67,16 @@ class Evaluation(NamedTuple):
         return self.query.model
 
 
+@dataclass
+class SolverState:
+    """All that one call of the solver leaves for the next."""
+
+    single: bool  # whether sweeps are in float32; once given up, it stays so
+    band: float = _FIRST_BAND  # rows that are further from a loss sit out a round
+    last: Evaluation | None = None  # what the row sums' active rows refer to
+    hessian: Hessian | None = None
+
+
 class CoefficientSolver:
     """Minimises over the coefficients, and offers each full result to `incumbent`."""
 
@@ -55,17 +87,10 @@ class CoefficientSolver:
         incumbent: Incumbent,
         pool: ThreadPool,
     ) -> None:
-        self.problem, self.sums, self.incumbent, self.pool = (
-            problem,
-            sums,
-            incumbent,
-            pool,
-        )
+        self.problem, self.sums = problem, sums
+        self.incumbent, self.pool = incumbent, pool
         self.is_smooth = problem.make_loss().is_smooth
-        self._single = problem.allows_single and problem.space.spec.is_radial
-        self._last: Evaluation | None = None
-        self._hessian: Hessian | None = None
-        self._band = 0.25  # rows that are further from a loss sit out a stage
+        self.state = SolverState(problem.allows_single and problem.space.spec.is_radial)
 
     def support(self, vectors: Matrix) -> Support:
         """Prepare to solve on these vectors."""
@@ -73,46 +98,44 @@ class CoefficientSolver:
 
     def release(self, support: Support) -> None:
         """Free the matrices of vectors that have been superseded."""
-        is_basis = self._hessian is not None and self._hessian.support is support
-        support.release(keep_factor=is_basis)
+        hessian = self.state.hessian
+        support.release(keep_factor=hessian is not None and hessian.support is support)
 
     def record(self, stage: str) -> None:
         """Report the best model so far."""
         self.incumbent.record(stage, self.sums.n_visited)
 
-    def negligible(self, point: Evaluation) -> float:
+    def tolerance(self, point: Evaluation) -> float:
         """A gain that is not worth a step: less, where steps are cheap."""
         problem = self.problem
-        share = min(max(problem.n_rows * point.model.size / 5e9, 1e-4), 2e-3)
-        # With a tiny C, the intercept makes nearly all of the objective.
-        share *= min(max(4 * point.swing / problem.y_spread, 1e-4), 1)
-        return share * min(max(10 * problem.point, point.value), 10 * point.value)
+        n_values = problem.n_rows * point.model.size
+        share = _clip(n_values / _TOLERANCE_PER_VALUE, *_TOLERANCE_RANGE)
+        share *= _clip(point.swing / _FULL_SWING / problem.y_spread, _LEAST_SWING, 1)
+        value = point.value
+        return share * _clip(_SETTLED * problem.point, value, _SETTLED * value)
 
     def evaluate(
         self, support: Support, model: Model, smoothing: float, positions: bool = False
     ) -> Evaluation:
         """Sweep all rows, in float32 as long as the coefficients allow."""
         terms_norm = support.largest * float(np.linalg.norm(model.coef))
-        self._single &= sum_suits_single(terms_norm, self.problem.y_spread)
-        return self._sweep(
-            support, Query(model, smoothing, self._single, positions), None
-        )
+        self.state.single &= sum_suits_single(terms_norm, self.problem.y_spread)
+        query = Query(model, smoothing, self.state.single, positions)
+        return self._sweep(support, query, None)
 
     def evaluate_active(
         self, support: Support, model: Model, query: Query, narrow: bool = True
     ) -> Evaluation:
         """Sweep the rows last swept or, with `narrow`, those that mattered then."""
-        band = (
-            query.smoothing / 2 + self._band * self.problem.y_spread
-            if narrow
-            else np.inf
-        )
+        band = math.inf
+        if narrow:
+            band = query.smoothing / 2 + self.state.band * self.problem.y_spread
         query = query._replace(model=model, positions=False)
         return self._sweep(support, query, None if self.is_smooth else band)
 
     def was_last(self, point: Evaluation) -> bool:
         """Whether the last sweep was of this point."""
-        return self._last is point
+        return self.state.last is point
 
     def resume(self, point: Evaluation, positions: bool = False) -> Evaluation:
         """Make a point the one last evaluated, unless it is."""
@@ -130,20 +153,22 @@ class CoefficientSolver:
         The result may rest on some of the rows only: evaluate it before trusting it.
         `reuse` allows the last Hessian, which must be of these vectors, moved or not.
         """
-        if self._hessian is None or not reuse:
-            self._hessian = None  # frees its memory first
-            self._hessian = Hessian(self.problem, self.sums, start.support, self.pool)
-        precondition = partial(self._hessian.solve, start.support)
+        state = self.state
+        if state.hessian is None or not reuse:
+            state.hessian = None  # frees its memory first
+            state.hessian = Hessian(self.problem, self.sums, start.support, self.pool)
+        precondition = partial(state.hessian.solve, start.support)
         lbfgs, here = LBFGS(), start
         for _ in range(n_steps):
             direction = lbfgs.direction(here.gradient, precondition)
             predicted_decrease = -float(np.vdot(direction, here.gradient))
-            if predicted_decrease <= self.negligible(here) * (0.5 if lbfgs else 1e-9):
+            least = _STEP_GAIN if lbfgs else _FIRST_STEP_GAIN
+            if predicted_decrease <= least * self.tolerance(here):
                 return here, True
             there = self._search(here, direction, predicted_decrease)
             if there is None:
-                was_single, self._single = here.query.single, False
-                return here, not was_single
+                state.single = False  # rounding may be to blame
+                return here, not here.query.single
             step = _flatten(there.model) - _flatten(here.model)
             lbfgs.learn(step, there.gradient - here.gradient)
             here = there
@@ -164,8 +189,8 @@ class CoefficientSolver:
                 break
             end, converged = self.descend(point, _ROUND_STEPS, reuse)
             start, reuse = point, False
-            negligible = self.negligible(end)
-            converged |= point.value - end.value < 4 * negligible
+            negligible = _ROUND_GAIN * self.tolerance(end)
+            converged |= point.value - end.value < negligible
             if self.is_smooth and not positions and self.was_last(end):
                 point = end
             else:
@@ -173,11 +198,11 @@ class CoefficientSolver:
                     end.support, end.model, end.query.smoothing, positions
                 )
             self.record(stage)
-            if point.value > start.value + 4 * negligible:
+            if point.value > start.value + negligible:
                 # Rows that sat out have undone the whole round. Keep all in from now.
-                self._band, point = math.inf, self.resume(start, positions)
-            elif point.value - end.value > 4 * negligible:
-                self._band *= 2  # rows that sat out have gained a loss
+                self.state.band, point = math.inf, self.resume(start, positions)
+            elif point.value - end.value > negligible:
+                self.state.band *= 2  # rows that sat out have gained a loss
             elif converged:
                 break
         return point
@@ -185,17 +210,13 @@ class CoefficientSolver:
     def anneal_smoothing(self, point: Evaluation) -> None:
         """Narrow the smoothing and solve, until its error no longer matters."""
         for _ in range(_STAGES):
-            if self.incumbent.stopped or point.smoothing_error <= 8 * self.negligible(
-                point
-            ):
+            negligible = _STAGE_GAIN * self.tolerance(point)
+            if self.incumbent.stopped or point.smoothing_error <= negligible:
                 break
             # Fewer rows are then curved, and each more so: the Hessian stays alike.
             smoothing = point.query.smoothing / _NARROWING
-            point = self.converge(
-                self.evaluate(point.support, point.model, smoothing),
-                "polish",
-                reuse=True,
-            )
+            point = self.evaluate(point.support, point.model, smoothing)
+            point = self.converge(point, "polish", reuse=True)
 
     def _sweep(self, support: Support, query: Query, band: float | None) -> Evaluation:
         sums = self.sums.sweep(query, band)
@@ -211,7 +232,7 @@ class CoefficientSolver:
         value = sums.smoothed + penalty + lam / 2 * support.ridge * np.vdot(coef, coef)
         smoothing_error = sums.smoothed - sums.loss
         swing = float(np.linalg.norm(scores)) / math.sqrt(max(query.model.size, 1))
-        self._last = Evaluation(
+        self.state.last = Evaluation(
             support,
             query,
             value,
@@ -221,7 +242,7 @@ class CoefficientSolver:
             sums.gradient,
             swing,
         )
-        return self._last
+        return self.state.last
 
     def _search(
         self, here: Evaluation, direction: np.ndarray, predicted_decrease: float
@@ -238,13 +259,16 @@ class CoefficientSolver:
                 here.support, trial, here.query, narrow=attempt == 0
             )
             rise = there.value - here.value
-            if rise <= -1e-4 * length * predicted_decrease:
+            if rise <= -_ARMIJO * length * predicted_decrease:
                 return there
-            best = (
-                length * predicted_decrease / (2 * (rise + length * predicted_decrease))
-            )
-            length *= min(best, 0.6) if best > 0.02 else 0.02
+            expected = length * predicted_decrease
+            length *= _clip(expected / (2 * (rise + expected)), *_BACKTRACK_RANGE)
         return None
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    """NaN gives `low`."""
+    return min(value, high) if value > low else low
 
 
 def _flatten(model: Model) -> np.ndarray:

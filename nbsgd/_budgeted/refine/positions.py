@@ -79,16 +79,12 @@ def _probe(
         predicted_decrease = -float(np.vdot(step, gradient))
         if not predicted_decrease > 0:
             return 0, 0
-        gain = (
-            point.value
-            - solver.evaluate_active(
-                *_carry(solver, point, step), point.query, length == _PROBE_STEP
-            ).value
-        )
-        if gain > 0:
-            stretch = predicted_decrease / (
-                2 * max(predicted_decrease - gain, predicted_decrease / 20)
-            )
+        support, model = _carry(solver, point, step)
+        is_first = length == _PROBE_STEP
+        there = solver.evaluate_active(support, model, point.query, narrow=is_first)
+        if (gain := point.value - there.value) > 0:
+            bend = max(predicted_decrease - gain, predicted_decrease / 20)
+            stretch = predicted_decrease / (2 * bend)
             return stretch * length, stretch * predicted_decrease / 2
         if not predicted_decrease / 10 > worth:
             return 0, 0

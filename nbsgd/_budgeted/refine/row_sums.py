@@ -139,13 +139,13 @@ class LocalSums:
 
     def _outer_products(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Sum v v' over v = factor * [k(row, vectors), 1]."""
-        smoothing = self._panel.size + 1
-        total = np.zeros((smoothing, smoothing))
-        step = max(_HESSIAN_VALUES // smoothing, 512)
+        width = self._panel.size + 1
+        total = np.zeros((width, width))
+        step = max(_HESSIAN_VALUES // width, 512)
         for first in range(0, len(rows), step):
             part = slice(first, first + step)
             values = kernel_matrix(self._panel, self._rows, self.pool, rows[part])
-            scaled = np.empty((len(values), smoothing))
+            scaled = np.empty((len(values), width))
             np.multiply(values, factors[part, None], out=scaled[:, :-1])
             scaled[:, -1] = factors[part]
             add_outer_products(scaled, total, self.pool)

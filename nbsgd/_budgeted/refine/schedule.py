@@ -63,9 +63,8 @@ def _first_smoothing(solver: CoefficientSolver) -> float:
     problem = solver.problem
     if solver.is_smooth:
         return 0.0
-    return (
-        1.0 if problem.settings.loss in CLASSIFICATION_LOSSES else problem.y_spread / 2
-    )
+    is_hinge = problem.settings.loss in CLASSIFICATION_LOSSES
+    return 1.0 if is_hinge else problem.y_spread / 2
 
 
 def _fill(
@@ -88,7 +87,7 @@ def _fill(
         if (
             is_solved
             and is_starved
-            and before.value - point.value < solver.negligible(point)
+            and before.value - point.value < solver.tolerance(point)
         ):
             break
         is_solved = True

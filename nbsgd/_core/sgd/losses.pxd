@@ -15,7 +15,7 @@ cdef class Loss:
     cdef double implicit_share(
         self, const double* f, double y, const double* a, double reach, double* spare
     ) noexcept nogil
-    # The loss with each kink rounded over `smoothing`. Also gives its mean curvature.
+    # The Huber-smoothed loss, for that width. Also gives its mean curvature.
     cdef double smoothed(
         self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil
