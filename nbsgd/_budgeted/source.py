@@ -7,12 +7,12 @@ import numpy as np
 from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.settings import BudgetedSettings
-from nbsgd._budgeted.primal.state import Scaling, target_moments
+from nbsgd._budgeted.primal.state import Scaling
+from nbsgd._budgeted.primal.targets import typical_moments
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import LocalSums, RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start
 from nbsgd._common.monitor import Monitor
-from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.gamma import resolve_gamma
 
@@ -59,10 +59,8 @@ class LocalSource:
             settings.kernel,
             feature_names=self.feature_names,
         )
-        mean, deviation = target_moments(y, weights)
+        mean, deviation = typical_moments(settings.loss, y, weights)
         scaling = Scaling.choose(settings, mean, deviation)
-        if settings.normalize_y and settings.loss == "epsilon_insensitive":
-            _warn_of_outliers(self.table.select(y), settings.epsilon * deviation)
         self.table = table = self.table._replace(targets=scaling.apply(y))
         problem = PrimalProblem.pose(
             settings,
@@ -90,15 +88,3 @@ class LocalSource:
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
         return LocalSums(problem, self.table, pool, rng)
-
-
-def _warn_of_outliers(y: np.ndarray, tube: float) -> None:
-    """Warn if a few targets make the tube as wide as the spread of all the others."""
-    low, high = np.quantile(y, [0.01, 0.99])
-    bulk = float(np.clip(y, low, high).std())
-    if 0 < bulk < min(tube, y.std() / 2):
-        warn_caller(
-            f"A few extreme targets make epsilon {tube:.3g} in y's units, while the "
-            f"others have a deviation of {bulk:.3g}. Lower epsilon, or set "
-            "normalize_y=False, or use loss='absolute_error'."
-        )

@@ -10,6 +10,12 @@ from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
+from nbsgd._budgeted.primal.targets import (
+    ROBUST_LOSSES,
+    quantiles,
+    typical_range,
+    weights_within,
+)
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
@@ -28,6 +34,8 @@ from nbsgd._kernel.gamma import (
     pool_moments,
 )
 from nbsgd._kernel.spec import KernelSpec
+
+_SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 
 
 class Weighed(NamedTuple):
@@ -65,8 +73,11 @@ class ClusterSource:
         [(space, advice)] = largest.gather(visit)
         if advice:
             warn_caller(advice)
-        deviation = float(np.sqrt(targets.moments.variance[0]))
-        scaling = Scaling.choose(settings, float(targets.moments.mean[0]), deviation)
+        typical = targets.moments
+        if settings.loss in ROBUST_LOSSES:
+            typical = self._typical_moments(settings.loss)
+        deviation = float(np.sqrt(typical.variance[0]))
+        scaling = Scaling.choose(settings, float(typical.mean[0]), deviation)
         self.tables.update(partial(_scale, scaling))
         y_max, suits_single, is_single = zip(
             *self.tables.gather(partial(_limits, space)), strict=True
@@ -83,6 +94,13 @@ class ClusterSource:
             is_single=all(is_single),
         )
         return problem, scaling
+
+    def _typical_moments(self, loss: str) -> Moments:
+        limits = typical_range(loss, *np.hstack(self.tables.gather(_sample_targets)))
+        parts = [
+            part for part in self.tables.gather(partial(_weigh_within, limits)) if part
+        ]
+        return pool_moments(*map(list, zip(*parts, strict=True)))
 
     def run_passes(
         self,
@@ -120,6 +138,23 @@ def _weigh(
     return Weighed(column_moments(table.X, weights), weight), Weighed(
         targets, table.total_weight
     )
+
+
+def _sample_targets(table: TrainingRows, number: int) -> np.ndarray:
+    """Return evenly spaced quantiles, above the weight that each stands for."""
+    weights = np.ones(len(table.targets)) if table.weights is None else table.weights
+    shares = (np.arange(_SAMPLED_TARGETS) + 0.5) / _SAMPLED_TARGETS
+    values = quantiles(table.targets, weights, shares)
+    return np.array([values, np.full(len(values), table.total_weight)])
+
+
+def _weigh_within(
+    limits: tuple[float, float], table: TrainingRows, number: int
+) -> Weighed | None:
+    table = table._replace(weights=weights_within(limits, table.targets, table.weights))
+    if weight := table.total_weight:
+        return Weighed(column_moments(table.targets[:, None], table.weights), weight)
+    return None
 
 
 def _pool(left: tuple[Weighed, ...], right: tuple[Weighed, ...]) -> tuple[Weighed, ...]:

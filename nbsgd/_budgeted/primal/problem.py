@@ -8,6 +8,7 @@ from nbsgd._core.sgd.losses import Loss, make_loss
 from nbsgd._kernel.precision import steps_suit_single
 
 _STEP_RANGE = (1e-60, 1e40)
+_MOST_POINTS = 200  # about twice the objective of a constant model
 
 
 def check_step_size(size: float) -> None:
@@ -29,7 +30,7 @@ class PrimalProblem(NamedTuple):
     n_rows: int
     mean_weight: float
     y_max: float
-    y_spread: float  # the standard deviation; 1 for classes and for a constant
+    y_spread: float  # the typical targets' deviation; 1 for classes and a constant
     is_single: bool  # whether X is float32
 
     @classmethod
@@ -83,3 +84,7 @@ class PrimalProblem(NamedTuple):
         if self.settings.loss == "squared_error":
             return 0.01 * self.y_spread**2 / 2
         return 0.01 * self.y_spread / 2
+
+    def reducible(self, objective: float) -> float:
+        """Leave out what only outlying targets can have added, which no model mends."""
+        return min(objective, _MOST_POINTS * self.point)

@@ -111,7 +111,7 @@ class CoefficientSolver:
         n_values = problem.n_rows * point.model.size
         share = _clip(n_values / _TOLERANCE_PER_VALUE, *_TOLERANCE_RANGE)
         share *= _clip(point.swing / _FULL_SWING / problem.y_spread, _LEAST_SWING, 1)
-        value = point.value
+        value = problem.reducible(point.value)
         return share * _clip(_SETTLED * problem.point, value, _SETTLED * value)
 
     def evaluate(

@@ -47,7 +47,7 @@ def move_vectors(
     n_safe = max(_SAFE_MOVES * n_values // here.model.vectors.size, 2)
     for move in range(n_moves):
         if move == n_safe:
-            worth = max(worth, _CLEAR_SHARE * here.value)
+            worth = max(worth, _CLEAR_SHARE * problem.reducible(here.value))
         step = _choose_step(here.model, gradient, lbfgs, length)
         predicted_decrease = -float(np.vdot(step, gradient)) / 2 if lbfgs else 0
         if solver.incumbent.stopped or not max(predicted_decrease, gain) > worth:

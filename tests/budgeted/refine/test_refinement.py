@@ -248,17 +248,11 @@ def test_a_linear_kernel_copes_with_large_and_offset_columns(seed):
     assert classifier.score(X, y > 0) > 0.99
 
 
-def test_far_offsets_and_extreme_targets_get_a_warning():
+def test_far_offsets_get_a_warning():
     X = np.random.default_rng(0).normal(size=(500, 3))
     y = X.sum(axis=1)
     with pytest.warns(UserWarning, match="mean of X's column 1 .* StandardScaler"):
         NBSGDRegressor(kernel="linear").fit(X + np.array([0, 1e4, 0]), y)
-    robust = NBSGDRegressor("epsilon_insensitive")
-    with warnings.catch_warnings(action="error"):
-        robust.fit(X, y)
-    y[0] = 1e4
-    with pytest.warns(UserWarning, match="extreme targets.*normalize_y=False"):
-        robust.fit(X, y)
 
 
 def test_auto_has_no_more_vectors_than_rows():
