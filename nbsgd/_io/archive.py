@@ -30,6 +30,11 @@ def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, Any]) ->
         raise FileNotFoundError(f"Cannot save {path}: its folder does not exist.")
     if target.exists() and not target.is_file():
         raise ValueError(f"path must name a regular file, but {path} is not one.")
+    if target.exists() and not _is_writable(target):
+        raise PermissionError(
+            f"Cannot save {path}: the file is read-only. Choose another name, or make "
+            "it writable."
+        )
     text = json.dumps(header, allow_nan=False).encode()
     text = text.ljust(_HEADER_BLOCK * math.ceil(len(text) / _HEADER_BLOCK))
     members: dict[str, Any] = {_HEADER: np.array(text), **arrays}
@@ -75,6 +80,11 @@ def checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
     for name in names:
         digest.update(arrays[name].ravel().view(np.uint8).data)
     return digest.hexdigest()
+
+
+def _is_writable(path: Path) -> bool:
+    """A rename asks only the folder, and `os.access` lets the superuser do anything."""
+    return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
 
 
 def _read_members(file: IO[bytes]) -> dict[str, np.ndarray]:

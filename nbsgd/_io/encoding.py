@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from nbsgd._common.features import check_features
 from nbsgd._common.parameters import check_number
+from nbsgd._io.format import stored_class, stored_name
 
 _TWISTER_WORDS = 624
 
@@ -21,13 +23,13 @@ def encode(
 ) -> Any:
     """Return the JSON form of `value`, and add its arrays under dotted names.
 
-    With `keep_code`, which is for pickle, a callable stays as it is.
+    With `keep_code`, which is for pickle, a callable or an estimator stays as it is.
     """
 
     def part(item: Any, key: int | str) -> Any:
         return encode(item, f"{name}.{key}", arrays, keep_code)
 
-    if keep_code and callable(value):
+    if keep_code and (callable(value) or isinstance(value, BaseEstimator)):
         return value
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = float(value) if isinstance(value, np.floating) else value.item()
@@ -81,6 +83,8 @@ def _take_apart(value: Any, name: str) -> tuple[str, dict[str, Any]]:
         kind = "csr_matrix" if sparse.isspmatrix(value) else "csr_array"
         parts = ("data", "indices", "indptr", "shape")
         return kind, {part: getattr(value.tocsr(), part) for part in parts}
+    if isinstance(value, BaseEstimator) and stored_name(type(value)):
+        return "estimator", value._export_state()
     if isinstance(value, np.random.RandomState):
         state: Any = value.get_state(legacy=False)
         if state["bit_generator"] == "MT19937":
@@ -90,6 +94,13 @@ def _take_apart(value: Any, name: str) -> tuple[str, dict[str, Any]]:
         f"save cannot store {name.partition('.')[2]}={value!r}: a model file holds "
         "data, never code. Use pickle or joblib.dump for this model."
     )
+
+
+def build_estimator(**state: Any) -> Any:
+    """Return the estimator of a decoded state, which is checked on the way."""
+    estimator = object.__new__(stored_class(state["estimator"]))
+    estimator._import_state(state)
+    return estimator
 
 
 def _build_objects(items: list[Any]) -> np.ndarray:
@@ -120,6 +131,7 @@ _BUILDERS: dict[str, Any] = {
     "mapping": lambda keys, values: dict(zip(keys, values, strict=True)),
     "scalar": lambda value: value[()],
     "objects": _build_objects,
+    "estimator": build_estimator,
     "csr_matrix": lambda **parts: _build_csr(sparse.csr_matrix, **parts),
     "csr_array": lambda **parts: _build_csr(sparse.csr_array, **parts),
     "random_state": _build_random_state,

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from nbsgd._common.monitor import History
 from nbsgd._common.parameters import check_number, check_path
 from nbsgd._common.validation import check_fitted
 from nbsgd._io.archive import ModelFileError, checksum, read_archive, write_archive
-from nbsgd._io.encoding import decode, encode
-from nbsgd._io.format import FORMAT, FORMAT_VERSION, stored_class, stored_name
+from nbsgd._io.encoding import build_estimator, decode, encode
+from nbsgd._io.format import FORMAT, FORMAT_VERSION, stored_name
 from nbsgd._io.pickling import PickledByStoredName
 
 _STAMP = {"format": FORMAT, "version": FORMAT_VERSION}
@@ -33,7 +34,9 @@ class Persistent(PickledByStoredName):
     """Mixin that saves and pickles an estimator. List it before BaseEstimator.
 
     The estimator supplies `_export_fitted` and `_import_fitted`. Its parameters,
-    `n_features_in_` and `feature_names_in_` are dealt with here.
+    `n_features_in_` and `feature_names_in_` are dealt with here. A parameter, or a
+    value in the fitted state, may itself be such an estimator. A private attribute that
+    `_import_fitted` does not set, such as a cache, must be annotated in the class.
     """
 
     def _export_fitted(self) -> dict[str, Any]:
@@ -60,6 +63,8 @@ class Persistent(PickledByStoredName):
         TypeError
             If the model holds code, such as a callable kernel, scorer or splitter.
             Use pickle for those.
+        PermissionError
+            If the older file is read-only.
         """
         check_fitted(self)
         if stored_name(type(self)) is None:
@@ -75,18 +80,28 @@ class Persistent(PickledByStoredName):
 
     def __getstate__(self) -> dict[str, Any]:
         state = self._export_state()
-        # Pickle also keeps what a user, a subclass or metadata routing attached.
-        attached = {
-            name: value
-            for name, value in vars(self).items()
-            if name == "_metadata_request"
-            or not (name in state["parameters"] or "_" in (name[0], name[-1]))
-        }
+        attached = self._attached(state)
         return state | to_pickle(state["fitted"]) | {"attached": attached}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._import_state(state | {"fitted": from_pickle(state)})
         vars(self).update(state["attached"])
+        self._import_state(state | {"fitted": from_pickle(state)})
+
+    def _attached(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Return what a user, a subclass or metadata routing added to the object.
+
+        That is whatever the state does not bring back, as a trial import shows.
+        """
+        attributes, own = vars(self).copy(), _own_names(type(self))
+        for name in state["parameters"]:
+            attributes.pop(name, None)
+        if state["fitted"] is not None and attributes.keys() - own:
+            twin = object.__new__(type(self))
+            plain = {key: attributes[key] for key in attributes if not _is_marked(key)}
+            vars(twin).update(plain)
+            twin._import_state(state)
+            own.update(filter(_is_marked, vars(twin)))
+        return {name: attributes[name] for name in attributes if name not in own}
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
@@ -228,6 +243,25 @@ def take_history(state: Mapping[str, Any], key: str, keys: Iterable[str]) -> His
     }
 
 
+def _is_marked(name: str) -> bool:
+    """Whether scikit-learn's convention makes an attribute fitted or private."""
+    return "_" in (name[0], name[-1])
+
+
+@cache
+def _own_names(kind: type) -> set[str]:
+    """The attributes known to be nbsgd's: at first, those that its classes declare."""
+    names: set[str] = set()
+    for base in kind.__mro__:
+        if base.__module__.startswith("nbsgd."):
+            members = vars(base)
+            names.update(
+                name for name in inspect.get_annotations(base) if name[0] == "_"
+            )
+            names.update(n for n in members if isinstance(members[n], cached_property))
+    return names
+
+
 def _check_shape(key: str, shape: tuple[int, ...], wanted: tuple[Any, ...]) -> None:
     if len(shape) != len(wanted) or any(
         size is not None and size != actual
@@ -251,10 +285,7 @@ def _check_format(state: Mapping[str, Any]) -> None:
 def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Persistent:
     try:
         intact = header.pop("checksum", None) == checksum(header, arrays)
-        state = decode(header, arrays)
-        kind = stored_class(state["estimator"])
-        estimator = kind.__new__(kind)
-        estimator._import_state(state)
+        estimator = build_estimator(**decode(header, arrays))
         check_fitted(estimator)
     except _MISFITS as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
