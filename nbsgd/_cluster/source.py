@@ -19,7 +19,7 @@ from nbsgd._budgeted.primal.targets import (
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
-from nbsgd._budgeted.sgd.run import SGDRun
+from nbsgd._budgeted.sgd.run import SGDRun, StepRules
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.monitor import Monitor
@@ -222,7 +222,8 @@ def _join(
     )
     budget = settings.max_budget if settings.is_nonparametric else budget
     if budget is not None and model.size > budget:
-        learner = SGDRun(settings, space, problem.n_outputs, model.size, single=False)
+        rules = StepRules.of(settings, space, problem.n_outputs)
+        learner = SGDRun(settings, space, problem.n_outputs, model.size, False, rules)
         learner.limit(budget)
         learner.start_from(model, 0, pool)
         vectors = learner.iterate().vectors

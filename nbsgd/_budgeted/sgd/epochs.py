@@ -10,7 +10,7 @@ from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.schedule import FIRST_AUTO_SIZE, require_refinement_memory
-from nbsgd._budgeted.sgd.run import SGDRun, require_learner_memory
+from nbsgd._budgeted.sgd.run import SGDRun, StepRules, require_learner_memory
 from nbsgd._common.monitor import Monitor
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
@@ -82,23 +82,27 @@ class Passes:
         # Only a start for refinement needs no more than float32.
         single = problem.allows_single and (settings.refine or problem.is_single)
         size = settings.max_budget if self.beta is not None else self.budget
-        learner = SGDRun(settings, problem.space, problem.n_outputs, size or 0, single)
+        learner = SGDRun(
+            settings, problem.space, problem.n_outputs, size or 0, single, self._rules()
+        )
         learner.limit(self.budget, self.beta)
-        descent = learner.descent
-        descent.seed = int(self.rng.integers(2**63))
-        descent.revisits = self.n_steps > self.table.n_rows
-        descent.y_max, descent.mean_weight = problem.y_max, problem.mean_weight
+        learner.descent.restore(seed=int(self.rng.integers(2**63)), y_max=problem.y_max)
+        return learner
+
+    def _rules(self) -> StepRules:
+        problem, settings = self.problem, self.problem.settings
+        rules = StepRules.of(settings, problem.space, problem.n_outputs)._replace(
+            mean_weight=problem.mean_weight, revisits=self.n_steps > self.table.n_rows
+        )
         if settings.refine and settings.update == "auto" and settings.loss == "hinge":
             # The best start: implicit steps keep the scores on the margin's scale, and
             # the size that 1/(lam t) has at the end shrinks no margin away again.
-            descent.implicit, descent.decays = True, False
             n_steps = (
                 self.first_step + self.n_steps * problem.n_rows / self.table.n_rows
             )
-            descent.rate = 1 / (problem.lam * n_steps * problem.mean_weight)
-        else:
-            descent.decays, descent.rate = True, 1 / problem.lam
-        return learner
+            rate = 1 / (problem.lam * n_steps * problem.mean_weight)
+            return rules._replace(implicit=True, decays=False, rate=rate)
+        return rules._replace(decays=True, rate=1 / problem.lam)
 
     def run(self, monitor: Monitor) -> tuple[Model, int]:
         """Return the averaged model and the steps taken, early if the monitor says so.
@@ -114,7 +118,8 @@ class Passes:
                 self._advance(steps, learner.window_start(end), monitor)
                 learner.open_window()
             self._advance(steps, end, monitor)
-            if descent.recent_weight and (descent.step < last or monitor.stopped):
+            has_news = descent.export_state()["recent_weight"] > 0
+            if has_news and (descent.step < last or monitor.stopped):
                 record = learner.take_record(self.problem.lam, self.pool)
                 step = monitor.first_step + descent.step - self.first_step
                 monitor.record(step=step, **record)

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -27,7 +27,35 @@ _LONGEST_WINDOW = 4096
 # The square of the constant feature. At 1, each step would shift every score by as
 # much as the row's own, and drown what a local kernel has learned elsewhere.
 _RADIAL_INTERCEPT = 0.01
+# The descent's state, in the order of the stored arrays.
+_COUNTS = ("step", "n_maintained", "seed")
 _SUMS = ("total_weight", "y_max", "recent_loss", "recent_weight")
+
+
+class StepRules(NamedTuple):
+    """What no step changes. `Rules` in _core/sgd/step.pyx explains the fields."""
+
+    rate: float
+    decays: bool
+    implicit: bool
+    ball: bool
+    intercept_share: float
+    mean_weight: float = 0.0
+    revisits: bool = False
+
+    @classmethod
+    def of(
+        cls, settings: BudgetedSettings, space: FeatureSpace, n_outputs: int
+    ) -> Self:
+        """The rules of a stream: the constant step C, unless alpha is set."""
+        share = _RADIAL_INTERCEPT if space.spec.is_radial else 1.0
+        return cls(
+            rate=settings.C if settings.alpha is None else 1 / settings.alpha,
+            decays=settings.alpha is not None,
+            implicit=settings.is_implicit(n_outputs),
+            ball=settings.loss == "squared_error" and settings.update == "explicit",
+            intercept_share=share * settings.fit_intercept,
+        )
 
 
 def require_learner_memory(
@@ -50,7 +78,7 @@ def require_learner_memory(
 
 
 class SGDRun:
-    """Starts at w = 0, with the constant step C of a stream unless alpha is set.
+    """Starts at w = 0, without a budget.
 
     `size` is the most vectors that are expected, which decides the maintenance.
     """
@@ -62,33 +90,25 @@ class SGDRun:
         n_outputs: int,
         size: int,
         single: bool,
+        rules: StepRules,
     ) -> None:
-        self.settings, self.space = settings, space
+        self.settings, self.space, self.rules = settings, space, rules
         self.maintenance = settings.choose_maintenance(space.wide, size)
         single = single and not self.maintenance.startswith("project")
         self.expansion = Expansion(space.kernel(single), n_outputs)
-        self.has_ball = (
-            settings.loss == "squared_error" and settings.update == "explicit"
-        )
-        self.descent = descent = Descent(
+        self.descent = Descent(
             make_maintenance(self.maintenance, self.expansion),
             make_loss(settings.loss, n_outputs, settings.epsilon),
-            self.has_ball,
+            rules._asdict(),
         )
-        descent.implicit = settings.is_implicit(n_outputs)
-        if settings.fit_intercept:
-            descent.intercept_share = _RADIAL_INTERCEPT if space.spec.is_radial else 1
-        descent.decays = settings.alpha is not None
-        descent.rate = settings.C if settings.alpha is None else 1 / settings.alpha
-        self.limit(None)
         self.snapshots: list[Snapshots] = []
         self.span_start = self.maintained_before_mean = 0
 
     def limit(self, budget: int | None, beta: float | None = None) -> None:
         """Keep to a hard budget or, with `beta`, to the nonparametric rule."""
-        self.descent.budget = self.descent.cap = UNLIMITED if budget is None else budget
-        if beta is not None:
-            self.descent.beta, self.descent.cap = beta, self.settings.max_budget
+        budget = UNLIMITED if budget is None else budget
+        cap = budget if beta is None else self.settings.max_budget
+        self.descent.limit(budget, cap, beta or 0.0)
 
     def start_from(self, model: Model, step: int, pool: ThreadPool) -> None:
         """Go on as if `step` steps had all given this model. Call `limit` first."""
@@ -101,22 +121,22 @@ class SGDRun:
         self.expansion.restore(
             vectors, stored, births, (1, norm, 0, 0), vectors[:0], stored[:0, 0].copy()
         )
-        self.descent.step = step
+        self.descent.restore(step=step)
         self.settle()
-        self.descent.n_maintained = 0
+        self.descent.restore(n_maintained=0)
         if step:
             self.close_span(pool)
 
     def export(self) -> dict[str, Any]:
         """Return all that the next steps and the average depend on."""
-        descent = self.descent
-        counts = [descent.step, descent.n_maintained, descent.seed, self.span_start]
+        descent, progress = self.descent, self.descent.export_state()
+        counts = [*(progress[name] for name in _COUNTS), self.span_start]
         counts += [self.maintained_before_mean, self.expansion.keeps_retired]
         return {
             "expansion": self.expansion.export_state(),
             "maintenance": {self.maintenance: descent.maintenance.export_state()},
             "counts": np.array(counts, np.int64),
-            "sums": np.array([getattr(descent, name) for name in _SUMS]),
+            "sums": np.array([progress[name] for name in _SUMS]),
             "snapshots": [group.export() for group in self.snapshots],
         }
 
@@ -131,7 +151,7 @@ class SGDRun:
             self.space.take_vectors(saved, "retired"),
             take_array(saved, "sums", (None, None)),
         )
-        if self.has_ball and expansion.norm < 0:
+        if self.rules.ball and expansion.norm < 0:
             expansion.norm = max(self.space.squared_norm(self.iterate(), pool), 0.0)
         if saved := state["maintenance"].get(self.maintenance):
             inverse = take_array(saved, "inverse", (None, None))
@@ -139,10 +159,10 @@ class SGDRun:
         counts = take_array(state, "counts", (6,), np.int64).tolist()
         if not 0 <= counts[3] <= counts[0] < 2**62:
             raise ValueError("counts is out of range")
-        descent.step, descent.n_maintained, descent.seed, self.span_start = counts[:4]
-        self.maintained_before_mean, expansion.keeps_retired = counts[4:]
-        for name, value in zip(_SUMS, take_array(state, "sums", (4,)), strict=True):
-            setattr(descent, name, value)
+        sums = take_array(state, "sums", (4,)).tolist()
+        descent.restore(**dict(zip(_COUNTS + _SUMS, counts[:3] + sums, strict=True)))
+        self.span_start, self.maintained_before_mean = counts[3:5]
+        expansion.keeps_retired = counts[5]
         self.snapshots = [
             Snapshots.restore(group, self.space, expansion.n_outputs)
             for group in state["snapshots"]
@@ -217,13 +237,13 @@ class SGDRun:
 
     def take_record(self, lam: float, pool: ThreadPool) -> dict[str, Any]:
         """Describe the steps since the last record, by the loss before each."""
-        descent, norm = self.descent, self.expansion.norm
+        progress, norm = self.descent.export_state(), self.expansion.norm
         if norm < 0:
             single = self.expansion.kernel.single
             norm = self.space.squared_norm(self.iterate(), pool, single)
-        weight = descent.recent_weight
-        loss = descent.recent_loss / weight if weight else math.nan
-        descent.recent_loss = descent.recent_weight = 0
+        weight = progress["recent_weight"]
+        loss = progress["recent_loss"] / weight if weight else math.nan
+        self.descent.restore(recent_loss=0, recent_weight=0)
         return {
             "stage": "sgd",
             "objective": lam / 2 * norm + loss,

@@ -24,7 +24,7 @@ from nbsgd._budgeted.primal.state import (
 )
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.sgd.averaging import Snapshots
-from nbsgd._budgeted.sgd.run import SGDRun, require_learner_memory
+from nbsgd._budgeted.sgd.run import SGDRun, StepRules, require_learner_memory
 from nbsgd._common.monitor import History, Monitor
 from nbsgd._common.threads import single_threaded_blas
 from nbsgd._core.base.rows import Rows
@@ -75,9 +75,9 @@ class Stream:
         stream = cls(
             settings, space, len(model.intercept), fitted.scaling, beta, model.size
         )
-        descent = stream.learner.descent
-        descent.seed, descent.y_max = seed, tally.y_max
-        descent.total_weight = tally.total_weight
+        stream.learner.descent.restore(
+            seed=seed, y_max=tally.y_max, total_weight=tally.total_weight
+        )
         with single_threaded_blas():
             stream.learner.start_from(model, tally.n_steps, ThreadPool(1))
         stream._begin_span()
@@ -118,7 +118,7 @@ class Stream:
         suits = is_near_centre(self.space.kernel(single=False), rows, table.chosen)
         suits &= steps_suit_single(np.abs(table.select(table.targets)) + 1)
         weights = 1 if table.weights is None else table.select(table.weights)
-        suits &= steps_suit_single(self.learner.descent.rate * weights)
+        suits &= steps_suit_single(self.learner.rules.rate * weights)
         return len(suits) if suits.all() else int(suits.argmin())
 
     def _run(self, table: TrainingRows, rows: Rows, place: int, n_rows: int) -> None:
@@ -162,10 +162,9 @@ class Stream:
 
     @property
     def fitted(self) -> FittedState:
-        descent = self.learner.descent
-        tally = Tally(
-            descent.step, 1, descent.total_weight, self._lam(), descent.y_max, self.beta
-        )
+        progress = self.learner.descent.export_state()
+        weight, y_max = progress["total_weight"], progress["y_max"]
+        tally = Tally(progress["step"], 1, weight, self._lam(), y_max, self.beta)
         return FittedState(
             self.settings, self.predictor, self.scaling, tally, self.history
         )
@@ -222,7 +221,7 @@ class Stream:
         )
 
     def _lam(self) -> float:
-        weight = self.learner.descent.total_weight or 1.0
+        weight = self.learner.descent.export_state()["total_weight"] or 1.0
         return self.settings.alpha or 1 / (self.settings.C * weight)
 
     def _budget(self, step: int, size: int) -> int | None:
@@ -237,9 +236,10 @@ class Stream:
 
     def _make_learner(self, budget: int | None) -> SGDRun:
         settings, size = self.settings, self._size(budget)
-        check_step_size(settings.C if settings.alpha is None else 1 / settings.alpha)
+        rules = StepRules.of(settings, self.space, self.n_outputs)
+        check_step_size(rules.rate)
         require_learner_memory(settings, self.space, self.n_outputs, size)
-        learner = SGDRun(settings, self.space, self.n_outputs, size, single=True)
+        learner = SGDRun(settings, self.space, self.n_outputs, size, True, rules)
         learner.limit(budget, self.beta)
         return learner
 

@@ -123,7 +123,7 @@ class WarmUp:
             and steps_suit_single(table.y_max / scaling.scale + (self.n_outputs > 1))
         )
         stream = Stream(settings, space, self.n_outputs, scaling, settings.beta)
-        stream.learner.descent.seed = self.seed
+        stream.learner.descent.restore(seed=self.seed)
         return stream.feed(table)
 
 

@@ -1,4 +1,4 @@
-from typing import Self, final
+from typing import Any, Self, final
 
 import numpy as np
 
@@ -8,23 +8,20 @@ from .maintenance import Maintenance
 
 @final
 class Descent:
-    rate: float
-    mean_weight: float
-    beta: float
-    intercept_share: float
-    decays: bool
-    implicit: bool
-    revisits: bool
-    budget: int
-    cap: int
-    seed: int
-    step: int
-    n_maintained: int
-    total_weight: float
-    y_max: float
-    recent_loss: float
-    recent_weight: float
-    def __new__(cls, maintenance: Maintenance, loss: Loss, ball: bool) -> Self: ...
+    def __new__(
+        cls, maintenance: Maintenance, loss: Loss, rules: dict[str, Any]
+    ) -> Self: ...
+    @property
+    def budget(self) -> int: ...
+    @property
+    def cap(self) -> int: ...
+    @property
+    def step(self) -> int: ...
+    @property
+    def n_maintained(self) -> int: ...
+    def limit(self, budget: int, cap: int, beta: float) -> None: ...
+    def export_state(self) -> dict[str, Any]: ...
+    def restore(self, **fields: float) -> None: ...
     @property
     def maintenance(self) -> Maintenance: ...
     def run(

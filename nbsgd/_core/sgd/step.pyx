@@ -5,6 +5,7 @@ then maintenance, then for the explicit squared error a projection on a ball.
 """
 
 cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport fabs, isfinite, sqrt
 from libc.stdint cimport uint64_t
 
@@ -29,41 +30,72 @@ cdef inline double uniform(uint64_t seed, uint64_t step) noexcept nogil:
     return ((z ^ (z >> 31)) >> 11) / 9007199254740992.0
 
 
+# What no step changes. A step's size is `rate` times the row's weight. If it `decays`,
+# that is divided by t times `mean_weight` (if 0, the mean so far), and w shrinks.
+cdef struct Rules:
+    double rate, mean_weight
+    double intercept_share  # the square of the constant feature
+    bint decays, implicit, ball
+    bint revisits  # whether a row may come again, and then adds to its own vector
+
+
+# What the steps carry from one call to the next, beside the expansion.
+cdef struct Progress:
+    uint64_t seed
+    Py_ssize_t step, n_maintained
+    double total_weight, y_max
+    double recent_loss, recent_weight  # since the last reset, each before its step
+
+
 @cython.final
 cdef class Descent:
-    """Takes steps on an expansion. Its rules are attributes, set after construction.
-
-    A step's size is `rate` times the row's weight. If it `decays`, that is divided by
-    t times `mean_weight` (if 0, the mean so far), and w shrinks. Above `budget`,
-    maintenance runs with probability beta / t; above `cap` it always does.
-    """
+    """Takes steps on an expansion, by `rules`: a dict of the fields of `Rules`."""
 
     cdef readonly Expansion expansion
     cdef readonly Maintenance maintenance
+    cdef readonly Py_ssize_t budget, cap
+    cdef double beta
+    cdef Rules rules
+    cdef Progress state
     cdef Loss loss
     cdef Batch batch
     cdef Buffer scratch
     cdef Py_ssize_t work
 
-    cdef public double rate, mean_weight, beta, intercept_share
-    cdef public bint decays, implicit, revisits
-    cdef public Py_ssize_t budget, cap
-    cdef public uint64_t seed
-
-    cdef public Py_ssize_t step, n_maintained
-    cdef public double total_weight, y_max
-    # Sums over the rows since the caller last reset them, each taken before its step.
-    cdef public double recent_loss, recent_weight
-
     def __cinit__(
-        self, Maintenance maintenance not None, Loss loss not None, bint ball
+        self, Maintenance maintenance not None, Loss loss not None, dict rules not None
     ):
         self.maintenance, self.expansion = maintenance, maintenance.expansion
         if loss.n_outputs != self.expansion.n_outputs:
             raise ValueError("The loss and the expansion differ in their outputs.")
-        self.loss, self.expansion.keeps_norm = loss, ball
+        self.loss, self.rules = loss, rules
+        self.expansion.keeps_norm = self.rules.ball
+        self.budget = self.cap = PY_SSIZE_T_MAX
         self.batch, self.scratch = Batch(self.expansion.kernel), Buffer()
         self.scratch.reserve(5 * loss.n_outputs * sizeof(double))
+
+    @property
+    def step(self):
+        return self.state.step
+
+    @property
+    def n_maintained(self):
+        return self.state.n_maintained
+
+    def limit(self, Py_ssize_t budget, Py_ssize_t cap, double beta):
+        """Maintain with probability beta / t above `budget`, and always above `cap`."""
+        self.budget, self.cap, self.beta = budget, cap, beta
+
+    def export_state(self):
+        """Return the fields of `Progress`, by name."""
+        return self.state
+
+    def restore(self, **fields):
+        """Set some or all of the fields of `Progress`."""
+        state = self.export_state()
+        if unknown := fields.keys() - state.keys():
+            raise TypeError(f"A descent has no state named {sorted(unknown)}.")
+        self.state = state | fields
 
     def run(
         self, Rows rows not None, const double[::1] targets not None,
@@ -140,16 +172,16 @@ cdef class Descent:
         self.work += (self.expansion.size + 64) * (
             self.batch.packed.starts[i + 1] - self.batch.packed.starts[i] + n + 16
         )
-        self.step += 1
-        self.total_weight += weight
-        self.recent_weight += weight
-        self.recent_loss += weight * self.loss.slope(f, y, a)
+        self.state.step += 1
+        self.state.total_weight += weight
+        self.state.recent_weight += weight
+        self.state.recent_loss += weight * self.loss.slope(f, y, a)
 
-        cdef double size = self.rate * weight, shrink = 1
-        if self.decays:
-            size /= self.step * self.mean_weight or self.total_weight
-            shrink = 1 - 1.0 / self.step
-        if self.implicit:
+        cdef double size = self.rules.rate * weight, shrink = 1
+        if self.rules.decays:
+            size /= self.state.step * self.rules.mean_weight or self.state.total_weight
+            shrink = 1 - 1.0 / self.state.step
+        if self.rules.implicit:
             size *= self.implicit_share(f, y, a, shrink, size, self.batch.diagonal(i))
         self.expansion.rescale(shrink)
         if size * dot(a, a, n) > 0:
@@ -174,7 +206,7 @@ cdef class Descent:
         if dot(a, a, n) == 0:
             return 0
         return self.loss.implicit_share(
-            f, y, a, size * (diagonal + self.intercept_share), a + n
+            f, y, a, size * (diagonal + self.rules.intercept_share), a + n
         )
 
     cdef int descend(
@@ -182,20 +214,20 @@ cdef class Descent:
         const double* a,
     ) except -1 nogil:
         """Add factor * a to the row's stored coefficients, and keep to the budget."""
-        cdef Py_ssize_t slot = 0, size = self.expansion.size
-        if self.revisits:
+        cdef Py_ssize_t slot = 0, size = self.expansion.size, step = self.state.step
+        if self.rules.revisits:
             while slot < size and self.expansion.vectors[slot].source != row:
                 slot += 1
-        if slot == size or not self.revisits:
+        if slot == size or not self.rules.revisits:
             rows.read(row, &self.expansion.spare)
-            slot = self.expansion.append(&self.expansion.spare, self.step, row)
+            slot = self.expansion.append(&self.expansion.spare, step, row)
         self.expansion.note_change(
             scores, factor, a, self.expansion.vectors[slot].diagonal
         )
         self.expansion.add(slot, factor, a)
-        self.expansion.add(INTERCEPT, factor * self.intercept_share, a)
+        self.expansion.add(INTERCEPT, factor * self.rules.intercept_share, a)
         if slot == size and size >= self.budget and (
-            size >= self.cap or uniform(self.seed, self.step) * self.step < self.beta
+            size >= self.cap or uniform(self.state.seed, step) * step < self.beta
         ):
             self.maintain()
         return 0
@@ -203,18 +235,18 @@ cdef class Descent:
     cdef int maintain(self) except -1 nogil:
         self.work += self.expansion.size
         self.work += self.maintenance.shrink(self.expansion.ranking.weakest())
-        self.n_maintained += 1
+        self.state.n_maintained += 1
         return 0
 
     cdef void keep_in_ball(self, double y) noexcept nogil:
         """Keep |w|^2 within y_max^2 / lam. A constant step is like lam = 1 / (C t)."""
-        self.y_max = max(self.y_max, fabs(y))
-        cdef double limit = self.y_max * self.y_max * self.rate * (
-            1 if self.decays else self.total_weight
+        self.state.y_max = max(self.state.y_max, fabs(y))
+        cdef double limit = self.state.y_max * self.state.y_max * self.rules.rate * (
+            1 if self.rules.decays else self.state.total_weight
         )
         cdef double intercept = self.expansion.scale * self.expansion.coef(INTERCEPT)[0]
         cdef double norm = self.expansion.norm
-        if self.intercept_share:
-            norm += intercept * intercept / self.intercept_share
+        if self.rules.intercept_share:
+            norm += intercept * intercept / self.rules.intercept_share
         if norm > limit:
             self.expansion.rescale(sqrt(limit / norm))
