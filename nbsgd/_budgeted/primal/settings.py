@@ -111,6 +111,8 @@ class BudgetedSettings:
 
     def choose_maintenance(self, wide: bool, size: int) -> str:
         """Name the rule for up to `size` vectors, which are sparse if `wide`."""
+        if self.budget is None:
+            return "remove"  # which never runs, and unlike projection keeps no inverse
         if self.maintenance != "auto":
             return self.maintenance
         if self.kernel == "rbf" and not wide:  # merged sparse vectors would fill in
