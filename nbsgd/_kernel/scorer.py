@@ -1,85 +1,116 @@
 """Scores of a kernel expansion on new rows."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbsgd._common.threads import resolve_threads
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.panel import Panel, make_panel
 from nbsgd._core.kernel.products import kernel_product, pad_coefficients, row_terms
-from nbsgd._kernel.precision import factor_suits_single, sum_suits_single
-from nbsgd._kernel.spec import KernelSpec, overflow_error, sample_rows
+from nbsgd._kernel.precision import error_suits_single, rounding_room, rounding_sizes
+from nbsgd._kernel.spec import KernelSpec, overflow_error
 
 # Multiply-adds below which starting a thread costs more than it saves.
 _THREADED_WORK = 1 << 24
+# Up to this many vectors, reading the rows is the cost, and float32 gains nothing.
+_FEW_VECTORS = 64
+_PROBES = 32
+
+
+class Packed(NamedTuple):
+    """Vectors and coefficients in one precision, as the core takes them."""
+
+    panel: Panel
+    coef: np.ndarray
 
 
 class Scorer:
     """Computes `K(X, vectors) @ coef.T` in blocks, on threads, in bounded memory.
 
-    Float64 rows are scored in float64. So are float32 rows, if the coefficients are
-    so large that float32 would show. A row's score does not depend on its batch.
-    The vectors are packed at first use, and many threads may share one scorer.
+    Float64 rows are scored in float64. So is each float32 row whose rounding might
+    show beside the margin: `unit`, or the scores' spread if that is less. A row's score
+    does not depend on its batch. The vectors are packed at first use, and many threads
+    may share one scorer.
     """
 
-    def __init__(self, spec: KernelSpec, vectors: Any, coef: np.ndarray) -> None:
+    def __init__(
+        self, spec: KernelSpec, vectors: Any, coef: np.ndarray, unit: float = 1.0
+    ) -> None:
         if np.ndim(coef) != 2 or np.shape(coef)[1] != vectors.shape[0]:
             raise ValueError(
                 f"Coefficients of shape {np.shape(coef)} do not fit "
                 f"{vectors.shape[0]} support vectors. Fit the model again."
             )
-        self.spec, self.vectors, self.coef = spec, vectors, coef
+        self.spec, self.vectors, self.coef, self.unit = spec, vectors, coef, unit
 
     def scores(self, X: Any, n_threads: int | None) -> np.ndarray:
         """Score checked rows: one column for each row of coefficients."""
         rows = Rows(X)
-        panel, coef = self._single if rows.single else self._double
-        scores = _product(panel, rows, coef, n_threads)
-        if not self.spec.is_radial and not np.isfinite(scores).all():
-            overflowed = np.flatnonzero(~np.isfinite(scores).all(axis=1))
-            panel, coef = self._double
-            scores[overflowed] = kernel_product(
-                panel, rows, coef, ThreadPool(1), overflowed
-            )
-            if not np.isfinite(scores).all():
-                raise overflow_error(self.spec.name)
+        single, room = self._single if rows.single else (None, 0.0)
+        scores = _product(single or self._double, rows, n_threads)
+        if self.spec.is_radial:
+            return scores
+        if single:
+            large = np.flatnonzero(~(self._sizes(rows) <= room))
+            if len(large):
+                scores[large] = _product(self._double, rows, n_threads, large)
+        if not np.isfinite(scores).all():
+            raise overflow_error(self.spec.name, X)
         return scores
 
-    def _pack(self, single: bool) -> tuple[Panel, np.ndarray]:
-        kernel = self.spec.build(self.vectors, single=single)
-        panel = make_panel(kernel, Rows(self.vectors))
-        return panel, pad_coefficients(panel, self.coef)
+    @cached_property
+    def _kernel(self) -> Kernel:
+        return self.spec.build(self.vectors, single=False)
 
     @cached_property
-    def _double(self) -> tuple[Panel, np.ndarray]:
-        return self._pack(single=False)
+    def _double(self) -> Packed:
+        return self._pack(self._kernel)
 
     @cached_property
-    def _single(self) -> tuple[Panel, np.ndarray]:
-        largest = np.abs(self.coef).max(initial=0.0)
-        if not factor_suits_single(largest):
-            return self._double
-        panel, coef = self._pack(single=True)
-        rows = Rows(self.vectors)
-        # Each term of the sum errs by about eps |c| times its own magnitude.
-        sizes = row_terms(panel.kernel, rows, None, not self.spec.is_radial)
-        sizes += self.spec.is_radial
-        terms_norm = np.linalg.norm(self.coef * sizes, axis=1).max()
-        scores = kernel_product(
-            panel, Rows(sample_rows(self.vectors)), coef, ThreadPool(1)
-        )
-        typical = np.sqrt(np.mean(scores**2))
-        return (panel, coef) if sum_suits_single(terms_norm, typical) else self._double
+    def _single(self) -> tuple[Packed | None, float]:
+        """The float32 form, if it is safe, and the largest row that it is safe for."""
+        size = self.vectors.shape[0]
+        if size <= _FEW_VECTORS:
+            return None, 0.0
+        vectors, pool = Rows(self.vectors), ThreadPool(1)
+        probes = np.arange(_PROBES) * size // _PROBES
+        panel, coef = self._pack(self._kernel)
+        exact = kernel_product(panel, vectors, coef, pool, probes)
+        margin = np.minimum(exact.std(axis=0), self.unit)
+        sizes = self._sizes(vectors)
+        room = rounding_room(self.coef, sizes, margin)
+        if room < (1 if self.spec.is_radial else np.median(sizes)):
+            return None, 0.0
+        # In class order, partial sums would grow far beyond their total.
+        order = np.random.default_rng(0).permutation(size)
+        single = self._pack(self.spec.build(self.vectors, single=True), order)
+        # Copies of one vector err alike, which the bound does not know.
+        rough = kernel_product(single.panel, vectors, single.coef, pool, probes)
+        return (single if error_suits_single(rough - exact, margin) else None), room
+
+    def _sizes(self, rows: Rows) -> np.ndarray:
+        spec = self.spec
+        degree = {"poly": spec.degree, "linear": 1}.get(spec.name)
+        coef0 = spec.coef0 if spec.name == "poly" else 0.0
+        return rounding_sizes(row_terms(self._kernel, rows), degree, coef0)
+
+    def _pack(self, kernel: Kernel, order: np.ndarray | None = None) -> Packed:
+        panel = make_panel(kernel, Rows(self.vectors), order)
+        coef = self.coef if order is None else self.coef[:, order]
+        return Packed(panel, pad_coefficients(panel, coef))
 
 
 def _product(
-    panel: Panel, rows: Rows, coef: np.ndarray, n_threads: int | None
+    packed: Packed, rows: Rows, n_threads: int | None, chosen: np.ndarray | None = None
 ) -> np.ndarray:
-    work = rows.n_rows * panel.size * (min(rows.n_features, 1024) + len(coef) + 16)
+    panel, coef = packed
+    n_rows = rows.n_rows if chosen is None else len(chosen)
+    work = n_rows * panel.size * (min(rows.n_features, 1024) + len(coef) + 16)
     if work < _THREADED_WORK:
-        return kernel_product(panel, rows, coef, ThreadPool(1))
+        return kernel_product(panel, rows, coef, ThreadPool(1), chosen)
     with ThreadPool(resolve_threads(n_threads)) as pool:
-        return kernel_product(panel, rows, coef, pool)
+        return kernel_product(panel, rows, coef, pool, chosen)

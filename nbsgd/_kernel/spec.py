@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.products import row_terms
-from nbsgd._kernel.precision import factor_suits_single, is_near_centre
+from nbsgd._kernel.precision import factor_suits_single, rows_suit_single
 
 KERNELS = ("rbf", "laplacian", "poly", "linear")
 
@@ -46,7 +46,9 @@ class KernelSpec:
         sample = sample_rows(X, chosen)
         centre, wide = self.centre(sample), is_wide(sample)
         kernel = self.around(centre, single=False, wide=wide)
-        if self.suits_single(kernel, X, chosen) and single:
+        if not single:
+            self.largest_diagonal(kernel, X, chosen)
+        elif self.suits_single(kernel, X, chosen):
             return self.around(centre, single=True, wide=wide)
         return kernel
 
@@ -55,7 +57,7 @@ class KernelSpec:
     ) -> bool:
         """Whether float32 would do for these rows. Refuses ones that overflow."""
         if self.is_radial:
-            return bool(is_near_centre(kernel, Rows(sample_rows(X, chosen))).all())
+            return rows_suit_single(kernel, Rows(X), chosen)
         return factor_suits_single(self.largest_diagonal(kernel, X, chosen))
 
     def around(self, centre: Any, *, single: bool, wide: bool) -> Kernel:
@@ -91,16 +93,23 @@ class KernelSpec:
             with np.errstate(over="ignore"):
                 largest = (largest + abs(self.coef0)) ** self.degree
         if not largest < _LARGEST_DIAGONAL:
-            raise overflow_error(self.name)
+            raise overflow_error(self.name, X)
         return float(largest)
 
 
-def overflow_error(kernel_name: str) -> ValueError:
+def overflow_error(kernel_name: str, X: Any) -> ValueError:
     """Explain kernel values that are too large."""
     return ValueError(
-        f"The {kernel_name} kernel overflows on X. Scale the features, for example "
-        "with StandardScaler, or lower gamma or degree."
+        f"The {kernel_name} kernel overflows on X, whose largest value is in column "
+        f"{_largest_column(X)}. Scale the features, for example with StandardScaler, "
+        "or lower gamma or degree."
     )
+
+
+def _largest_column(X: Any) -> int:
+    if sp.issparse(X):
+        return int(X.indices[np.abs(X.data).argmax()]) if X.nnz else 0
+    return int(np.maximum(X.max(axis=0), -X.min(axis=0)).argmax())
 
 
 def sample_rows(X: Any, chosen: np.ndarray | None = None) -> Any:
