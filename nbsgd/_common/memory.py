@@ -3,14 +3,13 @@
 import math
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_CONTAINER_LIMITS = (
-    "/sys/fs/cgroup/memory.max",
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-)
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
 
 
 def require_memory(n_bytes: float, what: str, cure: str) -> None:
@@ -24,7 +23,7 @@ def require_memory(n_bytes: float, what: str, cure: str) -> None:
 
 
 def memory_limit() -> float:
-    """Return the least of the machine's, the container's and the process's limits."""
+    """Return the least limit of the machine, the control groups and the process."""
     if sys.platform == "win32":
         return math.inf
     import resource
@@ -37,8 +36,25 @@ def memory_limit() -> float:
 
 @cache
 def _installed_memory() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or it reads "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *_group_limits(_MEMBERSHIP, _GROUPS)])
+
+
+def _group_limits(membership: Path, root: Path) -> Iterator[int]:
+    """Yield the limits of this process's control groups, and of all above them.
+
+    Slurm and systemd limit a group deep in the tree; a container sees its own as root.
+    """
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    for line in lines:
+        _, controllers, name = line.split(":", 2)
+        if not controllers:  # version 2
+            tree, file = root, "memory.max"
+        elif "memory" in controllers.split(","):
+            tree, file = root / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # no such file, or it reads "max"
+                yield int((tree / folder / file).read_text())

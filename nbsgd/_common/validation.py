@@ -13,6 +13,8 @@ from nbsgd._common.features import Matrix, check_features, check_magnitudes
 from nbsgd._common.parameters import check_number
 from nbsgd._common.warning import warn_caller
 
+_MOST_RARE_CLASSES = 2000  # which make two million pairs
+
 
 class TrainingData(NamedTuple):
     """Checked arguments of `fit`. The arrays may be the caller's: never write."""
@@ -123,6 +125,7 @@ def encode_labels(
         source = "y" if weight is None else "y, without its rows of zero weight,"
         classes = np.unique(y if weight is None else y[weight > 0])
         _require_two(classes, source)
+        _refuse_ids(len(classes), max(len(y), 0 if weight is None else weight.sum()))
     else:
         classes = check_classes(classes)
     return classes, encode_known_labels(y, classes, weight)
@@ -210,11 +213,23 @@ def _require_two(classes: np.ndarray, source: str) -> None:
         )
 
 
+def _refuse_ids(n_classes: int, n_rows: float) -> None:
+    if n_classes > max(_MOST_RARE_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {n_classes:,} classes in {n_rows:,.0f} rows, and a coefficient for "
+            f"each class and row alone needs {8e-9 * n_classes * n_rows:,.1f} GB of "
+            "memory. It likely holds ids or a numeric target: pass the labels as y, or "
+            f"use a regressor. Beyond {_MOST_RARE_CLASSES:,} classes, they must "
+            "average two rows each."
+        )
+
+
 def _listed_class_weights(class_weight: Mapping, classes: np.ndarray) -> np.ndarray:
     for label, value in class_weight.items():
         check_number(f"class_weight[{label!r}]", value, low=0)
     labels = list(classes)
-    unknown = [label for label in class_weight if label not in set(labels)]
+    known = set(labels)
+    unknown = [label for label in class_weight if label not in known]
     # A fold may lack a listed class; only with unlisted ones too is it a likely typo.
     if unknown and any(label not in class_weight for label in labels):
         raise ValueError(

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from nbsgd._kernel.gamma import column_moments, resolve_gamma
+from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._kernel.moments import column_moments, pool_moments
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,3 +46,14 @@ def test_a_rare_category_is_no_narrow_column():
 def test_data_that_hardly_varies_is_refused():
     with pytest.raises(ValueError, match="Scale X up"):
         resolve_gamma("variance", X * 1e-160, None, "rbf")
+
+
+@pytest.mark.parametrize("rule", ["scale", "variance", "auto"])
+def test_columns_that_are_not_listed_count_as_zeros(rule):
+    X = sparse.random(6, 100_000, 1e-4, "csr", random_state=0)
+    dense = X.toarray()
+    assert len(column_moments(X).columns) <= X.nnz
+    spread = {"scale": 1e5 * dense.var(), "variance": dense.var(0).sum(), "auto": 1e5}
+    assert resolve_gamma(rule, X, None, "rbf") == pytest.approx(1 / spread[rule])
+    pooled = pool_moments([column_moments(X[:2]), column_moments(X[2:])], [2, 4])
+    np.testing.assert_allclose(pooled.variance, dense.var(0)[pooled.columns])
