@@ -1,11 +1,14 @@
 """Turn whatever is passed as X into a matrix that the compiled core may trust."""
 
+from contextlib import suppress
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from nbsgd._common.parameters import ParameterError
 from nbsgd._core.base.scan import all_within, inspect_compressed
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
@@ -14,6 +17,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 LARGEST: dict[np.dtype, float] = {np.dtype("f4"): 1e15, np.dtype("f8"): 1e140}
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+_SELF_TUNING = "or use AutoSVC or AutoSVR, which take missing values and text"
 _SCAN_BLOCK = 1 << 22  # entries scanned between two chances for Ctrl-C
 
 
@@ -22,6 +26,7 @@ def check_features(X: Any, *, allow_empty: bool = False, name: str = "X") -> Mat
 
     X is never changed, and is copied only if it is not in such a form already.
     """
+    given = X
     if not (type(X) is np.ndarray and X.ndim == 2 and _is_plain_float(X)):
         X = _to_csr(X, name) if sparse.issparse(X) else _to_dense(X, name)
     n_rows, width = X.shape
@@ -31,30 +36,21 @@ def check_features(X: Any, *, allow_empty: bool = False, name: str = "X") -> Mat
             f"{name} has 0 {missing}(s) (shape={X.shape}) while a minimum of 1 is "
             "required."
         )
-    check_magnitudes(X if isinstance(X, np.ndarray) else X.data, name)
+    values = X if isinstance(X, np.ndarray) else X.data
+    if (found := _first_beyond_limit(values)) is not None:
+        row, column = found
+        if not isinstance(X, np.ndarray):
+            row, column = X.indptr.searchsorted(row, "right") - 1, X.indices[row]
+        place = f"column {_column_name(given, column)}, row {row}"
+        raise _value_error(values.reshape(len(values), -1)[found], name, place)
     return X
 
 
 def check_magnitudes(values: np.ndarray, name: str) -> None:
     """Refuse a 1-D or 2-D float array with NaN, infinity or squares that overflow."""
-    limit = LARGEST[values.dtype]
-    table = values if values.ndim == 2 else values[:, None]
-    if table.size <= _SCAN_BLOCK and all_within(table, limit):
-        return
-    n_rows = max(1, _SCAN_BLOCK // table.shape[1])
-    for start in range(0, len(table), n_rows):
-        block = table[start : start + n_rows]
-        if all_within(block, limit):
-            continue
-        value = block[~(np.abs(block) <= limit)][0]
-        if np.isnan(value):
-            raise ValueError(f"{name} contains NaN. Drop or impute missing values.")
-        if np.isinf(value):
-            raise ValueError(f"{name} contains infinity. Drop or clip such values.")
-        raise ValueError(
-            f"{name} contains {value:.3g}, which is too large: sums of squares "
-            f"overflow {values.dtype} beyond {limit:g}. Scale {name} down."
-        )
+    if (found := _first_beyond_limit(values)) is not None:
+        value = values.reshape(len(values), -1)[found]
+        raise _value_error(value, name, f"row {found[0]}")
 
 
 def lock_indices(matrix: Any) -> Any:
@@ -65,6 +61,62 @@ def lock_indices(matrix: Any) -> Any:
     if sparse.issparse(matrix):
         matrix.indices.flags.writeable = matrix.indptr.flags.writeable = False
     return matrix
+
+
+def _first_beyond_limit(values: np.ndarray) -> tuple[int, int] | None:
+    """Return the row and the column of the first value that is NaN or too large."""
+    limit = LARGEST[values.dtype]
+    table = values if values.ndim == 2 else values[:, None]
+    if table.size <= _SCAN_BLOCK and all_within(table, limit):
+        return None
+    n_rows = max(1, _SCAN_BLOCK // table.shape[1])
+    for start in range(0, len(table), n_rows):
+        block = table[start : start + n_rows]
+        if not all_within(block, limit):
+            row, column = divmod(int(np.argmin(np.abs(block) <= limit)), block.shape[1])
+            return start + row, column
+    return None
+
+
+def _value_error(value: np.floating, name: str, place: str) -> ValueError:
+    if np.isnan(value):
+        cure = f", {_SELF_TUNING}" if name == "X" else ""
+        return ValueError(
+            f"{name} contains NaN in {place}. Drop or impute missing values{cure}."
+        )
+    if np.isinf(value):
+        return ValueError(
+            f"{name} contains infinity in {place}. Drop or clip such values."
+        )
+    return ValueError(
+        f"{name} contains {value:.3g} in {place}, which is too large: sums of squares "
+        f"overflow {value.dtype} beyond {LARGEST[value.dtype]:g}. Scale {name} down."
+    )
+
+
+def _column_name(X: Any, column: int) -> str:
+    """Quote a column's name in a pandas, Polars or Arrow table, or give its number."""
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    return str(column) if names is None else repr(list(names)[column])
+
+
+def _first_non_number(X: Any) -> tuple[str, Any] | None:
+    """Return the name of a table's first column that is not numbers, and a value."""
+    with suppress(ValueError, TypeError):  # not a table at all
+        table = np.asarray(X, dtype=object)
+        for column in range(table.shape[1] if table.ndim == 2 else 0):
+            for value in table[:, column]:
+                if not _is_number(value):
+                    return _column_name(X, column), value
+    return None
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (ValueError, TypeError, OverflowError):
+        return value is None or isinstance(value, Number)
+    return True
 
 
 def _is_plain_float(array: np.ndarray) -> bool:
@@ -85,6 +137,13 @@ def _to_dense(X: Any, name: str) -> np.ndarray:
             input_name=name,
         )
     except (ValueError, TypeError, OverflowError) as error:
+        if name == "X" and (found := _first_non_number(X)):
+            reason = str(error).partition("\n")[0]
+            raise ParameterError(
+                f"X must hold real numbers, but its column {found[0]} has "
+                f"{found[1]!r:.60} ({reason:.100}). Encode or impute such values, "
+                f"{_SELF_TUNING}."
+            ) from None
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must be a 2-D table of real numbers. {error}") from None
     if sparse.issparse(X):  # a DataFrame of sparse columns

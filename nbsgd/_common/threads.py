@@ -87,5 +87,7 @@ def single_threaded_blas() -> _BlasLimit:
     """Return a re-entrant, thread-safe context in which BLAS uses one thread.
 
     Only one level may be parallel, and a threaded BLAS rounds by its thread count.
+    A limit that the user holds in another thread stands: threadpoolctl 3.8 obeys that
+    thread alone.
     """
     return _BLAS_LIMIT

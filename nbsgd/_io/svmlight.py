@@ -38,6 +38,24 @@ _INDEX = re.compile(r"\+?[0-9]{1,20}")
 _QUERY = re.compile(r"qid:\S+")
 # Python's float() reads 1_0 as 10, and the parser skips any token that starts with qid.
 _MISREAD = (re.compile(rb"_"), re.compile(rb"qid(?!:\S)"))
+# A multi-label file has lists of labels, and lines with none.
+_NOT_ONE_LABEL = re.compile(r"[-+.0-9]*(,[-+.,0-9]*|:[-+.0-9eE]+)")
+# What decoding leaves of bytes that are not UTF-8 text.
+_NOT_TEXT = re.compile("[\x00-\x08\ufffd]")
+
+_NOT_UTF8 = (
+    ". The file must be UTF-8 text, with no header. If it is in another encoding, such "
+    "as UTF-16, save it as UTF-8. If it is compressed, end its name in .gz, .bz2 or .xz"
+)
+_MULTI_LABEL = (
+    ". A line with several labels or none belongs to a multi-label file, which is not "
+    "supported: keep one label a line, with a point as its decimal mark"
+)
+_INDEX_ZERO = (
+    "If the file holds a precomputed kernel, where 0: gives the row's number, it "
+    "cannot be read as rows: build the square matrix for kernel='precomputed'. Only "
+    "if its columns count from 0, pass zero_based=True"
+)
 
 
 def iter_svmlight(
@@ -56,7 +74,9 @@ def iter_svmlight(
     Parameters
     ----------
     path : str or path-like
-        The file. A name that ends in ``.gz``, ``.bz2`` or ``.xz`` is decompressed.
+        UTF-8 text. A name that ends in ``.gz``, ``.bz2`` or ``.xz`` is decompressed.
+        Python's bz2 and lzma modules end quietly at a later stream of the file that
+        they cannot read, so test such a file with ``bzip2 -t`` or ``xz -t``.
     n_features : int
         The width of every chunk. It cannot be guessed without reading the whole file.
     chunk_size : int, default=10_000
@@ -155,6 +175,8 @@ class _Reader:
         label, *tokens = line.split()
         if not _is_number(label):
             problem = "is no label. Each line must start with one finite number"
+            if _NOT_ONE_LABEL.fullmatch(label):
+                problem += _MULTI_LABEL
             raise self._error(number, label, problem)
         if tokens and _QUERY.fullmatch(tokens[0]):
             del tokens[0]
@@ -175,7 +197,7 @@ class _Reader:
         index = int(digits)
         column = index if self.zero_based else index - 1
         if column < 0:
-            problem = "has index 0, but indices start at 1. Pass zero_based=True"
+            problem = "has index 0, but indices start at 1. " + _INDEX_ZERO
             raise self._error(number, token, problem)
         if column >= self.n_features:
             problem = (
@@ -186,6 +208,8 @@ class _Reader:
         return index
 
     def _error(self, number: int, token: str, problem: str) -> ValueError:
+        if _NOT_TEXT.search(token) or (number == 1 and token[0].isalpha()):
+            problem += _NOT_UTF8
         return ValueError(f"{self.path}, line {number}: {token[:60]!r} {problem}.")
 
 

@@ -70,6 +70,20 @@ def test_compressed_files(read, suffix):
             read(damaged, f"rows{suffix}")
 
 
+@pytest.mark.parametrize("compress", COMPRESSORS.values(), ids=COMPRESSORS)
+def test_a_missing_suffix_is_named(read, compress):
+    for n_copies in range(1, 40):  # the bytes after the signature vary
+        with pytest.raises(ValueError, match="If it is compressed"):
+            read(compress(n_copies * CLEAN.encode()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("header", ["", "# rows\n"])
+def test_another_encoding_is_named(read, encoding, header):
+    with pytest.raises(ValueError, match="must be UTF-8"):
+        read((header + CLEAN).encode(encoding))
+
+
 @pytest.mark.parametrize(
     ("line", "token", "cause"),
     [
@@ -83,13 +97,13 @@ def test_compressed_files(read, suffix):
         ("1 -2:1", "-2:1", "index:value"),
         ("1 qidx:1 2:1", "qidx:1", "index:value"),
         ("cat 2:1", "cat", "no label"),
-        ("1,2 2:1", "1,2", "no label"),
-        ("2:1 3:1", "2:1", "no label"),
+        ("1,2 2:1", "1,2", "no label.*multi-label"),
+        ("2:1 3:1", "2:1", "no label.*multi-label"),
         ("inf 2:1", "inf", "no label"),
         ("1 2:1 3:1 2:5", "2:5", "repeats index 2"),
         ("1 5:1", "5:1", "n_features to 5"),
         ("1 4294967297:1", "4294967297:1", "beyond n_features"),
-        ("1 0:1", "0:1", "zero_based=True"),
+        ("1 0:1", "0:1", "precomputed kernel.*zero_based=True"),
     ],
 )
 def test_errors_name_file_line_and_token(read, line, token, cause):
