@@ -1,7 +1,9 @@
 """The arguments that every exact fit shares, checked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import inf
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 from nbsgd._common.memory import require_memory
@@ -12,11 +14,18 @@ from nbsgd._common.parameters import (
     check_option,
     check_shared_parameters,
 )
+from nbsgd._exact.solver.sigmoid import Sigmoid
 from nbsgd._kernel.spec import KERNELS, KernelSpec
 
 RULES = ("auto", "gap", "ball", "intersection", "dome", None)
 
+# What C=inf is solved as. Where no row reaches this bound, the solutions are the same.
+HARD_MARGIN_C = 1e10
+
+_KERNELS = (*KERNELS, "sigmoid", "precomputed")
 _MEGABYTE = 1 << 20
+# The solver's arguments that some estimators do not offer.
+_UNOFFERED = {"epsilon": 0, "fit_intercept": True, "screening": None}
 
 
 class KernelChoice(NamedTuple):
@@ -29,8 +38,20 @@ class KernelChoice(NamedTuple):
 
     @property
     def is_supplied(self) -> bool:
-        """Whether the kernel's values come from the caller."""
-        return callable(self.name) or self.name == "precomputed"
+        """Whether the kernel's values come from X or from `function`."""
+        return callable(self.name) or self.name in ("precomputed", "sigmoid")
+
+    @property
+    def function(self) -> Callable[..., Any] | None:
+        """What computes a kernel that the compiled core does not."""
+        if self.name == "sigmoid":
+            return Sigmoid(self.gamma, self.coef0)
+        return self.name if callable(self.name) else None
+
+    @property
+    def is_indefinite(self) -> bool:
+        """Whether this kind of kernel is known to have indefinite matrices."""
+        return self.name == "sigmoid" or not self.spec.is_definite
 
     @property
     def spec(self) -> KernelSpec:
@@ -56,12 +77,16 @@ class SolverSettings:
     @classmethod
     def check(cls, params: Mapping[str, Any]) -> Self:
         """Check an estimator's parameters, and keep those of the solver."""
+        params = {**_UNOFFERED, **params}
+        for name, limit in (("C", inf), ("gamma", 0)):  # only exact solvers take these
+            if is_number(params.get(name), limit):
+                del params[name]
         check_shared_parameters(params)
         return cls(
             kernel=check_kernel(params["kernel"]),
             degree=int(params["degree"]),
             coef0=float(params["coef0"]),
-            epsilon=check_number("epsilon", params.get("epsilon", 0), low=0),
+            epsilon=check_number("epsilon", params["epsilon"], low=0),
             fit_intercept=bool(params["fit_intercept"]),
             screening=_check_screening(params),
             shrinking=check_flag("shrinking", params["shrinking"]),
@@ -75,27 +100,34 @@ class SolverSettings:
         return self.max_iter if self.max_iter >= 0 else max(10_000_000, 1000 * n_rows)
 
 
+def is_number(value: Any, number: float) -> bool:
+    """Tell whether an unchecked argument is this number."""
+    return isinstance(value, Real) and not isinstance(value, bool) and value == number
+
+
 def check_kernel(kernel: Any) -> Any:
     """Return a kernel's name or a callable, or raise."""
     if callable(kernel):
         return kernel
-    if isinstance(kernel, str) and kernel in (*KERNELS, "precomputed"):
+    if isinstance(kernel, str) and kernel in _KERNELS:
         return kernel
     raise ParameterError(
-        f"kernel must be one of {', '.join(map(repr, KERNELS))}, 'precomputed' or a "
-        f"callable; got {kernel!r}."
+        f"kernel must be one of {', '.join(map(repr, _KERNELS))} or a callable; "
+        f"got {kernel!r}."
     )
 
 
 def _check_screening(params: Mapping[str, Any]) -> str | None:
     rule = check_option("screening", params["screening"], RULES)
-    if KernelSpec(params["kernel"], 1.0, coef0=params["coef0"]).is_definite:
+    kernel = KernelChoice(params["kernel"], 1.0, params["degree"], params["coef0"])
+    if not kernel.is_indefinite:
         return rule
     if rule in ("auto", "gap", None):
         return None
     raise ParameterError(
-        f"screening={rule!r} is not safe for kernel='poly' with coef0 < 0, which is "
-        "not positive semi-definite. Use screening='auto', or coef0 >= 0."
+        f"screening={rule!r} is not safe for kernel={kernel.name!r} with "
+        f"coef0={kernel.coef0:g}, which is not positive semi-definite. Use "
+        "screening='auto'."
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nbsgd._common.features import Matrix, check_magnitudes
+from nbsgd._common.features import check_magnitudes
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import CachedGram
 from nbsgd._core.dual.gram import Gram
@@ -17,7 +17,7 @@ _DIAGONAL_ROWS = 64
 
 
 class SuppliedKernel:
-    """The caller's kernel: a function, or X itself as a precomputed matrix."""
+    """A kernel function, or without one X itself as a precomputed matrix."""
 
     def __init__(self, kernel: Any, data: TrainingSet) -> None:
         self._kernel, self._X, self.n_features = kernel, data.X, data.X.shape[1]
@@ -52,10 +52,15 @@ class SuppliedKernel:
         return [CachedGram(source, capacity, positions, pool, poll, shareable=False)]
 
 
-def call_kernel(kernel: Callable[..., Any], first: Matrix, second: Matrix) -> Any:
-    """Return the checked values of the caller's kernel function."""
+def call_kernel(
+    kernel: Callable[..., Any],
+    first: Any,
+    second: Any,
+    shape: tuple[int, int] | None = None,
+) -> np.ndarray:
+    """Return a kernel function's checked values. Only matrices need no `shape`."""
     values = to_dense(kernel(first, second))
-    shape = (first.shape[0], second.shape[0])
+    shape = shape or (first.shape[0], second.shape[0])
     if values.shape != shape:
         raise ValueError(
             "kernel(A, B) must return one value for each row of A and row of B: "
