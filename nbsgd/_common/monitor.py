@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.parameters import ParameterError
 
 Callback: TypeAlias = Callable[[dict[str, Any]], object]
@@ -50,6 +51,7 @@ class Monitor:
         self._verbose = verbose
         self._total = total
         self._bar: Any = None
+        self._token = CancelToken()  # off once a fit that started this one is cancelled
         self.asked_to_stop = False
         self._start = perf_counter()
 
@@ -81,10 +83,12 @@ class Monitor:
     @property
     def stopped(self) -> bool:
         """Whether the callback has asked to stop, or the time is up."""
+        self._token.check()
         return self.asked_to_stop or self.time_left <= 0
 
     def record(self, **values: Any) -> None:
         """Keep one record, show it, and pass it to the callback."""
+        self._token.check()
         values.setdefault("time", self._earlier_time + self.elapsed)
         for key, column in self._columns.items():
             column.append(values[key])

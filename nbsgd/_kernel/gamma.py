@@ -19,6 +19,10 @@ _RARE_SHARE = 0.01
 _SHOWN = 5  # columns in a message
 
 
+class ColumnWarning(UserWarning):
+    """The columns of X spoil the kernel."""
+
+
 def gamma_from_moments(gamma: float | str, moments: Moments) -> float:
     """Apply a rule for gamma. Constant data, for which none is defined, gets 1."""
     if not isinstance(gamma, str):
@@ -58,7 +62,7 @@ def resolve_gamma(
     if warn and (
         advice := advise(gamma, kernel_name, X, weight, moments, feature_names)
     ):
-        warn_caller(advice)
+        warn_caller(advice, ColumnWarning)
     return gamma_from_moments(gamma, moments)
 
 
