@@ -92,11 +92,12 @@ class Persistent(PickledByStoredName):
 
         That is whatever the state does not bring back, as a trial import shows.
         """
-        attributes, own = vars(self).copy(), _own_names(type(self))
+        kind: Any = type(self)
+        attributes, own = vars(self).copy(), _own_names(kind)
         for name in state["parameters"]:
             attributes.pop(name, None)
         if state["fitted"] is not None and attributes.keys() - own:
-            twin = object.__new__(type(self))
+            twin = object.__new__(kind)
             plain = {key: attributes[key] for key in attributes if not _is_marked(key)}
             vars(twin).update(plain)
             twin._import_state(state)
@@ -249,7 +250,7 @@ def _is_marked(name: str) -> bool:
 
 
 @cache
-def _own_names(kind: type) -> set[str]:
+def _own_names(kind: Any) -> set[str]:
     """The attributes known to be nbsgd's: at first, those that its classes declare."""
     names: set[str] = set()
     for base in kind.__mro__:

@@ -3,12 +3,15 @@
 Run it once for each release, and never change the files of an earlier one.
 """
 
+import hashlib
+import json
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from signatures import public_signatures
 
 import nbsgd
 
@@ -68,5 +71,16 @@ def freeze(folder):
     np.savez_compressed(folder / "expected.npz", **expected)
 
 
+def pin(folder):
+    """Note the release's signatures, and the checksums of its files."""
+    files = {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in sorted(folder.iterdir())
+    }
+    text = json.dumps({"signatures": public_signatures(), "files": files}, indent=0)
+    (FOLDER.with_name("releases") / f"{folder.name}.json").write_text(text + "\n")
+
+
 if __name__ == "__main__":
     freeze(FOLDER / nbsgd.__version__)
+    pin(FOLDER / nbsgd.__version__)
