@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from plain_sgd import objective
 from subjects import ALL, BUDGETED, CLASSIFIERS, EXACT, PATH, each, reference
 
 SOLVERS = [subject for subject in [*EXACT, PATH] if not subject.is_cv]
@@ -113,20 +114,38 @@ def test_exact_solvers_take_integer_weights_as_repeats(subject, storage):
 
 @each(BUDGETED)
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("refine", [True, False])
 def test_budgeted_learners_give_integer_weights_the_objective_of_repeats(
-    subject, storage
+    subject, storage, refine
 ):
     X, y = subject.data(60)
-    repeats = np.random.default_rng(0).integers(0, 4, len(y))
+    rng = np.random.default_rng(0)
+    # Noisy targets and uneven weights, so that the weights decide the model.
+    y[::3], repeats = rng.permutation(y[::3]), rng.choice([0, 1, 1, 8], len(y))
     # With room for every row and a smooth loss, both fits end at the one optimum.
-    settings = {"budget": None}
+    settings = {"budget": None, "C": 1, "refine": refine}
+    settings |= {"max_iter": 1 if refine else 400}
+    weight = repeats
     if subject.n_classes:
         settings |= {"class_weight": "balanced", "loss": "log_loss"}
+        weight = (
+            repeats * repeats.sum() / np.bincount(y, repeats)[y] / subject.n_classes
+        )
+    else:
+        settings["normalize_y"] = False
     weighted = subject.fit(storage(X), y, repeats, **settings)
     repeated = subject.fit(X.repeat(repeats, axis=0), y.repeat(repeats), **settings)
-    objectives = [model.history_["objective"][-1] for model in (weighted, repeated)]
-    assert_allclose(*objectives, rtol=0.01)
-    assert_allclose(subject.scores(weighted), subject.scores(repeated), atol=0.1)
+    # A fit that knew only which rows count, and what they weigh on average.
+    even = np.sign(repeats) * repeats.sum() / np.count_nonzero(repeats)
+    blind = subject.fit(X, y, even, **settings | {"gamma": weighted.gamma_})
+    ours, theirs, worse = (
+        objective(model, X, y, weight) for model in (weighted, repeated, blind)
+    )
+    assert weighted.gamma_ == pytest.approx(repeated.gamma_)
+    assert ours == pytest.approx(theirs, rel=1e-3)
+    assert weighted.history_["objective"][-1] == pytest.approx(ours, rel=1e-4)
+    assert worse > 1.1 * ours
+    assert_allclose(subject.scores(weighted), subject.scores(repeated), atol=0.05)
 
 
 @each(CLASSIFIERS)

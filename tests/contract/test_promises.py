@@ -1,4 +1,4 @@
-"""A program written against a release keeps working, and its files stay as they were."""
+"""A program written against a release keeps working, and its files stay untouched."""
 
 import hashlib
 import json
