@@ -1,0 +1,197 @@
+"""The tree of splits whose leaves are the cells, and the rows that each trains on.
+
+A node that owns too many rows is split, and no part gets more than a fixed share of
+them, so the depth is logarithmic. Each node also carries a halo: the rows of other
+nodes that are nearest to its border. A cell's halo is its overlap.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nbsgd._common.features import Matrix
+from nbsgd._io.persistence import take_array, take_matrix
+from nbsgd._local.centres import draw_sample, k_means_split, median_split
+from nbsgd._local.split import INSIDE, Split, blocks
+
+_MOST_PARTS = 16
+_FILL = 0.75  # of a cell that parts aim at, since k-means makes them unequal
+_LARGEST_SHARE = 0.9  # of a node's rows in one part
+# A halo is cut to size from this many times as many rows, as a sample foresees them.
+_HALO_RESERVE = 2.0
+_SPARE_ROWS = 8  # of that sample, against its noise in a small part
+
+
+class Members(NamedTuple):
+    """A node's rows of X, ascending, and how far beyond its border each one is."""
+
+    rows: np.ndarray
+    distance: np.ndarray
+
+    @classmethod
+    def owning(cls, rows: np.ndarray) -> Self:
+        return cls(rows, np.broadcast_to(INSIDE, len(rows)))
+
+    @property
+    def owned(self) -> np.ndarray:
+        return self.rows[self.distance == INSIDE]
+
+    @property
+    def n_owned(self) -> int:
+        return int(np.count_nonzero(self.distance == INSIDE))
+
+    def take(self, places: Any) -> "Members":
+        return Members(self.rows[places], self.distance[places])
+
+    def with_halo(self, share: float) -> "Members":
+        """Keep the nearest of the halo, up to this share of the rows owned."""
+        count = self.n_owned + int(share * self.n_owned)
+        if count >= len(self.rows):
+            return self
+        # Rows at one distance are taken from all over, since X may be sorted by label.
+        limit = np.partition(self.distance, count - 1)[count - 1]
+        kept, tied = self.distance < limit, np.flatnonzero(self.distance == limit)
+        missing = count - np.count_nonzero(kept)
+        kept[tied[np.arange(missing) * len(tied) // missing]] = True
+        return self.take(kept)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A split and a tree for each part, or a cell. Cells are numbered depth first.
+
+    `reach` is how far each part's halo may extend. Only a growing tree has it.
+    """
+
+    split: Split | None = None
+    children: tuple["Tree", ...] = ()
+    reach: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    @cached_property
+    def n_cells(self) -> int:
+        return sum(child.n_cells for child in self.children) or 1
+
+    def route(
+        self, X: Matrix, rows: np.ndarray, first: int = 0
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each cell that owns any of these rows, and the rows that it owns."""
+        if self.split is None:
+            yield first, rows
+            return
+        parts = self.split.parts(X, rows)
+        counts = np.bincount(parts, minlength=len(self.children))
+        for part, child in enumerate(self.children):
+            if counts[part]:
+                yield from child.route(X, rows[parts == part], first)
+            first += child.n_cells
+
+    def spread(self, X: Matrix, members: Members) -> Iterator[Members]:
+        """Yield each cell's members among these, with a halo not yet cut to size."""
+        if self.split is None:
+            yield members
+            return
+        parts = _divide(self.split, self.reach, X, members)
+        for child, part in zip(self.children, parts, strict=True):
+            yield from child.spread(X, part)
+
+    def graft(self, trees: Iterator["Tree"]) -> "Tree":
+        """Return this tree with the next of `trees` in each cell's place."""
+        if self.split is None:
+            return next(trees)
+        return Tree(self.split, tuple(child.graft(trees) for child in self.children))
+
+    def export(self) -> dict[str, Any] | None:
+        if self.split is None:
+            return None
+        return {
+            "normals": self.split.normals,
+            "offsets": self.split.offsets,
+            "children": [child.export() for child in self.children],
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any] | None, n_features: int) -> Self:
+        """Undo `export`, checking that the parts fit together."""
+        if state is None:
+            return cls()
+        children = tuple(cls.restore(child, n_features) for child in state["children"])
+        if not 2 <= len(children) <= _MOST_PARTS:
+            raise ValueError(f"a split has {len(children)} parts")
+        normals = take_matrix(state, "normals", (len(children), n_features))
+        offsets = take_array(state, "offsets", (len(children),))
+        return cls(Split(normals, offsets), children)
+
+
+@dataclass(frozen=True)
+class Grower:
+    """Grows trees on X. Only a cell of identical rows owns more than `cell_size`."""
+
+    X: Matrix
+    cell_size: int
+    overlap: float
+    rng: np.random.Generator
+
+    def grow(self, members: Members) -> tuple[Tree, list[np.ndarray]]:
+        """Return a tree for these rows, and the rows that each cell trains on."""
+        chosen = self._choose(members) if members.n_owned > self.cell_size else None
+        if chosen is None:
+            return Tree(), [members.with_halo(self.overlap).rows]
+        split, reach, parts = chosen
+        children, cells = [], []
+        while parts:
+            child, own = self.grow(parts.pop(0).with_halo(_HALO_RESERVE * self.overlap))
+            children.append(child)
+            cells += own
+        return Tree(split, tuple(children), reach), cells
+
+    def _choose(self, node: Members) -> tuple[Split, np.ndarray, list[Members]] | None:
+        """Return a split that brings the node nearer to cells, and what it makes."""
+        owned = node.owned
+        n_parts = min(_MOST_PARTS, math.ceil(len(owned) / (_FILL * self.cell_size)))
+        by_centres = partial(k_means_split, n_parts=min(n_parts, len(owned)))
+        for find, share in ((by_centres, _LARGEST_SHARE), (median_split, 1.0)):
+            if (split := find(self.X, owned, rng=self.rng)) is None:
+                continue
+            reach = self._reach(split, node)
+            parts = _divide(split, reach, self.X, node)
+            if all(0 < part.n_owned <= share * len(owned) for part in parts):
+                return split, reach, parts
+        return None
+
+    def _reach(self, split: Split, node: Members) -> np.ndarray:
+        """Judge from a sample how far each part must reach to fill its halo."""
+        n_parts = len(split.offsets)
+        # Drawn in any case, so that the cells do not depend on the overlap.
+        seed = self.rng.integers(2**63)
+        if not self.overlap:
+            return np.full(n_parts, INSIDE)
+        places = draw_sample(
+            self.X, len(node.rows), n_parts, np.random.default_rng(seed)
+        )
+        distances = np.sort(_distances(split, self.X, node.take(places)), axis=0)
+        n_owned = np.count_nonzero(distances == INSIDE, axis=0)
+        last = n_owned + _HALO_RESERVE * self.overlap * n_owned + _SPARE_ROWS
+        last = np.minimum(last, len(places) - 1).astype(np.intp)
+        return np.maximum(distances[last, np.arange(n_parts)], 0)
+
+
+def _distances(split: Split, X: Matrix, members: Members) -> np.ndarray:
+    """A row is at least as far from a part as from the node that holds the part."""
+    distances = split.distances(X, members.rows)
+    return np.maximum(distances, members.distance[:, None], out=distances)
+
+
+def _divide(split: Split, reach: np.ndarray, X: Matrix, node: Members) -> list[Members]:
+    """Give each part the node's members that are within its reach."""
+    pieces = [[node.take(slice(0))] for _ in reach]
+    for block in blocks(X, len(node.rows)):
+        members = node.take(block)
+        distances = _distances(split, X, members)
+        for part, is_near in enumerate((distances <= reach).T):
+            near = np.flatnonzero(is_near)
+            pieces[part].append(Members(members.rows[near], distances[near, part]))
+    return [Members(*map(np.concatenate, zip(*own, strict=True))) for own in pieces]
