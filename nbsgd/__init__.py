@@ -11,10 +11,13 @@ from nbsgd._exact.path import SVMPath, svm_path
 from nbsgd._io.persistence import load
 from nbsgd._io.pickling import _unpickle as _unpickle
 from nbsgd._io.svmlight import iter_svmlight
+from nbsgd._local.estimators import LocalClassifier, LocalRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LocalClassifier",
+    "LocalRegressor",
     "NBSGDClassifier",
     "NBSGDRegressor",
     "SVMPath",

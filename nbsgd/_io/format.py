@@ -20,6 +20,8 @@ CLASSES = {
     "ScreenedSVR": "nbsgd:ScreenedSVR",
     "ScreenedSVCCV": "nbsgd:ScreenedSVCCV",
     "ScreenedSVRCV": "nbsgd:ScreenedSVRCV",
+    "LocalClassifier": "nbsgd:LocalClassifier",
+    "LocalRegressor": "nbsgd:LocalRegressor",
     "SVMPath": "nbsgd:SVMPath",
 }
 

@@ -36,6 +36,7 @@ def fitted_models():
     for subject in ESTIMATORS:
         X, y = subject.data(40)
         small = {"budget": 12} if subject.is_budgeted else {}
+        small |= {"cell_size": 8} if subject.is_local else {}
         frame = pd.DataFrame(X, columns=COLUMNS)
         yield subject, "frame", subject.fit(frame, labelled(subject, y), **small)
     for subject in ESTIMATORS[2:5]:

@@ -55,8 +55,15 @@ class Subject:
     def is_cv(self):
         return self.name.endswith("CV")
 
+    @property
+    def is_local(self):
+        return self.name.startswith("Local")
+
     def spell(self, **params):
         """Give C and gamma the names that this subject knows them by."""
+        if self.is_local:
+            own = nbsgd.LocalClassifier().get_params()
+            return {k if k in own else f"estimator__{k}": params[k] for k in params}
         if self.is_cv and "C" in params:
             params["Cs"] = [params.pop("C")]
         if self.is_cv and "gamma" in params:
@@ -65,6 +72,10 @@ class Subject:
         return params
 
     def make(self, **params):
+        if self.is_local:
+            exact = nbsgd.ScreenedSVC if self.n_classes else nbsgd.ScreenedSVR
+            model = getattr(nbsgd, self.name)(exact(), random_state=0)
+            return model.set_params(**self.spell(**self.settings | params))
         kind = PathModel if self.name == "svm_path" else getattr(nbsgd, self.name)
         return kind(**{"random_state": 0} | self.settings | self.spell(**params))
 
@@ -118,8 +129,12 @@ EXACT = [
     Subject("ScreenedSVCCV", 2, {"Cs": [0.01, 4], "cv": 2}),
     Subject("ScreenedSVRCV", 0, {"Cs": [0.01, 4], "cv": 2}),
 ]
+LOCAL = [
+    Subject("LocalClassifier", 3, {"C": 4, "cell_size": 120, "overlap": 0.8}),
+    Subject("LocalRegressor", 0, {"C": 4, "cell_size": 120, "overlap": 0.8}),
+]
 PATH = Subject("svm_path", 2, {"C": 4})
-ESTIMATORS = BUDGETED + EXACT
+ESTIMATORS = BUDGETED + EXACT + LOCAL
 CLASSIFIERS = [subject for subject in ESTIMATORS if subject.n_classes]
 REGRESSORS = [subject for subject in ESTIMATORS if not subject.n_classes]
 ALL = [*ESTIMATORS, PATH]

@@ -142,11 +142,11 @@ def test_replaced_attributes_cannot_crash_the_core(subject):
     X, y = subject.data(30)
     fitted = subject.fit(X, y)
     names = [name for name in dir(fitted) if name[0] != "_" == name[-1]]
-    assert "support_vectors_" in names
+    assert ("estimators_" if subject.is_local else "support_vectors_") in names
     uses = [lambda model: subject.scores(model, X)]
     if subject.is_budgeted:
         uses.append(lambda model: model.partial_fit(X, y).predict(X))
-    if not subject.is_cv:
+    if not (subject.is_cv or subject.is_local):
         uses.append(lambda model: model.set_params(warm_start=True).fit(X, y))
     refused = 0
     for name in names:
@@ -168,10 +168,11 @@ def test_sparse_vectors_broken_in_place_are_refused_or_unused(subject, kernel, p
     X = sparse.hstack([X, sparse.csr_array((60, 5000))], format="csr")
     model = subject.fit(X, y, kernel=kernel)
     expected = subject.scores(copy.deepcopy(model), X)
+    [holder] = model.estimators_ if subject.is_local else [model]
     try:
-        getattr(model.support_vectors_, part)[1] = 10**8
+        getattr(holder.support_vectors_, part)[1] = 10**8
         scores = subject.scores(model, X)
-        getattr(model, "coef_", None)
+        getattr(holder, "coef_", None)
     except ValueError as error:
         assert re.search("malformed|read-only", str(error))
     else:

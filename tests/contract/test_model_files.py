@@ -29,7 +29,15 @@ from subjects import ALL, BUDGETED, ESTIMATORS, EXACT, PATH, each, reference
 def fitted_attributes(model):
     names = [name for name in dir(model) if name[0] != "_" == name[-1]]
     values = {name: getattr(model, name, None) for name in names}
+    if "estimators_" in values:
+        values["estimators_"] = list(map(fitted_attributes, values["estimators_"]))
     return {k: v.toarray() if sparse.issparse(v) else v for k, v in values.items()}
+
+
+def parameters(model):
+    """An estimator among them is compared by its type and its own parameters."""
+    params = model.get_params()
+    return {k: type(v) if hasattr(v, "fit") else v for k, v in params.items()}
 
 
 def through_file(model, path):
@@ -74,7 +82,7 @@ def test_a_model_comes_back_whole(subject, storage, tmp_path):
     for carry in (through_file, through_joblib, through_pickle):
         twin = carry(model, tmp_path / carry.__name__)
         assert type(twin) is type(model)
-        assert twin.get_params() == model.get_params()
+        assert parameters(twin) == parameters(model)
         assert_equal(fitted_attributes(twin), fitted_attributes(model))
         assert_array_equal(subject.scores(twin, X), subject.scores(model, X))
         assert_array_equal(twin.predict(X), model.predict(X))

@@ -149,9 +149,9 @@ def test_every_argument_is_checked_before_any_work(subject):
     before = pickle.dumps(model)
     for name, good in model.get_params().items():
         for bad in BAD_VALUES:
-            if bad == -2 and name in ("coef0", "n_jobs"):
+            if bad == -2 and name.endswith(("coef0", "n_jobs")):
                 continue
-            with pytest.raises((ValueError, TypeError), match=name):
+            with pytest.raises((ValueError, TypeError), match=name.split("__")[-1]):
                 model.set_params(**{name: bad}).fit(X, y)
         model.set_params(**{name: good})
     with pytest.raises(TypeError, match="callback"):

@@ -38,6 +38,8 @@ EXPECTED_FAILURES = dict.fromkeys(
         nbsgd.ScreenedSVR(),
         nbsgd.ScreenedSVCCV(Cs=3, cv=2),
         nbsgd.ScreenedSVRCV(Cs=3, cv=2),
+        nbsgd.LocalClassifier(cell_size=100),
+        nbsgd.LocalRegressor(cell_size=100),
     ],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES,
 )
@@ -51,7 +53,8 @@ def test_grid_search_over_a_pipeline_on_a_frame(subject):
     X, y = subject.data()
     scaler = StandardScaler().set_output(transform="pandas")
     pipeline = make_pipeline(scaler, subject.make())
-    key = f"{subject.name.lower()}__kernel"
+    [kernel] = subject.spell(kernel=None)
+    key = f"{subject.name.lower()}__{kernel}"
     search = GridSearchCV(pipeline, {key: ["poly", "rbf"]}, cv=2, error_score="raise")
     search.fit(pd.DataFrame(X, columns=list("abcde")), y)
     assert search.best_params_ == {key: "rbf"}
