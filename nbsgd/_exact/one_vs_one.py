@@ -68,7 +68,7 @@ class OneVsOneModel:
         """Undo `export`, checking that the parts fit together."""
         kernel = KernelChoice(
             check_kernel(state["kernel"]),
-            take_number(state, "gamma", low=0, open_low=True),
+            take_number(state, "gamma", low=0),
             take_number(state, "degree", low=0, integer=True),
             take_number(state, "coef0"),
         )

@@ -18,6 +18,7 @@ from nbsgd._common.validation import (
 )
 from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.scoring import ExpansionScorer, take_vectors
+from nbsgd._exact.solver.definite import check_definite, without_gaps
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
@@ -77,6 +78,7 @@ class SVMPath(PickledByStoredName):
         self.dual_gaps = np.array([solution.status.gap for solution in solutions])
         self.losses = np.array([solution.loss for solution in solutions])
         self.times = np.array([solution.seconds for solution in solutions])
+        self._n_active = np.array([each.status.n_active for each in solutions])
         screened = np.zeros((2, *self.dual_coefs.shape), bool)
         for place, solution in enumerate(solutions):
             screened[0, place][rows.present] = solution.at_zero
@@ -197,6 +199,8 @@ def svm_path(
     with monitor:
         path = training.run(SolveProgress(monitor), resolve_threads(n_threads))
     solutions = [path[place][0] for place in places]
+    if not check_definite(training.kernel, rows, solutions):
+        solutions = without_gaps(solutions)
     warn_of_shortfall(shortfall(solutions, settings.tol), "A solve on the path")
     return SVMPath(training, data, Cs, solutions, n_threads)
 

@@ -40,8 +40,8 @@ class ExpansionScorer:
         if not len(self._support):
             return scores
         for rows in row_blocks(X.shape[0], len(self._support)):
-            if callable(self._kernel.name):
-                values = call_kernel(self._kernel.name, X[rows], self._vectors)
+            if (function := self._kernel.function) is not None:
+                values = call_kernel(function, X[rows], self._vectors)
             else:
                 values = to_dense(X[rows][:, self._support])
             # Unlike BLAS, this rounds a row's score the same way in any batch.

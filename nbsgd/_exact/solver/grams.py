@@ -100,7 +100,7 @@ def kernel_source(
             f"between the training rows, but it has shape {data.X.shape}."
         )
     source = (
-        SuppliedKernel(kernel.name, data)
+        SuppliedKernel(kernel.function, data)
         if kernel.is_supplied
         else BuiltInKernel(kernel.spec, data)
     )
