@@ -6,6 +6,7 @@ from ..kernel.panel cimport Panel
 from .rowlist cimport RowList
 from ..base.rows cimport Row
 from ..simd.routines cimport Tile
+from .tiles cimport TileJob
 from .tournament cimport Tournament
 
 
@@ -32,7 +33,11 @@ cdef class Expansion:
     cdef Batch batch
     cdef Tournament ranking
     cdef RowList retired
+    cdef TileJob tiles
     cdef Buffer stored, mirror, values, scores
+    cdef Buffer changed  # the slots that got another vector, for `Lookahead`
+    cdef Py_ssize_t n_changed
+    cdef void* newest_row  # the last slot's kernel values, if known, but for its own
 
     cdef Py_ssize_t append(
         self, const Row* row, Py_ssize_t birth, Py_ssize_t source
@@ -50,7 +55,7 @@ cdef class Expansion:
     cdef void rescale(self, double factor) noexcept nogil
     cdef void count_iterate(self) noexcept nogil
     cdef void* kernel_row(self, Py_ssize_t slot) except NULL nogil
-    cdef void score(self, Batch batch, Py_ssize_t i, double* scores) noexcept nogil
+    cdef void score(self, void* values, double* scores) noexcept nogil
     cdef Tile mirrored(self) noexcept nogil
     cdef double* coef(self, Py_ssize_t slot) noexcept nogil
     cdef void publish(self, Py_ssize_t slot) noexcept nogil

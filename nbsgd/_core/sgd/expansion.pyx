@@ -16,6 +16,7 @@ from ..kernel.panel cimport make_panel
 from .rowlist cimport RowList
 from ..base.rows cimport Row, Rows, copy_row, free_row, mix_rows, reserve_row
 from ..simd.routines cimport SIMD_PAD, Tile, padded, set_real
+from .tiles cimport TileJob
 from .tournament cimport Tournament
 
 import numpy as np
@@ -40,7 +41,8 @@ cdef class Expansion:
         self.kernel, self.n_outputs, self.scale = kernel, n_outputs, 1
         self.panel, self.batch = make_panel(kernel), Batch(kernel)
         self.ranking, self.stored, self.mirror = Tournament(), Buffer(), Buffer()
-        self.values, self.scores = Buffer(), Buffer()
+        self.values, self.scores, self.changed = Buffer(), Buffer(), Buffer()
+        self.tiles = TileJob(self.panel)
         self.scores.reserve(n_outputs * sizeof(double))
         self.origin.sparse, self.retired = True, self.new_list()
         self.grow()
@@ -81,6 +83,9 @@ cdef class Expansion:
         return self.pack(slot)
 
     cdef int pack(self, Py_ssize_t slot) except -1 nogil:
+        self.changed.reserve((self.n_changed + 1) * sizeof(Py_ssize_t))
+        (<Py_ssize_t*>self.changed.data)[self.n_changed] = slot
+        self.n_changed, self.newest_row = self.n_changed + 1, NULL
         self.batch.load_row(&self.vectors[slot].row)
         self.vectors[slot].diagonal = self.batch.diagonal(0)
         return self.panel.put(slot, self.batch, 0)
@@ -116,6 +121,7 @@ cdef class Expansion:
             self.publish(slot)
         memset(self.coef(last), 0, n_bytes)
         self.size = self.panel.size = last
+        self.newest_row = NULL
         self.publish(last)
         return 0
 
@@ -141,8 +147,8 @@ cdef class Expansion:
         """`add`, for maintenance: see to `norm` too."""
         cdef double* scores = <double*>self.scores.data
         if self.keeps_norm:
-            self.batch.load_row(&self.vectors[slot].row)
-            self.score(self.batch, 0, scores)
+            self.newest_row = NULL
+            self.score(self.kernel_row(slot), scores)
             self.note_change(scores, factor, c, self.vectors[slot].diagonal)
         else:
             self.norm = -1
@@ -201,20 +207,20 @@ cdef class Expansion:
         self.n_summed += 1
 
     cdef void* kernel_row(self, Py_ssize_t slot) except NULL nogil:
-        """One vector's kernel values, which last until the next row or score."""
+        """One vector's kernel values, which last until the next vector's."""
+        if slot == self.size - 1 and self.newest_row != NULL:
+            return self.newest_row
         self.batch.load_row(&self.vectors[slot].row)
-        self.panel.tile(self.batch, 0, 1, 0, self.size, Tile(self.values.data, 0))
+        self.tiles.fill(self.batch, 0, 1, Tile(self.values.data, 0))
         return self.values.data
 
-    cdef void score(self, Batch batch, Py_ssize_t i, double* scores) noexcept nogil:
-        """A row's scores by the stored coefficients: no scale and no intercept."""
-        cdef Tile values = Tile(self.values.data, 0)
+    cdef void score(self, void* values, double* scores) noexcept nogil:
+        """Score a row of kernel values by the stored coefficients alone."""
         memset(scores, 0, self.n_outputs * sizeof(double))
-        if self.size:
-            self.panel.tile(batch, i, 1, 0, self.size, values)
-            self.kernel.routines.reduce(
-                values, 1, padded(self.size), self.mirrored(), self.n_outputs, scores
-            )
+        self.kernel.routines.reduce(
+            Tile(values, 0), 1, padded(self.size), self.mirrored(), self.n_outputs,
+            scores,
+        )
 
     cdef Tile mirrored(self) noexcept nogil:
         return Tile(self.mirror.data, self.capacity)

@@ -3,6 +3,7 @@ from typing import Any, Self, final
 import numpy as np
 
 from ..base.rows import Rows
+from ..base.thread_pool import ThreadPool
 from .losses import Loss
 from .maintenance import Maintenance
 
@@ -32,5 +33,6 @@ class Descent:
         order: np.ndarray | None,
         first: int,
         end: int,
+        pool: ThreadPool | None = None,
     ) -> int: ...
     def settle(self) -> bool: ...

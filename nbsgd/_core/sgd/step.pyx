@@ -12,13 +12,14 @@ from libc.stdint cimport uint64_t
 from .maintenance cimport Maintenance
 from .expansion cimport INTERCEPT, Expansion
 from ..kernel.kernels cimport Batch
+from .lookahead cimport Lookahead
 from .losses cimport Loss, dot
 from ..base.memory cimport Buffer
 from ..base.rows cimport Rows
+from ..base.thread_pool cimport ThreadPool
 
 
 cdef enum:
-    BATCH_ROWS = 32
     WORK_PER_RUN = 1 << 28  # multiply-adds, or a few hundredths of a second
 
 
@@ -58,6 +59,7 @@ cdef class Descent:
     cdef Rules rules
     cdef Progress state
     cdef Loss loss
+    cdef Lookahead ahead
     cdef Batch batch
     cdef Buffer scratch
     cdef Py_ssize_t work
@@ -71,7 +73,8 @@ cdef class Descent:
         self.loss, self.rules = loss, rules
         self.expansion.keeps_norm = self.rules.ball
         self.budget = self.cap = PY_SSIZE_T_MAX
-        self.batch, self.scratch = Batch(self.expansion.kernel), Buffer()
+        self.ahead = Lookahead(self.expansion)
+        self.batch, self.scratch = self.ahead.batch, Buffer()
         self.scratch.reserve(5 * loss.n_outputs * sizeof(double))
 
     @property
@@ -100,7 +103,7 @@ cdef class Descent:
     def run(
         self, Rows rows not None, const double[::1] targets not None,
         const double[::1] weights, const Py_ssize_t[::1] order, Py_ssize_t first,
-        Py_ssize_t end,
+        Py_ssize_t end, ThreadPool pool=None,
     ):
         """Step on the rows `order[first:end]`, or on that range if `order` is None.
 
@@ -117,14 +120,12 @@ cdef class Descent:
             rows.count_chosen(order[first:end])
             chosen = &order[0]
         cdef Py_ssize_t row, loaded = first
-        self.work, self.batch.size = 0, 0
+        self.work, self.batch.size, self.expansion.tiles.pool = 0, 0, pool
         with nogil:
             while self.work < WORK_PER_RUN and not self.is_busy() and first < end:
                 if first == loaded + self.batch.size:
                     loaded = first
-                    self.batch.load(
-                        rows, chosen, first, min(<Py_ssize_t>BATCH_ROWS, end - first)
-                    )
+                    self.ahead.load(rows, chosen, first, end)
                 row = first if chosen == NULL else chosen[first]
                 self.learn(
                     rows, row, first - loaded, targets[row],
@@ -136,7 +137,7 @@ cdef class Descent:
     def settle(self):
         """Work for a while towards a size within `cap`. Returns whether it is done."""
         cdef bint busy
-        self.work = 0
+        self.work, self.expansion.tiles.pool = 0, None
         with nogil:
             busy = self.is_busy()
         return not busy
@@ -163,7 +164,8 @@ cdef class Descent:
         cdef double* a = f + n
         cdef double old_scale = self.expansion.scale
         self.loss.check_target(y)
-        self.expansion.score(self.batch, i, scores)
+        cdef void* values = self.ahead.kernel_row(i)
+        self.expansion.score(values, scores)
         for o in range(n):
             f[o] = old_scale * (scores[o] + self.expansion.coef(INTERCEPT)[o])
             if not isfinite(f[o]):
@@ -187,7 +189,7 @@ cdef class Descent:
         if size * dot(a, a, n) > 0:
             for o in range(n):  # the scale may have been folded in
                 scores[o] *= old_scale * shrink / self.expansion.scale
-            self.descend(rows, row, scores, -size / self.expansion.scale, a)
+            self.descend(rows, row, values, scores, -size / self.expansion.scale, a)
         if self.expansion.keeps_norm:
             self.keep_in_ball(y)
         self.expansion.count_iterate()
@@ -210,8 +212,8 @@ cdef class Descent:
         )
 
     cdef int descend(
-        self, Rows rows, Py_ssize_t row, const double* scores, double factor,
-        const double* a,
+        self, Rows rows, Py_ssize_t row, void* values, const double* scores,
+        double factor, const double* a,
     ) except -1 nogil:
         """Add factor * a to the row's stored coefficients, and keep to the budget."""
         cdef Py_ssize_t slot = 0, size = self.expansion.size, step = self.state.step
@@ -229,6 +231,8 @@ cdef class Descent:
         if slot == size and size >= self.budget and (
             size >= self.cap or uniform(self.state.seed, step) * step < self.beta
         ):
+            if not rows.sparse:  # whose norms round otherwise than the vector's
+                self.expansion.newest_row = values  # it is the likeliest victim
             self.maintain()
         return 0
 
