@@ -15,6 +15,12 @@ from nbsgd._budgeted.sgd.epochs import Passes, Start
 from nbsgd._common.monitor import Monitor
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._kernel.spec import sample_rows
+
+# Kernel values are kept between sweeps if they cost this many multiply-adds. Cheaper
+# ones are faster to compute than to fetch from memory.
+_DEAR_VALUE = 64
+_CACHE_BYTES = 1 << 27
 
 
 class Source(Protocol):
@@ -62,15 +68,17 @@ class LocalSource:
         mean, deviation = typical_moments(settings.loss, y, weights)
         scaling = Scaling.choose(settings, mean, deviation)
         self.table = table = self.table._replace(targets=scaling.apply(y))
+        space = FeatureSpace.around(settings.kernel_spec(gamma), X, chosen)
         problem = PrimalProblem.pose(
             settings,
-            FeatureSpace.around(settings.kernel_spec(gamma), X, chosen),
+            space,
             self.n_outputs,
             n_rows=self.n_rows,
             total_weight=table.total_weight,
             y_max=table.y_max,
             y_spread=deviation / scaling.scale,
             is_single=X.dtype == np.float32,
+            value_cost=space.value_cost(sample_rows(X, chosen)),
         )
         return problem, scaling
 
@@ -87,4 +95,5 @@ class LocalSource:
     def sums(
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
-        return LocalSums(problem, self.table, pool, rng)
+        is_dear = problem.value_cost >= _DEAR_VALUE
+        return LocalSums(problem, self.table, pool, rng, _CACHE_BYTES * is_dear)

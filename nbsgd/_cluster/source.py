@@ -33,7 +33,7 @@ from nbsgd._kernel.gamma import (
     moment_weights,
     pool_moments,
 )
-from nbsgd._kernel.spec import KernelSpec
+from nbsgd._kernel.spec import KernelSpec, sample_rows
 
 _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 
@@ -70,7 +70,7 @@ class ClusterSource:
         spec = settings.kernel_spec(gamma_from_moments(settings.gamma, columns.moments))
         largest = self.tables.select([int(np.argmax(self.lengths))])
         visit = partial(_survey, settings, spec, columns.moments, self.feature_names)
-        [(space, advice)] = largest.gather(visit)
+        [(space, value_cost, advice)] = largest.gather(visit)
         if advice:
             warn_caller(advice)
         typical = targets.moments
@@ -92,6 +92,7 @@ class ClusterSource:
             y_max=max(y_max),
             y_spread=deviation / scaling.scale,
             is_single=all(is_single),
+            value_cost=value_cost,
         )
         return problem, scaling
 
@@ -174,9 +175,10 @@ def _survey(
     names: np.ndarray | None,
     table: TrainingRows,
     number: int,
-) -> tuple[FeatureSpace, str | None]:
+) -> tuple[FeatureSpace, float, str | None]:
     advice = advise(settings.gamma, spec.name, table.X, table.weights, moments, names)
-    return FeatureSpace.around(spec, table.X, table.chosen), advice
+    space = FeatureSpace.around(spec, table.X, table.chosen)
+    return space, space.value_cost(sample_rows(table.X, table.chosen)), advice
 
 
 def _scale(scaling: Scaling, table: TrainingRows) -> TrainingRows:

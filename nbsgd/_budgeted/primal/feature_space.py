@@ -19,6 +19,10 @@ from nbsgd._kernel.spec import KernelSpec, is_wide, sample_rows
 
 # Added to a kernel matrix before it is factorised, times its largest entry.
 _RIDGE = 1e-8
+# In the time of a vectorised multiply-add: the kernel's formula and the sum of scores,
+# and a pair of entries that meet in an inverted list.
+_FORMULA_COST = 16
+_POSTING_COST = 64
 
 
 class Model(NamedTuple):
@@ -80,6 +84,18 @@ class FeatureSpace:
         if self.wide:
             return sp.csr_array(rows, dtype=np.float64, copy=True)
         return np.array(rows.toarray() if sp.issparse(rows) else rows, np.float64)  # type: ignore[union-attr]
+
+    def value_cost(self, sample: Matrix) -> float:
+        """Estimate the multiply-adds of a kernel value between rows like these."""
+        n_rows = sample.shape[0]
+        if self.wide:
+            counts = np.unique(sample.nonzero()[1], return_counts=True)[1]
+            n_shared = counts @ (counts - 1) / n_rows**2
+            return _FORMULA_COST + _POSTING_COST * (1 + float(n_shared))
+        # Entries at the centre are skipped, if they are the greater part.
+        width = sample.shape[1]
+        n_entries = np.count_nonzero(self.store(sample) != self.centre) / n_rows
+        return _FORMULA_COST + min(2 * n_entries, width)
 
     def take_vectors(self, state: Mapping[str, Any], key: str) -> Matrix:
         """Return vectors of a saved state, which must be in this space's form."""

@@ -32,6 +32,7 @@ class PrimalProblem(NamedTuple):
     y_max: float
     y_spread: float  # the typical targets' deviation; 1 for classes and a constant
     is_single: bool  # whether X is float32
+    value_cost: float  # of a kernel value, in multiply-adds
 
     @classmethod
     def pose(
@@ -45,6 +46,7 @@ class PrimalProblem(NamedTuple):
         y_max: float,
         y_spread: float,
         is_single: bool,
+        value_cost: float,
     ) -> Self:
         """Derive lam, and refuse one with which the steps would overflow."""
         first_step = (
@@ -64,6 +66,7 @@ class PrimalProblem(NamedTuple):
             y_max,
             y_spread or 1.0,
             is_single,
+            value_cost,
         )
 
     def make_loss(self) -> Loss:

@@ -158,9 +158,9 @@ class CoefficientSolver:
             state.hessian = None  # frees its memory first
             state.hessian = Hessian(self.problem, self.sums, start.support, self.pool)
         precondition = partial(state.hessian.solve, start.support)
-        lbfgs, here = LBFGS(), start
-        for _ in range(n_steps):
-            direction = lbfgs.direction(here.gradient, precondition)
+        lbfgs, here, scaled = LBFGS(), start, precondition(start.gradient)
+        for n_left in reversed(range(n_steps)):
+            direction = lbfgs.direction(here.gradient, scaled)
             predicted_decrease = -float(np.vdot(direction, here.gradient))
             least = _STEP_GAIN if lbfgs else _FIRST_STEP_GAIN
             if predicted_decrease <= least * self.tolerance(here):
@@ -169,11 +169,12 @@ class CoefficientSolver:
             if there is None:
                 state.single = False  # rounding may be to blame
                 return here, not here.query.single
+            if n_left == 0 or self.incumbent.stopped:
+                return there, False
             step = _flatten(there.model) - _flatten(here.model)
-            lbfgs.learn(step, there.gradient - here.gradient)
+            before, scaled = scaled, precondition(there.gradient)
+            lbfgs.learn(step, there.gradient - here.gradient, scaled - before)
             here = there
-            if self.incumbent.stopped:
-                break
         return here, False
 
     def converge(

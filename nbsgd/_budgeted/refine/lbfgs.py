@@ -4,42 +4,56 @@ SciPy's L-BFGS takes none, and owns the loop and the line search.
 """
 
 from collections import deque
-from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-
-Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 _MEMORY = 12
 
 
+class Secant(NamedTuple):
+    """A step, and the change that it made to the gradient."""
+
+    step: np.ndarray
+    change: np.ndarray
+    scaled_change: np.ndarray
+    product: float  # step . change
+
+
 class LBFGS:
-    """What the last steps, and the changes in the gradient, say of the Hessian."""
+    """What the last steps, and the changes in the gradient, say of the Hessian.
+
+    The preconditioner is linear, so the caller need only apply it once to each
+    gradient. `scaled` is a gradient, or its change, after that.
+    """
 
     def __init__(self) -> None:
-        self._pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+        self._secants: deque[Secant] = deque(maxlen=_MEMORY)
 
     def __bool__(self) -> bool:
-        return bool(self._pairs)
+        return bool(self._secants)
 
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
+    def learn(self, step: np.ndarray, change: np.ndarray, scaled: np.ndarray) -> None:
         """Note a step, unless the gradient's change shows no positive curvature."""
-        if (product := float(np.vdot(step, change))) > 0:
-            self._pairs.append((step, change, product))
+        product = float(np.vdot(step, change))
+        if product > 0 and np.vdot(change, scaled) > 0:
+            self._secants.append(Secant(step, change, scaled, product))
 
-    def direction(
-        self, gradient: np.ndarray, precondition: Preconditioner
-    ) -> np.ndarray:
+    def direction(self, gradient: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         """The quasi-Newton step, by the two-loop recursion."""
-        rest, shares = -gradient, []
-        for step, change, product in reversed(self._pairs):
+        rest, result, shares = -gradient, -scaled, []
+        for step, change, scaled_change, product in reversed(self._secants):
             shares.append(np.vdot(step, rest) / product)
             rest -= shares[-1] * change
-        result = precondition(rest)
-        if self._pairs:
-            _, change, product = self._pairs[-1]
-            result *= product / np.vdot(change, precondition(change))
-        for step, change, product in self._pairs:
+            result -= shares[-1] * scaled_change
+        if self._secants:
+            last = self._secants[-1]
+            result *= last.product / np.vdot(last.change, last.scaled_change)
+        for step, change, _, product in self._secants:
             result += (shares.pop() - np.vdot(change, result) / product) * step
         return result
+
+    def rescale(self, factors: np.ndarray) -> None:
+        """Change to the diagonal preconditioner that multiplies by `factors`."""
+        for secant in self._secants:
+            np.multiply(secant.change, factors, out=secant.scaled_change)

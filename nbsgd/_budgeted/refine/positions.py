@@ -63,7 +63,8 @@ def move_vectors(
             break
         solver.release(here.support)
         new_gradient = _position_gradient(solver, there)
-        lbfgs.learn(step, new_gradient - gradient)
+        change = new_gradient - gradient
+        lbfgs.learn(step, change, change.copy())  # each step rescales it
         gain = here.value - there.value
         here, gradient = there, new_gradient
     return here
@@ -115,7 +116,8 @@ def _choose_step(
     # The curvature for a vector's position grows with its squared coefficients.
     stiffness = np.sum(model.coef**2, axis=0)
     stiffness += 0.1 * np.median(stiffness) + 1e-6 * stiffness.mean() + 1e-300
-    step = lbfgs.direction(gradient, lambda rows: rows / stiffness[:, None])
+    lbfgs.rescale(1 / stiffness[:, None])
+    step = lbfgs.direction(gradient, gradient / stiffness[:, None])
     lengths = np.linalg.norm(step, axis=1, keepdims=True) + 1e-150
     factor = 1 if lbfgs else length / np.sqrt(np.mean(lengths**2))
     return step * np.minimum(factor, _LONGEST_STEP / lengths)

@@ -18,6 +18,7 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.products import kernel_matrix
 from nbsgd._core.sgd.gradient import LossSweep
+from nbsgd._core.sgd.value_cache import ValueCache, row_bytes
 
 _HESSIAN_VALUES = 1 << 18  # kernel values at a time, which then stay in cache
 
@@ -61,7 +62,7 @@ class RowSums(Protocol):
 
 
 class LocalSums:
-    """`RowSums` for the rows of one table."""
+    """`RowSums` for one table. Up to `cache_bytes` of kernel values are kept."""
 
     def __init__(
         self,
@@ -69,13 +70,16 @@ class LocalSums:
         table: TrainingRows,
         pool: ThreadPool,
         rng: np.random.Generator,
+        cache_bytes: int = 0,
     ) -> None:
         self.problem, self.table, self.pool, self.rng = problem, table, pool, rng
+        self.cache_bytes = cache_bytes
         self._loss = problem.make_loss()
         self._rows = Rows(table.X)
         self._query: Query | None = None
         self._chosen = table.chosen
         self._excess = self._curvature = np.empty(0, np.float32)
+        self._store = np.empty(0, np.uint8)
         self.n_visited = 0
 
     def sweep(self, query: Query, band: float | None = None) -> Sums:
@@ -125,14 +129,22 @@ class LocalSums:
             return
         self._panel = make_panel(self.problem.space.kernel(query.single), Rows(vectors))
         self._sweep = LossSweep(
-            self._panel,
-            self._rows,
+            ValueCache(self._panel, self._rows, self._make_store()),
             self._loss,
             table.targets,
             table.weights,
             self.problem.mean_weight,
             self.pool,
         )
+
+    def _make_store(self) -> np.ndarray:
+        """Return room for the values of new vectors. Fresh memory would be slow."""
+        n_bytes = min(
+            row_bytes(self._panel) * len(self.table.targets), self.cache_bytes
+        )
+        if n_bytes > len(self._store):
+            self._store = np.empty(n_bytes, np.uint8)
+        return self._store
 
     def _rows_at(self, places: np.ndarray) -> np.ndarray:
         return places if self._chosen is None else self._chosen[places]

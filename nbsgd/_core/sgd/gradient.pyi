@@ -2,17 +2,15 @@ from typing import Self, final
 
 import numpy as np
 
-from ..base.rows import Rows
 from ..base.thread_pool import ThreadPool
-from ..kernel.panel import Panel
 from .losses import Loss
+from .value_cache import ValueCache
 
 @final
 class LossSweep:
     def __new__(
         cls,
-        panel: Panel,
-        rows: Rows,
+        cache: ValueCache,
         loss: Loss,
         targets: np.ndarray,
         weights: np.ndarray | None,

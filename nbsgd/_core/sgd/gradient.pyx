@@ -11,12 +11,11 @@ from libc.string cimport memcpy, memmove, memset
 
 from ..kernel.kernels cimport Batch
 from .losses cimport Loss
-from ..base.memory cimport Buffer
-from ..kernel.panel cimport Panel
+from ..base.memory cimport Buffer, item
 from ..kernel.products cimport BLOCK_ROWS, RowJob
-from ..base.rows cimport Rows
 from ..simd.routines cimport SIMD_LINE, Routines, Tile, padded, real_at, set_real
 from ..base.thread_pool cimport ThreadPool
+from .value_cache cimport ValueCache
 
 import numpy as np
 
@@ -37,8 +36,8 @@ cdef enum:
 
 cdef struct Piece:
     # Rows whose kernel values are in cache. Those with a slope are `kept` in front.
-    Py_ssize_t start, count, n_kept
-    Py_ssize_t[BLOCK_ROWS] kept
+    Py_ssize_t first, count, n_kept
+    Py_ssize_t[BLOCK_ROWS] rows, kept
     Tile values
     double* scores
     double* a
@@ -59,6 +58,7 @@ cdef class LossSweep(RowJob):
     """Sweeps rows against fixed vectors. Weights are divided by `mean_weight`."""
 
     cdef Loss loss
+    cdef ValueCache cache
     cdef const double[::1] targets, weights
     cdef const double[::1] intercept
     cdef float[:, ::1] notes
@@ -71,15 +71,17 @@ cdef class LossSweep(RowJob):
     cdef bint single
 
     def __cinit__(
-        self, Panel panel not None, Rows rows not None, Loss loss not None,
+        self, ValueCache cache not None, Loss loss not None,
         const double[::1] targets not None, const double[::1] weights,
         double mean_weight, ThreadPool pool not None,
     ):
-        if targets.shape[0] != rows.n_rows or (
-            weights is not None and weights.shape[0] != rows.n_rows
+        panel, n_rows = cache.panel, cache.rows.n_rows
+        if targets.shape[0] != n_rows or (
+            weights is not None and weights.shape[0] != n_rows
         ):
             raise ValueError("The targets or weights do not fit the rows.")
-        self.prepare(panel, rows, None, pool)
+        self.prepare(panel, cache.rows, None, pool)
+        self.cache = cache
         self.loss, self.targets, self.weights = loss, targets, weights
         self.routines = panel.kernel.routines
         self.itemsize, self.single = panel.kernel.itemsize, panel.kernel.single
@@ -166,67 +168,81 @@ cdef class LossSweep(RowJob):
         return <double*>self.totals.data + lane * padded(SLOPES + self.loss.n_outputs)
 
     cdef int work(self, Py_ssize_t task, int worker) except -1 nogil:
-        cdef Py_ssize_t n_values = self.n_lines * self.stride
-        cdef Py_ssize_t n_totals = SLOPES + self.loss.n_outputs
-        memset(self.line(task, 0).data, 0, n_values * self.itemsize)
-        memset(self.lane_totals(task), 0, n_totals * sizeof(double))
-        return RowJob.work(self, task, worker)
-
-    cdef int visit(
-        self, Batch batch, Py_ssize_t first, Buffer scratch, Py_ssize_t task
-    ) except -1 nogil:
-        cdef Py_ssize_t i, n = self.loss.n_outputs, lane = task - self.first_task
+        cdef Py_ssize_t i, n = self.loss.n_outputs
+        memset(self.line(task, 0).data, 0, self.n_lines * self.stride * self.itemsize)
+        memset(self.lane_totals(task), 0, (SLOPES + n) * sizeof(double))
         cdef Py_ssize_t n_bytes = self.piece_rows * self.stride * self.itemsize
+        cdef char* scratch = <char*>(<Buffer>item(self.buffers, worker)).reserve(
+            n_bytes + (2 * self.piece_rows + 1) * n * sizeof(double)
+        )
         cdef Piece piece
-        scratch.reserve(n_bytes + (2 * self.piece_rows + 1) * n * sizeof(double))
-        piece.values, piece.start = Tile(scratch.data, self.stride), 0
-        piece.a = <double*>(<char*>scratch.data + n_bytes)
+        piece.values, piece.a = Tile(scratch, self.stride), <double*>(scratch + n_bytes)
         piece.scores = piece.a + n
         piece.slopes = piece.scores + self.piece_rows * n
-        while piece.start < batch.size:
-            piece.count = min(self.piece_rows, batch.size - piece.start)
-            for i in range(piece.count * n):
-                piece.scores[i] = self.intercept[0 if n == 1 else i % n]
-            self.panel.tile(
-                batch, piece.start, piece.count, 0, self.panel.size, piece.values
-            )
-            self.routines.reduce(
-                piece.values, piece.count, self.count,
-                Tile(self.coef.data, self.stride), n, piece.scores,
-            )
-            self.take_slopes(&piece, first + piece.start, self.lane_totals(lane))
-            self.routines.combine(
-                piece.values, piece.n_kept, self.count, piece.slopes, n, 1, n,
-                self.line(lane, 0),
-            )
-            if self.n_lines > n:
-                self.pull_vectors(&piece, batch, self.line(lane, n))
-            piece.start += piece.count
+        piece.first = (self.first_task + task) * self.task_rows
+        cdef Py_ssize_t end = min(piece.first + self.task_rows, self.n_rows)
+        while piece.first < end:
+            piece.count = min(self.piece_rows, end - piece.first)
+            for i in range(piece.count):
+                piece.rows[i] = (
+                    piece.first + i if self.chosen is None
+                    else self.chosen[piece.first + i]
+                )
+            self.sum_piece(&piece, <Batch>item(self.batches, worker), task)
+            piece.first += piece.count
         return 0
 
-    cdef int take_slopes(
-        self, Piece* piece, Py_ssize_t first, double* totals
-    ) except -1 nogil:
+    cdef int sum_piece(self, Piece* piece, Batch batch, Py_ssize_t lane) except -1 nogil:
+        cdef Py_ssize_t i, o, n = self.loss.n_outputs
+        cdef bint is_packed = self.cache.fetch(
+            piece.rows, piece.count, batch, piece.values
+        )
+        for i in range(piece.count):
+            for o in range(n):
+                piece.scores[i * n + o] = self.intercept[o]
+        self.routines.reduce(
+            piece.values, piece.count, self.count, Tile(self.coef.data, self.stride), n,
+            piece.scores,
+        )
+        self.take_slopes(piece, self.lane_totals(lane))
+        self.routines.combine(
+            piece.values, piece.n_kept, self.count, piece.slopes, n, 1, n,
+            self.line(lane, 0),
+        )
+        if self.n_lines > n and piece.n_kept:
+            if not is_packed:
+                for i in range(piece.n_kept):
+                    piece.rows[i], piece.kept[i] = piece.rows[piece.kept[i]], i
+                batch.load(self.rows, piece.rows, 0, piece.n_kept)
+            self.pull_vectors(piece, batch, self.line(lane, n))
+        return 0
+
+    cdef int take_slopes(self, Piece* piece, double* totals) except -1 nogil:
         """Sum the losses, and keep the rows that have a slope."""
         cdef Py_ssize_t i, o, row, n = self.loss.n_outputs
         cdef bint has_slope, single = self.single
-        cdef double weight, slope, excess, smoothed, curvature = 0
+        cdef double weight, slope, smoothed, y, excess = 0, curvature = 0
         piece.n_kept = 0
         for i in range(piece.count):
-            row = first + i if self.chosen is None else self.chosen[first + i]
-            weight = 1 if self.weights is None else self.unit * self.weights[row]
+            row = piece.rows[i]
+            y = self.targets[row]
             if n > 1:
-                self.loss.check_target(self.targets[row])
-            excess = smoothed = self.loss.smoothed(
-                piece.scores + i * n, self.targets[row], self.smoothing, piece.a,
-                &curvature
-            )
+                self.loss.check_target(y)
             if not self.loss.is_smooth:
-                excess = self.loss.excess(piece.scores + i * n, self.targets[row])
+                excess = self.loss.excess(piece.scores + i * n, y)
+                self.notes[0, piece.first + i] = excess
+                self.notes[1, piece.first + i] = 0
+                if excess <= -self.smoothing / 2:
+                    continue
+            weight = 1 if self.weights is None else self.unit * self.weights[row]
+            smoothed = self.loss.smoothed(
+                piece.scores + i * n, y, self.smoothing, piece.a, &curvature
+            )
+            if self.loss.is_smooth:
+                self.notes[0, piece.first + i] = excess = smoothed
+            self.notes[1, piece.first + i] = weight * curvature
             totals[LOSS] += weight * max(excess, 0.0)
             totals[SMOOTHED] += weight * smoothed
-            self.notes[0, first + i] = excess
-            self.notes[1, first + i] = weight * curvature
             has_slope = False
             for o in range(n):
                 slope = weight * piece.a[o]
@@ -240,7 +256,7 @@ cdef class LossSweep(RowJob):
                     real_at(piece.values.data, i * self.stride, single),
                     self.count * self.itemsize,
                 )
-            piece.kept[piece.n_kept] = piece.start + i
+            piece.kept[piece.n_kept] = i
             piece.n_kept += has_slope
         return 0
 

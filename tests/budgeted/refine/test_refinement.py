@@ -32,6 +32,7 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.sgd.gradient import LossSweep
 from nbsgd._core.sgd.losses import make_loss
+from nbsgd._core.sgd.value_cache import ValueCache
 from nbsgd._kernel.spec import KernelSpec
 
 from plain_sgd import kernel_of, losses, objective, targets_of
@@ -49,9 +50,8 @@ def test_gradients_match_finite_differences(loss, n_classes, store):
 
     def sweep(Z, coef):
         panel = make_panel(space.kernel(single=False), Rows(Z))
-        job = LossSweep(
-            panel, Rows(store(X)), make_loss(loss, n, 0.1), y, weight, 1, ThreadPool(1)
-        )
+        cache = ValueCache(panel, Rows(store(X)), np.empty(100_000, np.uint8))
+        job = LossSweep(cache, make_loss(loss, n, 0.1), y, weight, 1, ThreadPool(1))
         return job.sum(coef[:, :-1], coef[:, -1].copy(), 0.7, None, True)
 
     Z, dZ = rng.normal(size=(2, 70, 3))
