@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
-from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.problem import PrimalProblem, weigh_classes
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import Scaling
 from nbsgd._budgeted.primal.targets import typical_moments
@@ -79,6 +79,7 @@ class LocalSource:
             y_spread=deviation / scaling.scale,
             is_single=X.dtype == np.float32,
             value_cost=space.value_cost(sample_rows(X, chosen)),
+            class_weights=weigh_classes(settings.loss, table, self.n_outputs),
         )
         return problem, scaling
 

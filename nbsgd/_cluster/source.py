@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
-from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.primal.problem import PrimalProblem, weigh_classes
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
 from nbsgd._budgeted.primal.targets import (
@@ -79,8 +79,9 @@ class ClusterSource:
         deviation = float(np.sqrt(typical.variance[0]))
         scaling = Scaling.choose(settings, float(typical.mean[0]), deviation)
         self.tables.update(partial(_scale, scaling))
-        y_max, suits_single, is_single = zip(
-            *self.tables.gather(partial(_limits, space)), strict=True
+        y_max, suits_single, is_single, class_weights = zip(
+            *self.tables.gather(partial(_limits, space, settings.loss, self.n_outputs)),
+            strict=True,
         )
         space.allows_single = all(suits_single)
         problem = PrimalProblem.pose(
@@ -93,6 +94,7 @@ class ClusterSource:
             y_spread=deviation / scaling.scale,
             is_single=all(is_single),
             value_cost=value_cost,
+            class_weights=np.sum(class_weights, axis=0),
         )
         return problem, scaling
 
@@ -186,12 +188,13 @@ def _scale(scaling: Scaling, table: TrainingRows) -> TrainingRows:
 
 
 def _limits(
-    space: FeatureSpace, table: TrainingRows, number: int
-) -> tuple[float, bool, bool]:
+    space: FeatureSpace, loss: str, n_outputs: int, table: TrainingRows, number: int
+) -> tuple[float, bool, bool, np.ndarray]:
     suits_single = space.spec.suits_single(
         space.kernel(single=False), table.X, table.chosen
     )
-    return table.y_max, suits_single, table.X.dtype == np.float32
+    is_single = table.X.dtype == np.float32
+    return table.y_max, suits_single, is_single, weigh_classes(loss, table, n_outputs)
 
 
 def _train(

@@ -1,6 +1,6 @@
 """Training rows with their targets and weights, and orders to visit them in."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,8 +43,8 @@ class TrainingRows(NamedTuple):
     def y_max(self) -> float:
         return float(np.abs(self.select(self.targets)).max(initial=0.0))
 
-    def select(self, values: np.ndarray) -> np.ndarray:
-        """Keep one value for each row that counts."""
+    def select(self, values: Any) -> Any:
+        """Keep the value, or the row, for each row that counts."""
         return values if self.chosen is None else values[self.chosen]
 
     def shuffled(self, rng: np.random.Generator) -> np.ndarray:

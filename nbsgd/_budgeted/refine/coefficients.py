@@ -27,6 +27,7 @@ _ROUNDS = 8  # in a stage, each with a new Hessian
 _ROUND_STEPS = 12
 _NARROWING = 3
 _FIRST_BAND = 0.25  # of the targets' spread: a round seldom moves a score further
+_ROWS_TO_HOLD_OUT = 4000  # a tenth of fewer would tell too little
 
 # The tolerance is a share of the objective. It is tight where a sweep is cheap, and
 # grows with the sweep's kernel values, rows x vectors, up to a twentieth of a point.
@@ -61,6 +62,9 @@ class Evaluation(NamedTuple):
     loss: float
     loss_gradient: np.ndarray
     swing: float  # the size of the kernel's part of the scores
+    held_out: np.ndarray
+    n_lossy: int
+    n_sloped: int
 
     @property
     def model(self) -> Model:
@@ -73,6 +77,7 @@ class SolverState:
 
     single: bool  # whether sweeps are in float32; once given up, it stays so
     band: float = _FIRST_BAND  # rows that are further from a loss sit out a round
+    is_growing: bool = False  # then solves are rough, and some rows are held out
     last: Evaluation | None = None  # what the row sums' active rows refer to
     hessian: Hessian | None = None
 
@@ -101,6 +106,10 @@ class CoefficientSolver:
         hessian = self.state.hessian
         support.release(keep_factor=hessian is not None and hessian.support is support)
 
+    def forget(self) -> None:
+        """Free all that is kept for the next solve."""
+        self.state.last = self.state.hessian = None
+
     def record(self, stage: str) -> None:
         """Report the best model so far."""
         self.incumbent.record(stage, self.sums.n_visited)
@@ -110,9 +119,13 @@ class CoefficientSolver:
         problem = self.problem
         n_values = problem.n_rows * point.model.size
         share = _clip(n_values / _TOLERANCE_PER_VALUE, *_TOLERANCE_RANGE)
-        share *= _clip(point.swing / _FULL_SWING / problem.y_spread, _LEAST_SWING, 1)
         value = problem.reducible(point.value)
-        return share * _clip(_SETTLED * problem.point, value, _SETTLED * value)
+        gain = share * _clip(_SETTLED * problem.point, value, _SETTLED * value)
+        if self.state.is_growing:
+            gain = max(gain, _TOLERANCE_RANGE[1] * value)
+        return gain * _clip(
+            point.swing / _FULL_SWING / problem.y_spread, _LEAST_SWING, 1
+        )
 
     def evaluate(
         self, support: Support, model: Model, smoothing: float, positions: bool = False
@@ -120,22 +133,39 @@ class CoefficientSolver:
         """Sweep all rows, in float32 as long as the coefficients allow."""
         terms_norm = support.largest * float(np.linalg.norm(model.coef))
         self.state.single &= sum_suits_single(terms_norm, self.problem.y_spread)
-        query = Query(model, smoothing, self.state.single, positions)
+        holds_out = self.state.is_growing and self.problem.n_rows >= _ROWS_TO_HOLD_OUT
+        query = Query(model, smoothing, self.state.single, positions, holds_out)
         return self._sweep(support, query, None)
 
     def evaluate_active(
-        self, support: Support, model: Model, query: Query, narrow: bool = True
+        self,
+        support: Support,
+        model: Model,
+        query: Query,
+        narrow: bool = True,
+        positions: bool = False,
     ) -> Evaluation:
-        """Sweep the rows last swept or, with `narrow`, those that mattered then."""
+        """Sweep the rows last swept or, with `narrow`, those that mattered then.
+
+        Under a smooth loss that is all rows, and only then is `positions` heeded.
+        """
         band = math.inf
         if narrow:
             band = query.smoothing / 2 + self.state.band * self.problem.y_spread
-        query = query._replace(model=model, positions=False)
+        query = query._replace(model=model, positions=positions and self.is_smooth)
         return self._sweep(support, query, None if self.is_smooth else band)
 
     def was_last(self, point: Evaluation) -> bool:
         """Whether the last sweep was of this point."""
         return self.state.last is point
+
+    def complete(self, point: Evaluation, positions: bool) -> Evaluation:
+        """Evaluate the result of `descend` on all rows, unless it was."""
+        if self.is_smooth:
+            return self.resume(point, positions)
+        return self.evaluate(
+            point.support, point.model, point.query.smoothing, positions
+        )
 
     def resume(self, point: Evaluation, positions: bool = False) -> Evaluation:
         """Make a point the one last evaluated, unless it is."""
@@ -146,12 +176,13 @@ class CoefficientSolver:
         )
 
     def descend(
-        self, start: Evaluation, n_steps: int, reuse: bool
+        self, start: Evaluation, n_steps: int, reuse: bool, positions: bool = False
     ) -> tuple[Evaluation, bool]:
         """Step from the point last evaluated, and tell whether that converged.
 
         The result may rest on some of the rows only: evaluate it before trusting it.
         `reuse` allows the last Hessian, which must be of these vectors, moved or not.
+        `positions` is passed to the sweeps of the last step.
         """
         state = self.state
         if state.hessian is None or not reuse:
@@ -165,7 +196,9 @@ class CoefficientSolver:
             least = _STEP_GAIN if lbfgs else _FIRST_STEP_GAIN
             if predicted_decrease <= least * self.tolerance(here):
                 return here, True
-            there = self._search(here, direction, predicted_decrease)
+            there = self._search(
+                here, direction, predicted_decrease, positions and n_left == 0
+            )
             if there is None:
                 state.single = False  # rounding may be to blame
                 return here, not here.query.single
@@ -192,12 +225,7 @@ class CoefficientSolver:
             start, reuse = point, False
             negligible = _ROUND_GAIN * self.tolerance(end)
             converged |= point.value - end.value < negligible
-            if self.is_smooth and not positions and self.was_last(end):
-                point = end
-            else:
-                point = self.evaluate(
-                    end.support, end.model, end.query.smoothing, positions
-                )
+            point = self.complete(end, positions)
             self.record(stage)
             if point.value > start.value + negligible:
                 # Rows that sat out have undone the whole round. Keep all in from now.
@@ -226,7 +254,8 @@ class CoefficientSolver:
         pull = lam * scores
         penalty = float(np.vdot(pull, coef)) / 2
         if band is None or self.is_smooth:
-            self.incumbent.offer(query.model, penalty + sums.loss, sums.loss)
+            loss = sums.loss + float(sums.held_out.sum())
+            self.incumbent.offer(query.model, penalty + loss, loss)
         gradient = sums.gradient[: len(coef)].copy()
         gradient[:, :-1] += pull + lam * support.ridge * coef
         gradient[:, -1] *= self.problem.settings.fit_intercept
@@ -242,11 +271,18 @@ class CoefficientSolver:
             sums.loss,
             sums.gradient,
             swing,
+            sums.held_out,
+            sums.n_lossy,
+            sums.n_sloped,
         )
         return self.state.last
 
     def _search(
-        self, here: Evaluation, direction: np.ndarray, predicted_decrease: float
+        self,
+        here: Evaluation,
+        direction: np.ndarray,
+        predicted_decrease: float,
+        positions: bool,
     ) -> Evaluation | None:
         """Backtrack, by quadratic interpolation, until the value falls enough."""
         length, model = 1.0, here.model
@@ -257,7 +293,7 @@ class CoefficientSolver:
             )
             # A failed step says nothing of which rows matter.
             there = self.evaluate_active(
-                here.support, trial, here.query, narrow=attempt == 0
+                here.support, trial, here.query, attempt == 0, positions
             )
             rise = there.value - here.value
             if rise <= -_ARMIJO * length * predicted_decrease:

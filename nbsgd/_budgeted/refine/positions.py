@@ -144,5 +144,5 @@ def _settle(
         start = solver.evaluate_active(support, model, here.query)
     else:
         start = solver.evaluate(support, model, here.query.smoothing)
-    end, _ = solver.descend(start, _SOLVER_STEPS, reuse)
-    return solver.evaluate(support, end.model, here.query.smoothing, positions=True)
+    end, _ = solver.descend(start, _SOLVER_STEPS, reuse, positions=True)
+    return solver.complete(end, positions=True)

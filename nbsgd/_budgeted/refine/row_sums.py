@@ -4,6 +4,7 @@ Refinement sees the rows through `RowSums` alone, so it also runs where they are
 disk or spread over a cluster.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,15 +22,23 @@ from nbsgd._core.sgd.gradient import LossSweep
 from nbsgd._core.sgd.value_cache import ValueCache, row_bytes
 
 _HESSIAN_VALUES = 1 << 18  # kernel values at a time, which then stay in cache
+# A tenth of the rows can be held out, in folds that tell how sure a gain on them is.
+N_FOLDS = 8
+HELD_OUT_SHARE = 0.1
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples keep step with no order of the rows
 
 
 class Query(NamedTuple):
-    """What to sweep: see `LossSweep.sum`. `single` allows float32 kernel values."""
+    """What to sweep: see `LossSweep.sum`. `single` allows float32 kernel values.
+
+    With `holds_out`, some rows add to nothing but the loss.
+    """
 
     model: Model
     smoothing: float
     single: bool
     positions: bool = False
+    holds_out: bool = False
 
 
 class Sums(NamedTuple):
@@ -38,6 +47,10 @@ class Sums(NamedTuple):
     loss: float
     smoothed: float
     gradient: np.ndarray
+    held_out: np.ndarray  # each fold's loss, which is not part of the others
+    # Not divided: the rows that have a loss, and those that have a smoothed one.
+    n_lossy: int
+    n_sloped: int
 
 
 class RowSums(Protocol):
@@ -84,17 +97,24 @@ class LocalSums:
 
     def sweep(self, query: Query, band: float | None = None) -> Sums:
         if band is None:
-            self._chosen = self.table.chosen
+            self._chosen = self._split[0] if query.holds_out else self.table.chosen
         else:
             self._chosen = self._rows_at(np.flatnonzero(self._excess > -band))
         self._pack(query)
         model, n_rows = query.model, self.problem.n_rows
+        held_out = np.zeros(N_FOLDS)
+        if query.holds_out and band is None:
+            held_out = self._sweep_held_out(query) / n_rows
         loss, smoothed, gradient, (self._excess, self._curvature) = self._sweep.sum(
             model.coef, model.intercept, query.smoothing, self._chosen, query.positions
         )
         self.n_visited += len(self._excess)
         gradient /= n_rows
-        return Sums(loss / n_rows, smoothed / n_rows, gradient)
+        n_lossy = int(np.count_nonzero(self._excess > 0))
+        n_sloped = int(np.count_nonzero(self._excess > -query.smoothing / 2))
+        return Sums(
+            loss / n_rows, smoothed / n_rows, gradient, held_out, n_lossy, n_sloped
+        )
 
     def hessian(self, n_samples: float) -> tuple[np.ndarray, float]:
         curved = np.flatnonzero(self._curvature)
@@ -121,6 +141,39 @@ class LocalSums:
             urge *= self.table.weights[rows]
         first = np.argsort(self.rng.exponential(size=len(rows)) / urge)[:count]
         return self.problem.space.store(self.table.X[rows[first]])
+
+    def ranked_rows(self) -> np.ndarray:
+        """Number the rows last swept, from the greatest excess to the least."""
+        return self._rows_at(np.argsort(-self._excess, kind="stable"))
+
+    def loss_outside(self, rows: np.ndarray) -> float:
+        """The part of the last sweep's loss that is not of these rows."""
+        lossy = np.flatnonzero(self._excess > 0)
+        lossy = lossy[~np.isin(self._rows_at(lossy), rows)]
+        losses = self._weigh(self._excess[lossy], self._rows_at(lossy))
+        return float(losses.sum()) / self.problem.n_rows
+
+    @cached_property
+    def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows to learn from, those held out, and the folds of the latter."""
+        rows = self.table.select(np.arange(len(self.table.targets)))
+        lots = np.arange(1, len(rows) + 1) * _GOLDEN_RATIO % 1
+        folds = (lots * (N_FOLDS / HELD_OUT_SHARE)).astype(np.intp)
+        is_held = folds < N_FOLDS
+        return rows[~is_held], rows[is_held], folds[is_held]
+
+    def _sweep_held_out(self, query: Query) -> np.ndarray:
+        (_, rows, folds), model = self._split, query.model
+        notes = self._sweep.sum(
+            model.coef, model.intercept, query.smoothing, rows, False
+        )[3]
+        self.n_visited += len(rows)
+        return np.bincount(folds, self._weigh(np.maximum(notes[0], 0), rows), N_FOLDS)
+
+    def _weigh(self, losses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if self.table.weights is None:
+            return losses.astype(np.float64)
+        return losses * (self.table.weights[rows] / self.problem.mean_weight)
 
     def _pack(self, query: Query) -> None:
         last, self._query = self._query, query

@@ -1,20 +1,24 @@
 """After the SGD passes: fill or grow the support, move it, and polish."""
 
+from typing import TypeAlias
+
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
+from nbsgd._budgeted.refine import sizing
 from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.exact_route import ExactRoute, is_exact_cheaper
 from nbsgd._budgeted.refine.growth import add_vectors
 from nbsgd._budgeted.refine.positions import move_vectors
 from nbsgd._common.memory import require_memory
 from nbsgd._common.warning import warn_caller
 
+# A point to go on from, and the size that it may have; None if the fit is over.
+Solved: TypeAlias = tuple[Evaluation, int] | None
+
 FIRST_AUTO_SIZE = 100
-# Growth pays if a doubling gains this many points, or this share of the objective.
-_PAYING_POINTS = 0.25
-_PAYING_SHARE = 0.1
-_CHEAP_SIZE = 800  # beyond it, the gain that is asked for rises with the size
 _MOVES = 50
 _GROWING_MOVES = 6  # at each size on the way
 _MATRICES = 8  # of vectors x vectors, that are held at once during a move
@@ -42,16 +46,15 @@ def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
             )
         model = solver.incumbent.best
     require_refinement_memory(model.size)
+    solver.state.is_growing = settings.budget == "auto"
     point = solver.evaluate(
         solver.support(model.vectors), model, _first_smoothing(solver)
     )
     solver.incumbent.record(stage, 0)
-    if settings.budget == "auto":
-        point = _grow(solver, point)
-        size = point.model.size
-    else:
-        size = settings.budget if isinstance(settings.budget, int) else model.size
-        point = _fill(solver, point, size, "polish")
+    solve = _solve_auto if solver.state.is_growing else _solve_budget
+    if (solved := solve(solver, point)) is None:
+        return
+    point, size = solved
     moved = _move(solver, point, size, _MOVES)
     if moved is not point:
         point = solver.converge(solver.resume(moved), "polish", reuse=True)
@@ -105,36 +108,83 @@ def _should_move(solver: CoefficientSolver, point: Evaluation, size: int) -> boo
 def _move(
     solver: CoefficientSolver, point: Evaluation, size: int, n_moves: int
 ) -> Evaluation:
-    if solver.incumbent.stopped or not _should_move(solver, point, size):
+    if solver.incumbent.stopped or not (n_moves and _should_move(solver, point, size)):
         return point
     moved = move_vectors(solver, solver.resume(point, positions=True), n_moves)
     return point if moved.model is point.model else moved
 
 
-def _grow(solver: CoefficientSolver, point: Evaluation) -> Evaluation:
-    """Double the size until that no longer pays."""
-    problem = solver.problem
+def _solve_budget(solver: CoefficientSolver, point: Evaluation) -> Solved:
+    """Fill the budget or, if it is large and leaves room to spare, solve the dual."""
+    budget, n_rows = solver.problem.settings.budget, solver.problem.n_rows
+    size = budget if isinstance(budget, int) else point.model.size
+    cap = n_rows if budget is None else min(size, n_rows)
+    needed = max(point.n_sloped, point.model.size)
+    if (
+        sizing.CHEAP_SIZE < needed <= cap
+        and not solver.incumbent.stopped
+        and is_exact_cheaper(solver, point, needed, cap)
+        and ExactRoute(solver, cap, "polish").run(point)
+    ):
+        return None
+    return _fill(solver, point, size, "polish"), size
+
+
+def _solve_auto(solver: CoefficientSolver, point: Evaluation) -> Solved:
+    """Grow, and then solve closely and with the rows that were held out."""
+    if (grown := _grow(solver, point)) is None or solver.incumbent.stopped:
+        return None
+    (point, size), solver.state.is_growing = grown, False
+    point = solver.evaluate(point.support, point.model, point.query.smoothing)
+    if point.model.size < size:
+        point = _fill(solver, point, size, "polish")
+    else:
+        positions = _should_move(solver, point, size)
+        point = solver.converge(point, "polish", positions, reuse=True)
+    return point, point.model.size
+
+
+def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
+    """Double the size for as long as that pays, or until the dual is cheaper."""
+    problem, incumbent = solver.problem, solver.incumbent
     cap = min(problem.settings.max_budget, problem.n_rows)
     size = min(max(FIRST_AUTO_SIZE, point.model.size), cap)
-    point = _move(solver, _fill(solver, point, size, "polish"), size, _GROWING_MOVES)
-    while point.model.size >= size and not solver.incumbent.stopped:
+    # The first two sizes are compared unmoved, which soon tells if the dual is cheaper.
+    point, n_moves, may_switch = _fill(solver, point, size, "polish"), 0, True
+    while point.model.size >= size and not incumbent.stopped:
         if size >= cap:
-            if cap < problem.n_rows:
-                _warn_of_cap(cap)
+            _warn_of_cap(problem, cap)
             break
         before, size = point, 2 * size if 3 * size <= cap else cap
         require_refinement_memory(size)
-        point = _move(solver, _fill(solver, point, size, "grow"), size, _GROWING_MOVES)
-        worth = min(_PAYING_POINTS * problem.point, _PAYING_SHARE * point.value)
-        worth *= max(size / _CHEAP_SIZE, 1) * (size / before.model.size - 1)
-        if before.value - point.value < worth:
+        point = _move(solver, _fill(solver, point, size, "grow"), size, n_moves)
+        solver.release(before.support)
+        if point.model.size < size or incumbent.stopped:
             break
-    return point
+        goal = min(sizing.final_size(problem, before, point), cap)
+        if may_switch and goal > size and is_exact_cheaper(solver, point, goal, cap):
+            route, may_switch = ExactRoute(solver, cap, "grow"), False
+            if route.run(point):
+                if route.is_capped:
+                    _warn_of_cap(problem, cap)
+                return None
+        if not sizing.has_paid(problem, before, point):
+            break
+        if n_moves == 0:
+            n_moves = _GROWING_MOVES
+            point = _move(solver, point, size, n_moves)
+    return point, size
 
 
-def _warn_of_cap(cap: int) -> None:
+def _warn_of_cap(problem: PrimalProblem, cap: int) -> None:
+    if cap >= problem.n_rows:
+        return
+    kind = (
+        "Classifier" if problem.settings.loss in CLASSIFICATION_LOSSES else "Regressor"
+    )
     warn_caller(
         f"The model was still improving when it reached max_budget={cap} vectors. "
-        "Raise max_budget for more accuracy, or set budget to a number to accept it.",
+        "Raise max_budget for more accuracy, or set budget to a number to accept it. "
+        f"On data this intricate, nbsgd.Local{kind} is often the better choice.",
         ConvergenceWarning,
     )

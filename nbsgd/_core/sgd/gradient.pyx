@@ -192,7 +192,9 @@ cdef class LossSweep(RowJob):
             piece.first += piece.count
         return 0
 
-    cdef int sum_piece(self, Piece* piece, Batch batch, Py_ssize_t lane) except -1 nogil:
+    cdef int sum_piece(
+        self, Piece* piece, Batch batch, Py_ssize_t lane
+    ) except -1 nogil:
         cdef Py_ssize_t i, o, n = self.loss.n_outputs
         cdef bint is_packed = self.cache.fetch(
             piece.rows, piece.count, batch, piece.values

@@ -1,0 +1,110 @@
+"""The dual of the hinge loss for several classes, solved on a chunk of the rows.
+
+The exact solver votes among pairs of classes, which no model of one score for each
+class can copy. So this problem has a solver of its own: _core/sgd/dual_ascent.pyx.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.refine.incumbent import Incumbent
+from nbsgd._budgeted.refine.row_sums import LocalSums
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.products import kernel_matrix
+from nbsgd._core.sgd.dual_ascent import ascend, padded_size
+
+_GAP = 0.02  # of the dual objective; the predictions settle long before the gap closes
+_MOST_EPOCHS = 200
+# Where vectors must be dropped, that costs more than a rough solve does. The epochs
+# then take about as long as the Gram matrix did, at this many multiply-adds an entry.
+_LEAST_EPOCHS = 6
+_EPOCH_COST = 32
+# Rows with less than this share of the last epoch's mean gap are not worth a step.
+_LEAST_GAP = 0.2
+# The intercept's feature, squared, as a share of a typical k(x, x). A larger one would
+# slow the steps, and a smaller one the intercept.
+_INTERCEPT_SHARE = 0.01
+
+
+class ChunkDual:
+    """The dual on some `rows` of a table, from a start. `coef` is rows x classes."""
+
+    def __init__(
+        self,
+        sums: LocalSums,
+        rows: np.ndarray,
+        coef: np.ndarray,
+        intercept: np.ndarray,
+        single: bool,
+    ) -> None:
+        problem, table = sums.problem, sums.table
+        self.rows, self.coef, self.intercept = rows, coef, intercept.copy()
+        self._sums, self._kernel = sums, problem.space.kernel(single)
+        self._targets, self._bounds = table.targets[rows], problem.bounds(table)[rows]
+        X = Rows(table.X)
+        panel = make_panel(self._kernel, X, np.resize(rows, padded_size(len(rows))))
+        self._gram = kernel_matrix(panel, X, sums.pool, rows)
+        self._scores = np.zeros((problem.n_outputs, panel.size), self._gram.dtype)
+        self._add_scores(coef)
+
+    @property
+    def support(self) -> np.ndarray:
+        """The places in `rows` that have coefficients."""
+        return np.flatnonzero(self.coef.any(axis=1))
+
+    @property
+    def squared_norm(self) -> float:
+        return max(float(np.sum(self._scores[:, : len(self.rows)].T * self.coef)), 0.0)
+
+    def model(self) -> Model:
+        support, sums = self.support, self._sums
+        vectors = sums.problem.space.store(sums.table.X[self.rows[support]])
+        return Model(vectors, self.coef[support].T.copy(), self.intercept.copy())
+
+    def solve(self, cap: int, incumbent: Incumbent) -> bool:
+        """Solve with at most `cap` vectors, and tell whether any had to be dropped."""
+        n_rough = max(int(self._sums.problem.value_cost / _EPOCH_COST), _LEAST_EPOCHS)
+        self._ascend(n_rough, incumbent)
+        if len(self.support) <= cap:
+            self._ascend(_MOST_EPOCHS, incumbent)
+        if len(self.support) <= cap:
+            return False
+        sizes = np.sum(self.coef**2, axis=1) * self._gram.diagonal()
+        is_dropped = np.ones(len(self.rows), bool)
+        is_dropped[np.argsort(-sizes, kind="stable")[:cap]] = False
+        self._add_scores(-self.coef * is_dropped[:, None])
+        self.coef[is_dropped] = self._bounds[is_dropped] = 0
+        self._ascend(n_rough, incumbent)
+        return True
+
+    def _ascend(self, n_epochs: int, incumbent: Incumbent) -> None:
+        """Visit the rows in random orders, until the duality gap is small."""
+        problem, places = self._sums.problem, np.flatnonzero(self._bounds)
+        share = _INTERCEPT_SHARE * float(np.median(self._gram.diagonal()))
+        share *= problem.settings.fit_intercept
+        labels, gap = self._targets.astype(np.intp)[:, None], 0.0
+        for _ in range(n_epochs):
+            gap = ascend(
+                self._kernel,
+                problem.make_loss(),
+                self._gram.view(np.uint8),
+                self._targets,
+                self._bounds,
+                share,
+                self._sums.rng.permutation(places),
+                _LEAST_GAP * gap / len(places),
+                self.coef,
+                self._scores.view(np.uint8),
+                self.intercept,
+            )
+            linear_term = np.take_along_axis(self.coef, labels, 1).sum()
+            if gap <= _GAP * (linear_term - self.squared_norm / 2) or incumbent.stopped:
+                break
+            # The method of multipliers, which frees the intercept of its penalty.
+            self.intercept += share * self.coef.sum(axis=0)
+
+    def _add_scores(self, coef: np.ndarray) -> None:
+        # A row has coefficients for its own class and a rival or two.
+        self._scores += sp.csc_array(coef.T.astype(self._gram.dtype)) @ self._gram

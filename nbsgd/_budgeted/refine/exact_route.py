@@ -1,0 +1,168 @@
+"""Large models from the dual problem, where that is cheaper than growing them.
+
+Refinement costs the cube of the vectors, and a dual solver only their product with the
+rows. It needs the rows in reach, and a solution that has about as few vectors as the
+budget allows.
+"""
+
+import math
+
+import numpy as np
+
+from nbsgd._budgeted.primal.cholesky import Cholesky
+from nbsgd._budgeted.primal.feature_space import Model
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.crammer_singer import ChunkDual
+from nbsgd._budgeted.refine.row_sums import LocalSums, Query
+from nbsgd._budgeted.refine.sizing import exact_work, least_gain, refinement_work
+from nbsgd._common.monitor import Monitor
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.progress import SolveProgress
+from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._exact.solver.training import Training
+
+# A dual solution may have this many times the vectors allowed. Those that are then
+# dropped have the least coefficients, and cost little.
+_OVERSIZE = 1.5
+_CHUNKS = 5
+_CUT_CHUNKS = 2  # once vectors are dropped, further chunks only trade them for others
+_SPARE_ROWS = 3  # in the first chunk, for each row that has a slope
+# The rest of it is random: hard rows alone would teach the opposite of the others.
+_HARD_SHARE = 0.8
+_TOL = 1e-3  # LIBSVM's
+_CACHE_BYTES = 1 << 28
+# SMO takes a few steps for each vector. Far beyond that, growing is the cheaper way.
+_STEPS_PER_VECTOR = 200
+
+
+def is_exact_cheaper(
+    solver: CoefficientSolver, point: Evaluation, size: float, cap: int
+) -> bool:
+    """Whether the dual should fit in `cap`, and cost less than refining `size`."""
+    problem = solver.problem
+    if not (isinstance(solver.sums, LocalSums) and problem.space.spec.is_definite):
+        return False
+    work = exact_work(problem, point)
+    if solver.is_smooth:  # every row is a vector
+        fits = problem.settings.loss == "squared_error" and problem.n_rows <= cap
+        work += problem.n_rows**3 / 2  # a Cholesky factor, in float64
+    else:
+        fits = point.n_lossy <= cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
+    return fits and work < refinement_work(problem, size)
+
+
+class ExactRoute:
+    """Offers the dual's solutions, cut down to `cap` vectors, to the incumbent."""
+
+    def __init__(self, solver: CoefficientSolver, cap: int, stage: str) -> None:
+        assert isinstance(solver.sums, LocalSums)
+        self.solver, self.problem, self.cap = solver, solver.problem, cap
+        self.table, self.pool, self.stage = solver.sums.table, solver.pool, stage
+        self.sums = LocalSums(self.problem, self.table, self.pool, solver.sums.rng)
+        self.is_capped = False  # whether `cap` has cost more than a point
+
+    def run(self, point: Evaluation) -> bool:
+        """Tell whether that has given the best model so far."""
+        incumbent = self.solver.incumbent
+        before = incumbent.objective
+        self.solver.forget()
+        if self.problem.n_outputs > 1:
+            self._solve_in_chunks(point)
+        elif self.solver.is_smooth:
+            self._solve_ridge()
+        else:
+            self._solve_by_smo(point)
+        return incumbent.objective < before
+
+    def _solve_in_chunks(self, point: Evaluation) -> None:
+        """Solve on some rows, and replace those that do not matter by those that do."""
+        problem, incumbent = self.problem, self.solver.incumbent
+        single, intercept = self.solver.state.single, point.model.intercept
+        size = min(_SPARE_ROWS * (point.n_sloped + 1), int(_OVERSIZE * self.cap))
+        self.sums.sweep(Query(point.model, 1.0, single))
+        hard, easy = np.split(self.sums.ranked_rows(), [int(_HARD_SHARE * size)])
+        rows = np.r_[hard, self.sums.rng.permutation(easy)][:size]
+        coef = np.zeros((len(rows), problem.n_outputs))
+        for n_done in range(1, _CHUNKS + 1):
+            dual = ChunkDual(self.sums, rows, coef, intercept, single)
+            is_cut = dual.solve(self.cap, incumbent)
+            objective = self._offer(dual.model(), dual.squared_norm, single)
+            left_out = self.sums.loss_outside(rows[dual.support] if is_cut else rows)
+            self.is_capped = is_cut and left_out > problem.point
+            rows, coef = rows[dual.support], dual.coef[dual.support]
+            intercept = dual.intercept
+            del dual  # frees its matrix before the next is made
+            if is_cut and (n_done >= _CUT_CHUNKS or not self.is_capped):
+                break
+            if left_out <= least_gain(problem, objective) or incumbent.stopped:
+                break
+            ranked = self.sums.ranked_rows()
+            size = min(max(size, 2 * len(rows)), int(_OVERSIZE * self.cap))
+            rows = np.r_[rows, ranked[~np.isin(ranked, rows)]][:size]
+            coef = np.pad(coef, [(0, len(rows) - len(coef)), (0, 0)])
+
+    def _solve_ridge(self) -> None:
+        """Solve (K + 1/C) c + b = y, with sum c = 0 if there is an intercept b."""
+        table, space = self.table, self.problem.space
+        vectors = space.store(table.select(table.X))
+        gram = space.gram(vectors, self.pool)
+        ridge = 1 / table.select(self.problem.bounds(table))
+        gram.flat[:: len(gram) + 1] += ridge
+        right = np.array([table.select(table.targets), np.ones(len(gram))])
+        for_y, for_one = Cholesky(gram, 0, self.pool).solve(right)
+        intercept = for_y.sum() / for_one.sum() * self.problem.settings.fit_intercept
+        coef = for_y - intercept * for_one
+        self._offer(Model(vectors, coef[None], np.array([intercept])))
+
+    def _solve_by_smo(self, point: Evaluation) -> None:
+        table, space, settings = self.table, self.problem.space, self.problem.settings
+        bounds = self.problem.bounds(table)
+        data = TrainingSet(table.X, table.targets, bounds / bounds.max())
+        if settings.loss == "hinge":
+            codes = (table.targets > 0).astype(np.intp)
+            data = TrainingSet(table.X, codes, data.weight, np.arange(2))
+        training = Training(
+            data, self._smo_settings(point), space.spec.gamma, [bounds.max()]
+        )
+        time_left = max(self.solver.incumbent.monitor.time_left, 1e-9)
+        progress = SolveProgress(Monitor(["step"], max_time=time_left))
+        [[solution]] = training.run(progress, self.pool.size)
+        vectors = space.store(table.X[solution.status.support])
+        model = Model(vectors, solution.coef[None], np.array([solution.intercept]))
+        if model.size <= self.cap:
+            self._offer(model)
+            return
+        kept = np.sort(np.argsort(-np.abs(solution.coef), kind="stable")[: self.cap])
+        values = space.product(vectors[kept], vectors, model.coef, self.pool)
+        coef = space.interpolate(vectors[kept], values, self.pool)
+        objective = self._offer(Model(vectors[kept], coef, model.intercept))
+        cost = objective - self.problem.lam * solution.status.objective
+        self.is_capped = cost > self.problem.point
+
+    def _smo_settings(self, point: Evaluation) -> SolverSettings:
+        settings = self.problem.settings
+        return SolverSettings(
+            kernel=settings.kernel,
+            degree=settings.degree,
+            coef0=settings.coef0,
+            epsilon=settings.epsilon * (settings.loss == "epsilon_insensitive"),
+            fit_intercept=settings.fit_intercept,
+            screening="auto",
+            shrinking=True,
+            tol=_TOL * self.problem.y_spread,
+            cache_bytes=_CACHE_BYTES,
+            max_iter=_STEPS_PER_VECTOR * (point.n_lossy + point.model.size),
+        )
+
+    def _offer(
+        self, model: Model, norm: float = math.nan, single: bool = False
+    ) -> float:
+        """Measure a model on all rows, record it, and return its objective."""
+        if math.isnan(norm):
+            norm = self.problem.space.squared_norm(model, self.pool)
+        loss = self.sums.sweep(Query(model, 1.0, single)).loss
+        objective = self.problem.lam / 2 * norm + loss
+        self.solver.incumbent.offer(model, objective, loss)
+        self.solver.sums.n_visited += self.problem.n_rows
+        self.solver.record(self.stage)
+        return objective
