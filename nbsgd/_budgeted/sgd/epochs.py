@@ -157,6 +157,6 @@ class Passes:
             while place < table.n_rows:
                 end = min(place + self._goal - descent.step, table.n_rows)
                 place = descent.run(
-                    rows, table.targets, table.weights, order, place, end
+                    rows, table.targets, table.weights, order, place, end, self.pool
                 )
                 yield
