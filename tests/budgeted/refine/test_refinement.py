@@ -140,7 +140,9 @@ def test_history_is_true_and_never_rises_after_the_passes(loss, n_classes):
 @pytest.mark.parametrize("stage", ["sgd", "average", "polish", "move", "grow"])
 def test_a_callback_stops_any_stage_with_the_best_model(stage):
     X, y = make_data(2500, 4)
-    model = make_model("hinge", C=100, gamma=2)
+    model = make_model(
+        "hinge", C=100, gamma=2, budget=50 if stage == "move" else "auto"
+    )
     model.fit(X, y, callback=lambda record: record["stage"] == stage)
     history = model.history_
     assert list(history["stage"]).index(stage) == len(history["stage"]) - 1

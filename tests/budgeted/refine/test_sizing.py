@@ -78,12 +78,12 @@ def chessboard(n_rows, n_classes):
 def test_intricate_data_keeps_to_the_cap_with_one_warning(n_classes):
     X, y = chessboard(1500, n_classes)
     one, two = (
-        make_model("hinge", C=10, gamma=4, max_budget=600, n_threads=n) for n in (1, 2)
+        make_model("hinge", C=10, gamma=4, max_budget=450, n_threads=n) for n in (1, 2)
     )
-    with pytest.warns(ConvergenceWarning, match="600.*LocalClassifier") as caught:
+    with pytest.warns(ConvergenceWarning, match="450.*LocalClassifier") as caught:
         one.fit(X, y)
     assert len(caught) == 1
-    assert 500 < len(one.support_vectors_) <= 600
+    assert 400 < len(one.support_vectors_) <= 450
     assert one.score(X, y) > 0.9
     with warnings.catch_warnings(action="ignore"):
         assert_same_model(one, two.fit(X, y))
