@@ -1,16 +1,19 @@
-"""Train and apply budgeted models on Dask arrays and frames.
+"""Train and apply models on Dask arrays and frames.
 
 This needs the ``dask`` extra: ``pip install "nbsgd[dask]"``.
 """
 
 import copy
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import is_classifier
 
 try:
     import dask
     import dask.array as da
+    import dask.dataframe
     import distributed  # noqa: F401
 except ImportError as error:
     raise ImportError('nbsgd.dask needs Dask: pip install "nbsgd[dask]"') from error
@@ -18,16 +21,19 @@ except ImportError as error:
 from nbsgd._budgeted.base import BudgetedEstimator
 from nbsgd._budgeted.classifier import NBSGDClassifier, count_outputs
 from nbsgd._cluster import labels, loading
+from nbsgd._cluster.cells import ClusterFit
 from nbsgd._cluster.source import ClusterSource
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.validation import (
     check_fitted,
     check_new_features,
     record_features,
 )
+from nbsgd._local.base import LocalEstimator
 
 __all__ = ["fit", "predict"]
 
-_Estimator = TypeVar("_Estimator", bound=BudgetedEstimator)
+_Estimator = TypeVar("_Estimator", bound=BudgetedEstimator | LocalEstimator)
 
 
 def fit(
@@ -38,18 +44,21 @@ def fit(
     classes: Any = None,
     sample_weight: Any = None,
 ) -> _Estimator:
-    """Fit one budgeted model on partitioned data.
+    """Fit one budgeted or local model on partitioned data.
 
-    SGD runs on each partition, the models are joined down to the budget, and
-    refinement works on sums over the partitions. Partitions stay on their workers.
-    The current ``distributed.Client`` is used if there is one.
+    For a budgeted model, SGD runs on each partition, the models are joined down to the
+    budget, and refinement works on sums over the partitions, which stay on their
+    workers. For a local model, the rows are shuffled to their cells, and each cell is
+    a task. The current ``distributed.Client`` is used; without one, all partitions are
+    loaded into this process.
 
     Parameters
     ----------
-    estimator : NBSGDClassifier or NBSGDRegressor
+    estimator : NBSGDClassifier, NBSGDRegressor, LocalClassifier or LocalRegressor
         The estimator, which is fitted in place.
     X : Dask array or DataFrame of shape (n_samples, n_features)
-        The rows. The blocks of an array may be SciPy sparse matrices.
+        The rows. The blocks of an array may be SciPy sparse matrices. A frame's
+        partitions may have their columns in any order.
     y : Dask array or Series, or array-like, of shape (n_samples,)
         The labels or targets. A Series must be partitioned as X is.
     classes : array-like of shape (n_classes,), default=None
@@ -73,17 +82,46 @@ def fit(
     >>> model.score(X, y) > 0.99
     True
     """
-    if not isinstance(estimator, BudgetedEstimator):
+    if not isinstance(estimator, BudgetedEstimator | LocalEstimator):
         raise TypeError(
-            "estimator must be an NBSGDClassifier or an NBSGDRegressor, got "
-            f"{type(estimator).__name__}. The CV estimators reach a cluster through "
-            "joblib's Dask backend."
+            "estimator must be an NBSGDClassifier, NBSGDRegressor, LocalClassifier or "
+            f"LocalRegressor, got {type(estimator).__name__}. The last two can hold "
+            "it, and the CV estimators reach a cluster through joblib's Dask backend."
         )
-    classifier = estimator if isinstance(estimator, NBSGDClassifier) else None
-    if classes is not None and classifier is None:
+    if classes is not None and not is_classifier(estimator):
         raise ValueError("classes is for classifiers. Leave it out for a regressor.")
+    if isinstance(estimator, LocalEstimator):
+        _fit_local(estimator, X, y, classes, sample_weight)
+    else:
+        _fit_budgeted(estimator, X, y, classes, sample_weight)
+    return estimator
+
+
+def _fit_local(
+    estimator: LocalEstimator, X: Any, y: Any, classes: Any, sample_weight: Any
+) -> None:
+    settings, numeric = estimator._check_parameters(), not is_classifier(estimator)
+    data = loading.load(X, y, sample_weight, numeric_target=numeric, tied=False)
+    header = loading.check_partitions(data)
+    agreed = None
+    if not numeric:
+        class_weight = getattr(settings.estimator, "class_weight", None)
+        agreed = labels.agree_on_classes(data, classes, class_weight)
+    classes, weights = agreed or (None, None)
+    fitter, token = estimator._cell_fitter(settings, classes, weights), CancelToken()
+    with token:
+        job = ClusterFit(settings, fitter, agreed, token)
+        tree, cells = job.run(data, estimator.verbose)
+    estimator._adopt(tree, cells, classes, header)
+
+
+def _fit_budgeted(
+    estimator: BudgetedEstimator, X: Any, y: Any, classes: Any, sample_weight: Any
+) -> None:
+    classifier = estimator if isinstance(estimator, NBSGDClassifier) else None
     estimator._check_settings()
-    data = loading.load(X, y, sample_weight, numeric_target=classifier is None)
+    numeric = classifier is None
+    data = loading.load(X, y, sample_weight, numeric_target=numeric, tied=True)
     header = loading.check_partitions(data)
     goes_on = estimator.warm_start and estimator._is_fitted
     if goes_on:
@@ -98,7 +136,6 @@ def fit(
     record_features(estimator, header)
     if classifier is not None and agreed is not None:
         classifier.classes_, classifier._class_weights = agreed
-    return estimator
 
 
 def predict(estimator: Any, X: Any) -> Any:
@@ -128,7 +165,11 @@ def predict(estimator: Any, X: Any) -> Any:
     meta = np.empty(0, dtype)
     if is_array:
         return X.map_blocks(_predict, shared, dtype, drop_axis=1, meta=meta)
-    blocks = [dask.delayed(_predict)(block, shared, dtype) for block in X.to_delayed()]
+    ordered = dask.delayed(partial(loading.in_column_order, columns=X.columns))
+    blocks = [
+        dask.delayed(_predict)(ordered(block), shared, dtype)
+        for block in X.to_delayed()
+    ]
     return da.concatenate(
         [da.from_delayed(block, (np.nan,), meta=meta) for block in blocks]
     )

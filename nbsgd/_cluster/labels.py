@@ -39,6 +39,16 @@ def make_tables(data: Partitions, classes: Classes | None) -> None:
     data.update(partial(_to_table, classes))
 
 
+def drop_other_labels(classes: Classes | None, data: TrainingData) -> TrainingData:
+    """Give no weight to rows whose label is not a class of positive weight."""
+    if classes is None or len(data.y) == 0:
+        return data
+    counts = np.isin(data.y, classes.labels[classes.weights > 0])
+    if counts.all():
+        return data
+    return data._replace(weight=counts * (1.0 if data.weight is None else data.weight))
+
+
 def _weigh_labels(data: TrainingData, number: int) -> tuple[np.ndarray, np.ndarray]:
     labels, codes = np.unique(data.y, return_inverse=True)
     return labels, np.bincount(codes, data.weight).astype(np.float64)
@@ -47,9 +57,7 @@ def _weigh_labels(data: TrainingData, number: int) -> tuple[np.ndarray, np.ndarr
 def _to_table(classes: Classes | None, data: TrainingData) -> TrainingRows:
     if classes is None or len(data.y) == 0:
         return TrainingRows.of(data.X, np.asarray(data.y, np.float64), data.weight)
-    weights, is_class = data.weight, np.isin(data.y, classes.labels)
-    if not is_class.all():  # the other labels were found to have no weight
-        weights = is_class * (1.0 if weights is None else weights)
+    weights = drop_other_labels(classes, data).weight
     codes = encode_known_labels(data.y, classes.labels, weights)
     if (classes.weights != 1).any():
         weights = classes.weights[codes] * (1 if weights is None else weights)

@@ -5,6 +5,7 @@ from typing import Any
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 
 from nbsgd._cluster.partitions import Partitions, identity
@@ -21,32 +22,87 @@ def row_blocks(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
 
-def load(X: Any, y: Any, sample_weight: Any, numeric_target: bool) -> Partitions:
+def in_column_order(block: Any, columns: Any) -> Any:
+    """Return a frame's partition with the columns that the whole frame declares.
+
+    Each CSV file, for one, may list them in an order of its own.
+    """
+    if columns is None or block.columns.equals(columns):
+        return block
+    if odd := block.columns.symmetric_difference(columns, sort=False).tolist():
+        raise ValueError(
+            f"The partitions of X differ in their columns: not all have {odd}. Select "
+            "the columns that they share."
+        )
+    if block.columns.has_duplicates or columns.has_duplicates:
+        raise ValueError(
+            "The partitions of X differ in the order of their columns, and some names "
+            "are repeated. Give each column a name of its own."
+        )
+    return block[columns]
+
+
+def load(
+    X: Any, y: Any, sample_weight: Any, *, numeric_target: bool, tied: bool
+) -> Partitions:
     """Hold a checked `TrainingData` for each block of rows."""
     X = row_blocks(X)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    blocks = _blocks(X)
-    targets = _aligned(y, X, len(blocks), "y")
-    weights = _aligned(sample_weight, X, len(blocks), "sample_weight")
-    rows = list(zip(blocks, targets, weights, strict=True))
-    return Partitions.hold(rows, partial(_check, numeric_target))
+    given = [X, _aligned(y, X, "y"), _aligned(sample_weight, X, "sample_weight")]
+    check = partial(_check, numeric_target, getattr(X, "columns", None))
+    return Partitions.hold(_blocks(given), check, tied=tied)
 
 
-def _check(numeric_target: bool, blocks: tuple[Any, Any, Any]) -> TrainingData:
-    return check_training_data(*blocks, numeric_target=numeric_target, allow_empty=True)
+def _check(numeric_target: bool, columns: Any, blocks: tuple[Any, ...]) -> TrainingData:
+    X, y, weight = blocks
+    return check_training_data(
+        in_column_order(X, columns),
+        y,
+        weight,
+        numeric_target=numeric_target,
+        allow_empty=True,
+    )
 
 
-def _blocks(collection: Any) -> list[Any]:
-    # Fusing would make each of X, y and the weights read a common source again.
-    blocks = collection.to_delayed(optimize_graph=False)
-    return blocks.ravel().tolist() if isinstance(blocks, np.ndarray) else list(blocks)
+def _blocks(collections: list[Any]) -> list[tuple[Any, ...]]:
+    """Return each partition's delayed block of each collection, or scalar.
 
+    Optimised one by one, X, y and the weights would each read a common source again,
+    and could end up partitioned differently. So frames are only simplified, together,
+    which is what keeps a reader to the columns that are used.
+    """
+    n_blocks = collections[0].npartitions
+    frames = [each for each in collections if _is_frame(each)]
+    if frames:
+        together = dd.map_partitions(
+            _bundle, *frames, meta=(None, object), enforce_metadata=False
+        )
+        bundles = together.simplify().to_delayed(optimize_graph=False)
+        unbundled = ([each[place] for each in bundles] for place in range(len(frames)))
 
-def _aligned(values: Any, X: Any, n_blocks: int, name: str) -> list[Any]:
-    """Cut one value for each row as X is cut."""
-    if values is None or np.isscalar(values):
+    def blocks_of(values: Any) -> list[Any]:
+        if isinstance(values, da.Array):
+            return values.to_delayed(optimize_graph=False).ravel().tolist()
+        if _is_frame(values):
+            return next(unbundled)
         return [dask.delayed(identity)(values)] * n_blocks
+
+    return list(zip(*map(blocks_of, collections), strict=True))
+
+
+def _is_frame(values: Any) -> bool:
+    return isinstance(values, dd.DataFrame | dd.Series)
+
+
+def _bundle(*blocks: Any) -> tuple[Any, ...]:
+    return blocks
+
+
+def _aligned(values: Any, X: Any, name: str) -> Any:
+    """Return one value for each row, cut as X is cut, or else one for all rows."""
+    if values is None or np.isscalar(values):
+        return values
     if not dask.is_dask_collection(values):
         values = da.from_array(np.asarray(values), chunks=-1)
     if isinstance(values, da.Array) and not np.isnan(values.shape[0]):
@@ -57,19 +113,18 @@ def _aligned(values: Any, X: Any, n_blocks: int, name: str) -> list[Any]:
                 f"and {values.shape[0]}. Pass one value for each row."
             )
         values = values.rechunk((lengths, *values.shape[1:]))
-    blocks = _blocks(values)
-    if len(blocks) != n_blocks:
+    if values.npartitions != X.npartitions:
         raise ValueError(
-            f"X has {n_blocks} partitions and {name} has {len(blocks)}. Take both from "
-            f"one frame, or pass {name}.to_dask_array(lengths=True)."
+            f"X has {X.npartitions} partitions and {name} has {values.npartitions}. "
+            f"Take both from one frame, or pass {name}.to_dask_array(lengths=True)."
         )
-    return blocks
+    return values
 
 
 def _lengths(X: Any) -> tuple[int, ...]:
     if isinstance(X, da.Array) and not np.isnan(X.shape[0]):
         return tuple(X.chunks[0])
-    shapes = dask.compute(*(block.shape for block in _blocks(X)))
+    shapes = dask.compute(*(block.shape for [block] in _blocks([X])))
     return tuple(shape[0] for shape in shapes)
 
 

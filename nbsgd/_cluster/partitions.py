@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 import dask
 from distributed import Client, default_client, wait
 
+from nbsgd._cluster.alignment import realigned
 from nbsgd._common.threads import single_threaded_blas
 
 Step: TypeAlias = Callable[[Any], Any]
@@ -34,21 +35,20 @@ class Partitions:
 
     Each task is tied to its partition's worker, or Dask would move rows to idle ones.
     So it falls to this class to make a partition again when that worker is lost.
+    Partitions that are not tied are delayed values on a client too, in Dask's care.
     """
 
     def __init__(self, parts: list[Part], client: Client | None) -> None:
         self._parts, self._client = parts, client
 
     @classmethod
-    def hold(cls, blocks: list[tuple[Any, ...]], step: Step) -> Self:
+    def hold(cls, blocks: list[tuple[Any, ...]], step: Step, *, tied: bool) -> Self:
         """Hold a function of each tuple of delayed blocks."""
-        parts = [Part(own, (step,)) for own in blocks]
-        try:
-            return cls(parts, default_client())
-        except ValueError:
-            make = dask.delayed(partial(_make, (step,)))
-            values = dask.persist(*(make(*own) for own in blocks))
-            return cls([Part((), value=value) for value in values], None)
+        if tied and (client := current_client()):
+            return cls([Part(own, (step,)) for own in blocks], client)
+        make = dask.delayed(partial(_make, (step,)))
+        values = dask.persist(*(make(*own) for own in blocks))
+        return cls([Part((), value=value) for value in values], None)
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -68,6 +68,12 @@ class Partitions:
         for part, value in zip(self._parts, values, strict=True):
             part.value, part.steps = value, (*part.steps, step)
 
+    def lazily(self, visit: Visit) -> list[Any]:
+        """Return a delayed function of each partition. They must not be tied."""
+        # As a task's result, what `visit` holds is in the graph only once.
+        shared, run = dask.delayed(partial(identity, visit))(), dask.delayed(_run)
+        return [run(shared, part.value, n) for n, part in enumerate(self._parts)]
+
     def gather(self, visit: Visit) -> list[Any]:
         """Return a function of each partition."""
         return list(self.total(partial(_listed, visit), tuple.__add__))
@@ -77,9 +83,7 @@ class Partitions:
         client, parts = self._client, list(enumerate(self._parts))
         join_all = partial(_join_all, join)
         if client is None:
-            run = dask.delayed(partial(_run, visit))
-            leaves = [run(part.value, number) for number, part in parts]
-            return _tree(leaves, dask.delayed(join_all)).compute()
+            return _tree(self.lazily(visit), dask.delayed(join_all)).compute()
         for _ in range(_ATTEMPTS):
             while lost := self._lost(client):
                 self._place(client, lost)
@@ -94,8 +98,10 @@ class Partitions:
             )
             while True:
                 try:
-                    return root.result(timeout=_PATIENCE)
+                    return realigned(root.result(timeout=_PATIENCE))
                 except TimeoutError:
+                    if root.status == "error":  # perhaps a task's own TimeoutError
+                        root.result()
                     if self._lost(client):
                         break
         raise RuntimeError(
@@ -128,6 +134,14 @@ class Partitions:
         return self._client.submit(*call, workers=[part.home], pure=False)
 
 
+def current_client() -> Client | None:
+    """Return the client that Dask's collections would compute on, if any."""
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
 def _tree(nodes: list[Any], join_all: Callable[..., Any]) -> Any:
     while len(nodes) > 1:
         starts = range(0, len(nodes), _FAN_IN)
@@ -141,12 +155,12 @@ def _make(steps: tuple[Step, ...], *blocks: Any) -> Any:
 
 def _run(visit: Visit, part: Any, number: int) -> Any:
     with single_threaded_blas():
-        return visit(part, number)
+        return realigned(visit)(realigned(part), number)
 
 
 def _join_all(join: Join, *results: Any) -> Any:
     with single_threaded_blas():
-        return reduce(join, results)
+        return reduce(realigned(join), realigned(results))
 
 
 def _listed(visit: Visit, part: Any, number: int) -> tuple[Any]:

@@ -118,7 +118,7 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         )
         classes, class_weight, weight = self._settle_classes(data)
         rows = np.arange(len(data.y)) if weight is None else np.flatnonzero(weight)
-        fitter = self._cell_fitter(classes, class_weight)
+        fitter = self._cell_fitter(settings, classes, class_weight)
         fitter.advise(data)
         tree, members = Tree(), [rows]
         if len(rows) > settings.cell_size:
@@ -184,11 +184,12 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
                 f"{self._exact.__name__}(); got {estimator!r}."
             )
         check_divisible(estimator)
+        estimator = clone(estimator)
         # Or a mistake would show only after the split, and never among constant cells.
-        check_shared_parameters(self._template.get_params(deep=False))
+        check_shared_parameters(estimator.get_params(deep=False))
         for name in ("_check_parameters", "_check_settings"):
             if hasattr(estimator, name):
-                getattr(clone(estimator), name)()
+                getattr(estimator, name)()
         return CellSettings(
             estimator,
             check_number("cell_size", self.cell_size, low=1, integer=True),
@@ -204,13 +205,15 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         )
         return classes, class_weight, weight
 
-    def _cell_fitter(self, classes: Any, class_weight: Any) -> CellFitter:
+    def _cell_fitter(
+        self, settings: CellSettings, classes: Any, class_weight: Any
+    ) -> CellFitter:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**32, dtype=np.int64)
         if classes is not None:
             class_weight = dict(zip(classes, class_weight.tolist(), strict=True))
-        return CellFitter(self._template, class_weight, int(seed))
+        return CellFitter(settings.estimator, class_weight, int(seed))
 
     def _fit_cells(
         self,

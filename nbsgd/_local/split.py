@@ -24,12 +24,20 @@ _BLOCK_ENTRIES = 1 << 20  # of X, between two chances for Ctrl-C
 _BLOCK_ROWS = 4096  # whose scores stay in the cache
 
 
-@dataclass(frozen=True)
+@dataclass
 class Split:
     """The scores ``X @ normals.T + offsets``, one for each part."""
 
     normals: Matrix
     offsets: np.ndarray
+
+    def __post_init__(self) -> None:
+        """Own the normals: Dask unpacks them at addresses that the core refuses."""
+        self.normals = self.normals.copy()
+
+    def __reduce__(self) -> tuple[type, tuple[Matrix, np.ndarray]]:
+        """Leave the panel behind on the way to a worker."""
+        return Split, (self.normals, self.offsets)
 
     def scores(self, X: Matrix, rows: np.ndarray) -> np.ndarray:
         """Score some rows of X, which is read in place."""

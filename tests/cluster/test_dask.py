@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
@@ -16,7 +17,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import nbsgd
+from nbsgd._cluster import cells
+from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sums import ClusterSums
+from nbsgd._common.monitor import Monitor
 
 from plain_sgd import objective
 from problems import TASKS, assert_same_model, make_data, make_model
@@ -160,6 +164,135 @@ def test_folds_run_on_the_cluster(client):
         spread = clone(search).fit(X, y)
     expected = search.set_params(n_jobs=1).fit(X, y).cv_results_["mean_test_score"]
     assert_array_equal(spread.cv_results_["mean_test_score"], expected)
+
+
+@pytest.mark.parametrize("names", [list("abc"), [0, 1, 2]])
+def test_columns_are_taken_by_name(names):
+    X, y = make_data(400, 0)
+    frame = pd.DataFrame(X, columns=names)
+    halves = frame[:200], frame[200:]
+    plain = dd.from_map(lambda i: halves[i], [0, 1])
+    mixed = dd.from_map(
+        lambda i: halves[i].iloc[:, :: 1 - 2 * i], [0, 1], enforce_metadata=False
+    )
+    model = make_model("squared_error", budget=20, refine=False)
+    expected = nbsgd.dask.fit(clone(model), plain, y).predict(frame)
+    assert_array_equal(nbsgd.dask.fit(model, mixed, y).predict(frame), expected)
+    assert_array_equal(nbsgd.dask.predict(model, mixed).compute(), expected)
+    odd = dd.from_map(
+        lambda i: halves[i].rename(columns={names[2]: "z"} if i else {}),
+        [0, 1],
+        enforce_metadata=False,
+    )
+    with pytest.raises(ValueError, match=r"differ in their columns.*'z'"):
+        nbsgd.dask.fit(model, odd, y)
+    with pytest.raises(ValueError, match=r"differ in their columns.*'z'"):
+        nbsgd.dask.predict(model, odd).compute()
+
+
+def test_csv_files_with_their_columns_in_another_order(tmp_path):
+    X, y = make_data(400, 0)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y)
+    frame[:200].to_csv(tmp_path / "0.csv", index=False)
+    frame[200:][list("cyba")].to_csv(tmp_path / "1.csv", index=False)
+    table, model = dd.read_csv(tmp_path / "*.csv"), nbsgd.LocalRegressor()
+    nbsgd.dask.fit(model, table.drop(columns="y"), table.y)
+    expected = clone(model).fit(X, y).predict(X)
+    predicted = nbsgd.dask.predict(model, table.drop(columns="y"))
+    assert_allclose(predicted.compute(), expected, atol=0.01)
+
+
+def test_parquet_is_read_once_and_only_for_the_columns_in_use(tmp_path, monkeypatch):
+    X, y = make_data(400, 0)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=1.0, essay="words")
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path, write_index=False)
+    table, asked, read = dd.read_parquet(tmp_path), [], pq.ParquetFile.read
+
+    def watched(self, columns=None, **options):
+        asked.append(sorted(columns))
+        return read(self, columns, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "read", watched)
+    model = make_model("squared_error", budget=20, refine=False)
+    nbsgd.dask.fit(model, table[["b", "a"]], table.y, sample_weight=table.w)
+    assert asked == [["a", "b", "w", "y"]] * 4
+    nbsgd.dask.predict(model, table[["b", "a"]]).compute()
+    assert asked[4:] == [["a", "b"]] * 4
+
+
+@pytest.mark.parametrize("model", [make_model("hinge"), nbsgd.LocalClassifier()])
+def test_a_task_s_own_timeout_ends_the_fit(client, model):
+    def time_out(block):
+        raise TimeoutError("the store did not answer")
+
+    X, y = make_data(40, 2)
+    labels = da.from_array(y, 10).map_blocks(time_out, meta=y[:0])
+    with pytest.raises(TimeoutError, match="the store"):
+        nbsgd.dask.fit(model, blocks(X), labels)
+
+
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+def test_partitions_that_were_spilled_to_disk(client, storage, monkeypatch):
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            dask_worker.data.evict()
+
+    def spill_and_total(*arguments):
+        client.run(spill)
+        return total(*arguments)
+
+    X, y = make_data(300, 2)
+    total, model = Partitions.total, make_model("hinge", budget=20, refine=False)
+    monkeypatch.setattr(Partitions, "total", spill_and_total)
+    assert nbsgd.dask.fit(model, blocks(storage(X), 2), y).score(X, y) > 0.75
+
+
+def local_model(n_classes, **params):
+    kind, exact = nbsgd.LocalRegressor, nbsgd.ScreenedSVR
+    if n_classes:
+        kind, exact = nbsgd.LocalClassifier, nbsgd.ScreenedSVC
+    return kind(exact(C=3, gamma=0.5, **params), cell_size=250, random_state=0)
+
+
+@pytest.mark.parametrize(("n_classes", "storage"), [(0, np.array), (4, sp.csr_array)])
+def test_local_models_on_sorted_partitions(n_classes, storage, monkeypatch, capsys):
+    monkeypatch.setattr(cells, "_SAMPLED_PER_CELL", 40)  # some regions will overflow
+    X, y = make_data(3000, n_classes)
+    order = np.argsort(y[:2000])
+    new, truth, X, y = X[2000:], y[2000:], storage(X[order]), y[order]
+    weight = np.arange(2000) % 9
+    extra = {"class_weight": {2: 0, 1: 3}} if n_classes else {}
+    model = local_model(n_classes, **extra).set_params(verbose=True)
+    nbsgd.dask.fit(model, blocks(X, 3), y, sample_weight=weight)
+    assert "100%" in capsys.readouterr().err
+    alone = clone(model).fit(X, y, weight)
+    assert abs(model.score(new, truth) - alone.score(new, truth)) < 0.02
+    present = (weight > 0) & (y != 2)
+    owned = np.bincount(model.apply(X[present]))
+    assert owned.max() <= 250
+    assert_allclose(model._model.sizes, 1.3 * owned, atol=1)
+    if n_classes:
+        assert_array_equal(model.classes_, [0, 1, 3])
+
+
+def test_a_local_model_survives_a_worker_lost_among_the_cells(client, monkeypatch):
+    X, y = make_data(3000, 2)
+    frame = dd.from_pandas(pd.DataFrame(X).assign(y=np.array(["no", "yes"])[y]), 4)
+    rows, labels = frame[[0, 1, 2]], frame["y"]
+    undisturbed = nbsgd.dask.fit(local_model(2), rows, labels)
+    record, lost = Monitor.record, []
+
+    def record_and_lose_a_worker(self, **values):
+        if not lost:
+            lost.extend(next(iter(client.run(os.getpid).items())))
+            os.kill(lost[1], signal.SIGKILL)  # a worker of this module's own cluster
+        record(self, **values)
+
+    monkeypatch.setattr(Monitor, "record", record_and_lose_a_worker)
+    model = nbsgd.dask.fit(local_model(2), rows, labels)
+    assert lost[0] not in client.nthreads()
+    assert_array_equal(model.decision_function(X), undisturbed.decision_function(X))
+    assert_array_equal(nbsgd.dask.predict(model, rows).compute(), model.predict(X))
 
 
 def test_a_lost_worker_changes_nothing(client, monkeypatch):

@@ -1,0 +1,192 @@
+"""Fit a local model on partitions: a tree from a sample, a shuffle, a task a region.
+
+A sample can only foresee how many rows a leaf of its tree will own. So each leaf is a
+region, whose task splits it further if it must, and fits its cells. Unlike the sums
+of a budgeted fit, all of this is one ordinary graph, which Dask mends if workers die.
+"""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.callbacks import Callback
+from distributed import as_completed
+
+from nbsgd._budgeted.primal.feature_space import stack
+from nbsgd._cluster.labels import Classes, drop_other_labels
+from nbsgd._cluster.partitions import Partitions, current_client
+from nbsgd._common.cancel import CancelToken
+from nbsgd._common.monitor import Monitor
+from nbsgd._common.threads import single_threaded_blas
+from nbsgd._common.validation import TrainingData
+from nbsgd._common.warning import collect_warnings, warn_caller
+from nbsgd._local.base import CellSettings
+from nbsgd._local.cells import Cell, CellFitter
+from nbsgd._local.tree import Grower, Members, Tree
+
+_SAMPLED_PER_CELL = 512  # foresees a cell's rows to within a tenth
+_FEWEST_SAMPLED_PER_REGION = 64
+_SAMPLE_ENTRIES = 1 << 25  # the most that one worker is sent
+
+
+class Parcel(NamedTuple):
+    """A partition's rows for one region, and how far beyond its border each one is."""
+
+    partition: int
+    data: TrainingData
+    distance: np.ndarray
+
+
+@dataclass(frozen=True)
+class ClusterFit:
+    """The fit of a local model. Its methods that take rows run as tasks."""
+
+    settings: CellSettings
+    fitter: CellFitter
+    classes: Classes | None
+    token: CancelToken
+
+    def run(self, data: Partitions, verbose: bool) -> tuple[Tree, list[Cell]]:
+        """Return the tree and its cells, which is all that reaches the client."""
+        if data.total(_count, np.add)[0] <= self.settings.cell_size:
+            task = dask.delayed(partial(self._fit_alone))(*data.lazily(_keep_present))
+            return Tree(), _compute([task], verbose)
+        data.update(partial(drop_other_labels, self.classes))
+        _, n_entries = data.total(_count, np.add)
+        share = min(
+            1.0,
+            _SAMPLED_PER_CELL / self.settings.cell_size,
+            _SAMPLE_ENTRIES / max(1, n_entries),
+        )
+        samples = data.lazily(partial(self._sample, share))
+        regions, advice = dask.delayed(partial(self._grow, share))(*samples).compute()
+        for warning in advice:
+            warn_caller(str(warning), type(warning))
+        parcels = _shuffle(data.lazily(partial(_pack, regions)), regions.n_cells)
+        fit_region = dask.delayed(partial(self._fit_region))
+        tasks = [fit_region(own, number) for number, own in enumerate(parcels)]
+        trees, cells = zip(*_compute(tasks, verbose), strict=True)
+        return regions.graft(iter(trees)), [cell for own in cells for cell in own]
+
+    def _fit_alone(self, *partitions: TrainingData) -> Cell:
+        data = _join(partitions)
+        with self.token.held():
+            with collect_warnings() as advice:
+                self.fitter.advise(data)
+            cell = self.fitter.fit_alone(data, n_threads=1)
+        return cell._replace(warnings=[*advice, *cell.warnings])
+
+    def _sample(self, share: float, data: TrainingData, number: int) -> TrainingData:
+        rows = _present(data)
+        rng = np.random.default_rng([self.fitter.seed, number])
+        count = int(np.ceil(share * len(rows)))
+        return _take(data, np.sort(rng.choice(rows, count, replace=False)))
+
+    def _grow(self, share: float, *samples: TrainingData) -> tuple[Tree, list[Warning]]:
+        sample = _join(samples)
+        with collect_warnings() as advice:
+            self.fitter.advise(sample)
+        size = max(round(share * self.settings.cell_size), _FEWEST_SAMPLED_PER_REGION)
+        rng = np.random.default_rng(self.fitter.seed)
+        grower = Grower(sample.X, size, self.settings.overlap, rng)
+        with single_threaded_blas():
+            return grower.grow(Members.owning(np.arange(len(sample.y))))[0], advice
+
+    def _fit_region(self, frame: pd.DataFrame, number: int) -> tuple[Tree, list[Cell]]:
+        # A shuffle keeps no order, and the model must not depend on who was first.
+        parcels = sorted(map(pickle.loads, frame["parcel"]), key=lambda p: p.partition)
+        data = _join([parcel.data for parcel in parcels])
+        distance = np.concatenate([parcel.distance for parcel in parcels])
+        settings, rng = self.settings, np.random.default_rng([self.fitter.seed, number])
+        grower = Grower(data.X, settings.cell_size, settings.overlap, rng)
+        with self.token.held(), single_threaded_blas():
+            tree, members = grower.grow(Members(np.arange(len(distance)), distance))
+            fit = partial(self.fitter.fit, data, limit=settings.most_rows)
+            return tree, list(map(fit, members))
+
+
+def _count(data: TrainingData, number: int) -> np.ndarray:
+    """Return the rows of positive weight, and about how many entries they have."""
+    n_rows = len(_present(data))
+    return np.array([n_rows, data.X.size * n_rows // max(1, len(data.y))])
+
+
+def _keep_present(data: TrainingData, number: int) -> TrainingData:
+    return _take(data, _present(data))
+
+
+def _present(data: TrainingData) -> np.ndarray:
+    return np.arange(len(data.y)) if data.weight is None else data.weight.nonzero()[0]
+
+
+def _take(data: TrainingData, rows: np.ndarray) -> TrainingData:
+    weight = None if data.weight is None else data.weight[rows]
+    return data._replace(X=data.X[rows], y=data.y[rows], weight=weight)
+
+
+def _join(pieces: Sequence[TrainingData]) -> TrainingData:
+    pieces = [piece for piece in pieces if len(piece.y)]
+    weight = None
+    if any(piece.weight is not None for piece in pieces):
+        weight = np.concatenate(
+            [np.ones(len(p.y)) if p.weight is None else p.weight for p in pieces]
+        )
+    X, y = stack([p.X for p in pieces]), np.concatenate([p.y for p in pieces])
+    return TrainingData(X, y, weight, pieces[0].feature_names)
+
+
+def _pack(regions: Tree, data: TrainingData, number: int) -> pd.DataFrame:
+    """Return a partition's parcels as bytes, which suits dense and sparse rows."""
+    data = data._replace(feature_names=None)
+    spread = regions.spread(data.X, Members.owning(_present(data)))
+    return _frame(
+        {
+            region: pickle.dumps(Parcel(number, _take(data, rows), distance))
+            for region, (rows, distance) in enumerate(spread)
+            if len(rows)
+        }
+    )
+
+
+def _frame(parcels: dict[int, bytes]) -> pd.DataFrame:
+    contents = pd.array(list(parcels.values()), "large_binary[pyarrow]")
+    return pd.DataFrame({"region": np.array(list(parcels), int), "parcel": contents})
+
+
+def _shuffle(frames: list[Any], n_regions: int) -> list[Any]:
+    """Return a delayed frame for each region, with all of its parcels."""
+    parcels = dd.from_delayed(frames, _frame({}), verify_meta=False)
+    divisions = list(range(n_regions + 1))
+    return list(parcels.set_index("region", divisions=divisions).to_delayed())
+
+
+def _compute(tasks: list[Any], verbose: bool) -> list[Any]:
+    """Compute delayed values, and count them on a bar as they end."""
+    client, keys = current_client(), {task.key for task in tasks}
+    ended = set()
+    with Monitor(["step"], verbose=verbose, total=len(tasks)) as monitor:
+
+        def count(key: Any, *_: Any) -> None:
+            if key in keys:
+                ended.add(key)
+                monitor.record(step=len(ended))
+
+        if client is None:
+            with Callback(posttask=count):
+                return list(dask.compute(*tasks))
+        futures, results = client.compute(tasks), {}
+        try:
+            # Each model is fetched at once, so a worker lost later takes none with it.
+            for future, result in as_completed(futures, with_results=True):
+                results[future.key] = result
+                future.release()
+                count(future.key)
+        finally:
+            client.cancel([each for each in futures if each.key not in results])
+        return [results[future.key] for future in futures]
