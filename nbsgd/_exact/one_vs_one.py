@@ -7,23 +7,29 @@ other class j, in row j of `coef` if j < i and in row j - 1 otherwise.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
+from nbsgd._core.kernel.voting import count_votes
 from nbsgd._exact.scoring import (
     ExpansionScorer,
+    JointScorer,
     row_blocks,
     take_vectors,
     weight_vectors,
 )
 from nbsgd._exact.solver.settings import KernelChoice, check_kernel
+from nbsgd._exact.solver.solutions import Solutions
 from nbsgd._exact.solver.stages import Solution
 from nbsgd._exact.solver.training import Training
 from nbsgd._io.persistence import take_array, take_matrix, take_number
+
+# Up to this many vectors a class, a sweep for each would cost more than float32 saves.
+_FEW_VECTORS = 96
 
 
 @dataclass(frozen=True)
@@ -40,25 +46,27 @@ class OneVsOneModel:
     @classmethod
     def assemble(cls, training: Training, solutions: Sequence[Solution]) -> Self:
         """Join the solutions of a training set's problems."""
-        data = training.data
+        data, solved = training.data, Solutions.of(solutions)
         is_support = np.zeros(len(data.y), bool)
-        for solution in solutions:
-            is_support[solution.status.support] = True
-        groups = [rows[is_support[rows]] for rows in data.members]
-        support = np.concatenate(groups).astype(np.int32)
+        is_support[solved.support] = True
+        kept = np.flatnonzero(is_support[data.by_class])
+        support = data.by_class[kept].astype(np.int32)
         column_of = np.zeros(len(data.y), np.intp)
         column_of[support] = np.arange(len(support))
-        coef = np.zeros((max(1, len(groups) - 1), len(support)))
-        for (first, second), solution in zip(data.pairs, solutions, strict=True):
-            lines = np.where(solution.coef > 0, second - 1, first) if second else 0
-            coef[lines, column_of[solution.status.support]] = solution.coef
+        coef = np.zeros((max(1, len(data.edges) - 2), len(support)))
+        if data.n_problems == 1:
+            coef[0, column_of[solved.support]] = solved.coef
+        else:
+            lines = (data.pairs - [0, 1]).ravel()
+            sides = 2 * solved.problem_of + (solved.coef > 0)
+            coef[lines[sides], column_of[solved.support]] = solved.coef
         return cls(
             training.kernel,
             take_vectors(training.kernel, data.X, support),
             support,
-            np.array([len(group) for group in groups], np.int32),
+            np.diff(kept.searchsorted(data.edges)).astype(np.int32),
             coef,
-            np.array([solution.intercept for solution in solutions]),
+            solved.measures["intercept"].copy(),
         )
 
     @classmethod
@@ -105,6 +113,10 @@ class OneVsOneModel:
 
     def scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
         """Score checked rows: one column for each pair."""
+        if self._scores_jointly(X):
+            scores = self._joint.scores(X, n_threads)
+            scores += self.intercept
+            return scores
         scores = np.tile(self.intercept, (X.shape[0], 1))
         for expansion, (_, pairs) in zip(self._expansions, self._groups, strict=True):
             scores[:, pairs] += expansion.scores(X, n_threads)
@@ -112,18 +124,11 @@ class OneVsOneModel:
 
     def votes(self, X: Matrix, n_threads: int | None, *, graded: bool) -> np.ndarray:
         """Count each class's wins. If `graded`, its scores add less than 1/3."""
-        n_classes = len(self.counts)
-        pairs = np.array(list(combinations(range(n_classes), 2)))
-        places = (pairs.ravel(), np.arange(len(pairs)).repeat(2))
-        sides = sparse.csr_array((np.tile([1.0, -1.0], len(pairs)), places))
-        votes = np.empty((X.shape[0], n_classes))
-        for rows in row_blocks(X.shape[0], len(pairs)):
-            scores = self.scores(X[rows], n_threads).T
-            # Class j is second in j pairs, and wins those that the first does not.
-            votes[rows] = (sides @ (scores >= 0)).T + np.arange(n_classes)
-            if graded:
-                sums = (sides @ scores).T
-                votes[rows] += sums / (3 * (np.abs(sums) + 1))
+        n_rows, n_classes = X.shape[0], len(self.counts)
+        votes = np.empty((n_rows, n_classes))
+        for rows in row_blocks(n_rows, len(self.intercept)):
+            block = X if rows.stop - rows.start >= n_rows else X[rows]
+            votes[rows] = count_votes(self.scores(block, n_threads), n_classes, graded)
         return votes
 
     def weight_vectors(self) -> Matrix:
@@ -142,16 +147,31 @@ class OneVsOneModel:
             shape=(len(self.intercept), len(self.support)),
         )
 
+    def _scores_jointly(self, X: Matrix) -> bool:
+        """Whether one float64 sweep of all vectors beats one for each class."""
+        n_classes, n_vectors = len(self.counts), len(self.support)
+        if n_classes <= 2 or not n_vectors or self.kernel.is_supplied:
+            return False
+        if self.kernel.name == "linear":  # a class then needs only a w for each other
+            return n_vectors <= n_classes * max(n_classes, _FEW_VECTORS)
+        return X.dtype == np.float64 or n_vectors <= n_classes * _FEW_VECTORS
+
+    @cached_property
+    def _joint(self) -> JointScorer:
+        return JointScorer(self.kernel.spec, self.vectors, self.counts, self.coef)
+
     @cached_property
     def _groups(self) -> list[tuple[slice, np.ndarray]]:
         """Ranges of vectors, each with the pairs that its rows of `coef` serve."""
         n_classes = len(self.counts)
         if n_classes <= 2:
             return [(slice(None), np.zeros(1, np.intp))]
-        pairs = np.array(list(combinations(range(n_classes), 2)))
+        number = np.zeros((n_classes, n_classes), np.intp)
+        number[np.triu_indices(n_classes, 1)] = np.arange(len(self.intercept))
+        number += number.T
         spans = pairwise(np.r_[0, np.cumsum(self.counts)])
         return [
-            (slice(*span), np.flatnonzero((pairs == code).any(axis=1)))
+            (slice(*span), np.delete(number[code], code))
             for code, span in enumerate(spans)
         ]
 

@@ -7,11 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.features import Matrix
+from nbsgd._common.threads import resolve_threads
+from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.voting import PairScorer
+from nbsgd._exact.solver.grams import used_columns
 from nbsgd._exact.solver.settings import KernelChoice
 from nbsgd._exact.solver.supplied import call_kernel, to_dense
 from nbsgd._kernel.scorer import Scorer
+from nbsgd._kernel.spec import KernelSpec, overflow_error
 
 _BLOCK_VALUES = 1 << 21  # the most scores or kernel values held for a block of rows
+_THREADED_WORK = 1 << 23  # multiply-adds, which pay for starting a thread
 
 
 class ExpansionScorer:
@@ -49,6 +57,28 @@ class ExpansionScorer:
         return scores
 
 
+class JointScorer:
+    """Scores all pairs of classes at once, in float64, without their intercepts."""
+
+    def __init__(
+        self, spec: KernelSpec, vectors: Matrix, counts: np.ndarray, coef: np.ndarray
+    ) -> None:
+        panel = make_panel(spec.build(vectors, single=False), Rows(vectors))
+        self._scorer = PairScorer(
+            panel, counts.astype(np.intp), np.asarray(coef, float)
+        )
+        self._spec = spec
+        self._row_work = panel.size * (min(vectors.shape[1], 1024) + len(coef) + 16)
+
+    def scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
+        is_large = X.shape[0] * self._row_work >= _THREADED_WORK
+        with ThreadPool(resolve_threads(n_threads) if is_large else 1) as pool:
+            scores = self._scorer.scores(Rows(X), pool)
+        if not (self._spec.is_radial or np.isfinite(scores).all()):
+            raise overflow_error(self._spec.name, X)
+        return scores
+
+
 def take_vectors(kernel: KernelChoice, X: Matrix, support: np.ndarray) -> Matrix:
     """Copy the support's rows in float64; a precomputed kernel needs none."""
     if kernel.name == "precomputed":
@@ -58,12 +88,15 @@ def take_vectors(kernel: KernelChoice, X: Matrix, support: np.ndarray) -> Matrix
 
 def weight_vectors(vectors: Matrix, coef: Any) -> Matrix:
     """Return ``coef @ vectors``, sparse if the vectors are."""
-    product = sparse.csr_array(coef) @ vectors
     if isinstance(vectors, np.ndarray):
-        return product
-    product = type(vectors)(product)
+        return sparse.csr_array(coef) @ vectors
+    narrow, columns = used_columns(vectors)  # SciPy's product allocates by columns
+    product = sparse.csr_array(sparse.csr_array(coef) @ narrow)
     product.sum_duplicates()
-    return product
+    return type(vectors)(
+        (product.data, columns[product.indices], product.indptr),
+        shape=(product.shape[0], vectors.shape[1]),
+    )
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:

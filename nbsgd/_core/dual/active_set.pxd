@@ -26,6 +26,12 @@ cdef class ActiveSet:
     cdef Py_ssize_t n_moved  # zero once their places have changed
     cdef Py_ssize_t n_used  # how many rows of the last working set moved
 
+    cdef int activate(
+        self, const Py_ssize_t* rows, Py_ssize_t count, const double* residual
+    ) except -1 nogil
+    cdef int run_rounds(
+        self, double goal, Py_ssize_t max_steps, Py_ssize_t max_rounds
+    ) except -1 nogil
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil
     cdef void choose_working_set(self) noexcept nogil
     cdef void choose_best(

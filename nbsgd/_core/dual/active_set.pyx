@@ -16,6 +16,9 @@ import numpy as np
 # The largest kernel block, 4 MB in float32, stays in cache. At most SIMD_SCAN rows.
 cdef Py_ssize_t WORKING_ROWS = 1024
 cdef Py_ssize_t FEWEST_WORKING_ROWS = 256
+# Where each new column is dear, small sets waste fewer on rows that end at zero.
+cdef Py_ssize_t FEWEST_DEAR_ROWS = 64
+cdef double WORK_IN_A_ROW = 1e10  # multiply-adds: a fraction of a second
 # A set is left once its violation is this share of the whole, or after so many
 # steps for each of its rows: more would mostly be undone by the next sets.
 cdef double WORKING_GOAL = 0.1
@@ -48,21 +51,12 @@ cdef class ActiveSet:
         const double[::1] residual,
     ):
         """Make `rows` active. The other arguments cover all rows of the problem."""
-        cdef Py_ssize_t place
         box.check((coef, residual, self.gram.positions))
         self.gram.check_rows(rows)
         self.box = self.working.box = box
-        self.coef, self.size = coef, len(rows)
-        self.n_steps = self.n_moved = self.n_rounds = 0
-        self.gain = 0
+        self.coef = coef
         with nogil:
-            for place in range(self.size):
-                self.rows[place], self.last_chosen[place] = rows[place], 0
-                self.residual[place] = residual[rows[place]]
-                self.set_coef(place, self.coef[rows[place]])
-            self.measure()
-            if not (self.violation > 0 and self.shrink()):
-                self.gram.focus(&self.rows[0], self.size)
+            self.activate(&rows[0], rows.shape[0], &residual[0])
 
     def state(self):
         """Return the active rows and their residuals."""
@@ -70,19 +64,46 @@ cdef class ActiveSet:
 
     def advance(self, double goal, Py_ssize_t max_steps, Py_ssize_t max_rounds):
         """Work towards a violation of `goal`. Return whether more rounds would help."""
-        cdef Py_ssize_t _round, n_steps = 1
+        cdef bint unfinished
         with nogil:
-            for _round in range(max_rounds):
-                if self.violation <= goal or self.n_steps >= max_steps:
-                    break
-                self.n_rounds += 1
-                n_steps = self.improve(goal, max_steps - self.n_steps)
-                self.n_steps += n_steps
-                self.measure()
-                if n_steps == 0 or self.gram.must_stop:
-                    break
-                if self.violation > goal:
-                    self.shrink()
+            unfinished = self.run_rounds(goal, max_steps, max_rounds)
+        return unfinished
+
+    cdef int activate(
+        self, const Py_ssize_t* rows, Py_ssize_t count, const double* residual
+    ) except -1 nogil:
+        cdef Py_ssize_t place
+        self.size = count
+        self.n_steps = self.n_moved = self.n_rounds = 0
+        self.gain = 0
+        self.gram.must_stop = False
+        for place in range(count):
+            self.rows[place], self.last_chosen[place] = rows[place], 0
+            self.residual[place] = residual[rows[place]]
+            self.set_coef(place, self.coef[rows[place]])
+        self.measure()
+        if not (self.violation > 0 and self.shrink()):
+            self.gram.focus(&self.rows[0], self.size)
+        return 0
+
+    cdef int run_rounds(
+        self, double goal, Py_ssize_t max_steps, Py_ssize_t max_rounds
+    ) except -1 nogil:
+        cdef double most_work = self.gram.work_done + WORK_IN_A_ROW
+        cdef Py_ssize_t _round, n_steps = 1
+        for _round in range(max_rounds):
+            if self.violation <= goal or self.n_steps >= max_steps:
+                break
+            self.n_rounds += 1
+            n_steps = self.improve(goal, max_steps - self.n_steps)
+            self.n_steps += n_steps
+            self.measure()
+            if n_steps == 0 or self.gram.must_stop:
+                break
+            if self.violation > goal:
+                self.shrink()
+            if self.gram.work_done > most_work:
+                break
         return self.violation > goal and n_steps > 0 and self.n_steps < max_steps
 
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil:
@@ -90,8 +111,10 @@ cdef class ActiveSet:
         cdef Py_ssize_t i, n_steps
         cdef double change
         self.choose_working_set()
+        cdef bint is_whole = self.working.size == self.size
+        # Rows outside the set will disturb it, so it aims beyond the goal.
         n_steps = self.working.solve(
-            max(goal / 2, self.violation * WORKING_GOAL),
+            max(goal * (0.9 if is_whole else 0.5), self.violation * WORKING_GOAL),
             min(max_steps, STEPS_PER_ROW * WORKING_ROWS),
         )
         self.gram.spend(16 * n_steps * (self.working.size + 64))
@@ -108,9 +131,15 @@ cdef class ActiveSet:
         self.n_used = self.n_moved
         if self.n_moved == 0:
             return 0
-        self.gram.subtract_product(
-            &self.moved[0], &self.changes[0], self.n_moved, &self.residual[0]
-        )
+        if is_whole and not (self.gram.is_centred or self.gram.is_dear):
+            for i in range(self.n_moved):
+                self.working.subtract_column(
+                    self.places[i], self.changes[i], &self.residual[0]
+                )
+        else:
+            self.gram.subtract_product(
+                &self.moved[0], &self.changes[0], self.n_moved, &self.residual[0]
+            )
         return n_steps
 
     cdef void choose_working_set(self) noexcept nogil:
@@ -118,9 +147,10 @@ cdef class ActiveSet:
         cdef Py_ssize_t i, place
         # A set costs its size squared, so it is only as large as the last one used,
         # unless that is little beside the product with all active rows.
-        cdef Py_ssize_t capacity = min(
-            max(FEWEST_WORKING_ROWS, 2 * self.n_used, self.size // 16), WORKING_ROWS
-        )
+        cdef Py_ssize_t capacity = max(FEWEST_WORKING_ROWS, self.size // 16)
+        if self.gram.is_dear:
+            capacity = FEWEST_DEAR_ROWS
+        capacity = min(max(capacity, 2 * self.n_used), WORKING_ROWS)
         self.working.size = 0
         if self.size <= capacity:
             for place in range(self.size):

@@ -1,19 +1,14 @@
-from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 from typing_extensions import disjoint_base
 
-from ..base.thread_pool import ThreadPool
 from .gram import Gram
+from .stored import LineGram
 
 @disjoint_base
-class CachedGram(Gram):
-    def __init__(
-        self,
-        source: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
-        capacity: int,
-        positions: np.ndarray,
-        pool: ThreadPool,
-        poll: Callable[[], bool],
-        shareable: bool,
-    ) -> None: ...
+class ColumnCache(LineGram):
+    def __init__(self, source: Gram, n_bytes: int) -> None: ...
+    @property
+    def source(self) -> Gram: ...
+
+def CachedGram(*arguments: Any, shareable: bool) -> ColumnCache: ...

@@ -1,169 +1,228 @@
-"""A bounded cache of kernel columns, for kernels whose values are dear."""
+"""A bounded cache of kernel columns, for kernels whose values are dear.
 
-from .gram cimport BLOCK, PRODUCT, TASK_ROWS, Gram
-from ..simd.routines cimport Tile
+A line holds a column's values in the rows of the *span*. That is all rows until the
+cache is full. Then, if shrinking has left few rows in focus, the lines are cut down
+to those, and so make room for many more.
+"""
+
+from libc.string cimport memcpy
+
+from .gram cimport Gram
+from .stored cimport LineGram
+from ..base.memory cimport Buffer
+from ..simd.routines cimport Tile, get_real, padded, real_at, set_real
 
 import numpy as np
 
 
-cdef enum:
-    PIECE_VALUES = 1 << 21  # the most that are computed between two polls
-    SHARED_COLUMNS = 24
-    RUN_ROWS = 1024  # long runs of a column are fetched faster
-    TOGETHER = 8
+cdef class ColumnCache(LineGram):
+    """Keeps up to `n_bytes` of the columns of `source`, in its precision."""
 
+    cdef readonly Gram source
+    cdef unsigned char[::1] store
+    cdef Py_ssize_t n_values, n_span, capacity, n_held, hand
+    cdef Py_ssize_t[::1] span, places, slot_of, column_in  # -1 means none
+    cdef unsigned char[::1] is_recent
+    cdef bint source_is_focused
+    cdef Buffer missing, factors, small_block
 
-cdef class CachedGram(Gram):
-    """Keeps up to `capacity` whole columns in float64; the least recently used goes.
+    def __init__(self, Gram source not None, Py_ssize_t n_bytes):
+        super().__init__(source.positions, source.pool, source.poll)
+        self.source, self.is_dear = source, True
+        self.single = self.stores_single = source.single
+        self.n_values = n_bytes // (4 if self.single else 8)
+        self.n_values = max(self.size, min(self.n_values, self.size * self.size))
+        self.missing, self.factors, self.small_block = Buffer(), Buffer(), Buffer()
 
-    ``source(columns, rows)`` returns ``K[columns, rows]`` for row numbers of the
-    problem, where None stands for all rows. If `shareable`, several threads may ask
-    it for whole columns at once.
-    """
+    def product(self, rows, columns, weights):
+        """A cache that has served no solve yet is not filled for one product."""
+        if self.n_span:
+            return Gram.product(self, rows, columns, weights)
+        return self.source.product(rows, columns, weights)
 
-    cdef object source
-    cdef bint shareable
-    cdef object store, slot_of, column_in, last_used  # arrays; -1 means none
-    cdef Py_ssize_t capacity, clock, n_stored
-
-    cdef const double[:, ::1] table  # the store, for the tasks
-    cdef const Py_ssize_t[::1] lines  # the slots that they read
-
-    def __init__(
-        self, source, Py_ssize_t capacity, positions, pool, poll, bint shareable
-    ):
-        super().__init__(positions, pool, poll, 32)
-        self.source, self.capacity = source, max(1, min(capacity, self.size))
-        self.shareable = shareable
-        self.table = self.store = np.empty((self.capacity, self.size))
-        self.slot_of = np.full(self.size, -1, np.intp)
-        self.column_in = np.full(self.capacity, -1, np.intp)
-        self.last_used = np.full(self.capacity, -1, np.intp)
+    cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t i
+        if self.n_span == 0:
+            with gil:
+                self.allocate()
+        for i in range(count):
+            if self.places[rows[i]] < 0:
+                self.widen()
+        return LineGram.focus(self, rows, count)
 
     cdef int fill_block(
         self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
     ) except -1 nogil:
-        with gil:
-            self.fill(np.array(<const Py_ssize_t[:count]>rows), out)
-        return 0
-
-    cdef int fill(self, rows, Tile out) except -1:
-        cdef Py_ssize_t count = len(rows)
-        cdef const Py_ssize_t[::1] chosen = rows
-        self.lines = self.slot_of[rows]
-        self.columns, self.n_columns, self.block = &chosen[0], count, out
-        with nogil:
-            self.task_rows = TASK_ROWS
-            self.share(BLOCK, count, count)
-        missing = np.flatnonzero(self.slot_of[rows] < 0)
-        if len(missing):
-            block = np.asarray(<double[:count, :out.stride]><double*>out.data)
-            block[missing, :count] = self.source(rows[missing], rows)
+        """Only the square of the rows without a line is computed."""
+        cdef Py_ssize_t* missing = <Py_ssize_t*>self.missing.reserve(
+            2 * count * sizeof(Py_ssize_t)
+        )
+        cdef void** lines = self.list_lines(count)
+        cdef Py_ssize_t i, n_missing = 0
+        for i in range(count):
+            lines[i] = self.find(rows[i])
+            missing[n_missing], missing[count + n_missing] = rows[i], i
+            n_missing += lines[i] == NULL
+        self.copy_block(rows, count, out)
+        if n_missing:
+            self.complete_block(missing, missing + count, n_missing, count, out)
         return 0
 
     cdef int subtract_product(
         self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count,
         double* residual,
     ) except -1 nogil:
-        self.residual = residual
-        with gil:
-            self.subtract(
-                np.array(<const Py_ssize_t[:count]>columns),
-                np.array(<const double[:count]>weights),
-            )
-        return 0
-
-    cdef int subtract(self, columns, weights) except -1:
-        held = self.slot_of[columns] >= 0
-        self.subtract_held(columns[held], weights[held])
-        columns, weights = columns[~held], weights[~held]
-        # A full cache gives up a column only for one that is mostly needed anyway.
-        keeps = self.n_stored < self.capacity or 2 * self.n_focused >= self.size
-        width = self.size if keeps else self.n_focused
-        step = max(1, min(PIECE_VALUES // width, self.capacity))
-        for start in range(0, len(columns), step):
-            piece = slice(start, start + step)
-            if keeps:
-                self.admit(columns[piece])
-                self.subtract_held(columns[piece], weights[piece])
+        cdef Py_ssize_t* missing = <Py_ssize_t*>self.missing.reserve(
+            count * sizeof(Py_ssize_t)
+        )
+        cdef double* factors = <double*>self.factors.reserve(2 * count * sizeof(double))
+        cdef void** lines = self.list_lines(count)
+        cdef Py_ssize_t j, n_found = 0, n_missing = 0, done = 0
+        for j in range(count):
+            lines[n_found], factors[n_found] = self.find(columns[j]), weights[j]
+            if lines[n_found] != NULL:
+                n_found += 1
             else:
-                self.subtract_unheld(columns[piece], weights[piece])
-            self.check_in()
+                missing[n_missing], factors[count + n_missing] = columns[j], weights[j]
+                n_missing += 1
+        self.subtract_lines(factors, n_found, residual)
+        if self.n_held + n_missing > self.capacity and (
+            2 * self.n_focused <= self.n_span
+        ):
+            self.narrow()
+        while done < n_missing:
+            j = self.admit(missing + done, min(n_missing - done, self.capacity))
+            self.subtract_lines(factors + count + done, j, residual)
+            done += j
         return 0
 
-    cdef int admit(self, columns) except -1:
-        slots = np.argsort(self.last_used, kind="stable")[:len(columns)]
-        evicted = self.column_in[slots]
-        self.slot_of[evicted[evicted >= 0]] = -1
-        step = SHARED_COLUMNS if self.shareable else len(columns)
-        pieces = [
-            (columns[start:start + step], slots[start:start + step])
-            for start in range(0, len(columns), step)
-        ]
-        self.pool.map(self._compute, pieces)
-        self.slot_of[columns], self.column_in[slots] = slots, columns
-        self.n_stored += np.count_nonzero(evicted < 0)
+    cdef int allocate(self) except -1:
+        # NumPy asks for large pages, which are much faster to touch first.
+        self.store = np.empty(self.n_values * (4 if self.single else 8), np.uint8)
+        self.span, self.places, self.slot_of, self.column_in = np.empty(
+            (4, self.size), np.intp
+        )
+        self.is_recent = np.zeros(self.size, np.uint8)
+        self.place_of = &self.places[0]
+        self.widen()
         return 0
 
-    def _compute(self, piece):
-        columns, slots = piece
-        self.store[slots] = self.source(columns, None)
+    cdef void* line(self, Py_ssize_t slot) noexcept nogil:
+        return real_at(&self.store[0], slot * self.n_span, self.single)
 
-    cdef int subtract_held(self, columns, const double[::1] weights) except -1:
-        if len(columns) == 0:
-            return 0
-        slots = self.slot_of[columns]
-        self.clock += 1
-        self.last_used[slots] = self.clock
-        self.lines = slots
-        self.weights, self.n_columns = &weights[0], len(slots)
-        with nogil:
-            self.task_rows = RUN_ROWS
-            self.share(PRODUCT, self.n_focused, self.n_columns)
-        return 0
+    cdef void* find(self, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t slot = self.slot_of[column]
+        if slot < 0:
+            return NULL
+        self.is_recent[slot] = True
+        return self.line(slot)
 
-    cdef int subtract_unheld(self, columns, weights) except -1:
-        rows = np.array(<const Py_ssize_t[:self.n_focused]>self.focused)
-        residual = np.asarray(<double[:self.n_focused]>self.residual)
-        residual -= np.einsum("j,ji->i", weights, self.source(columns, rows))
-        return 0
-
-    cdef int work_on(
-        self, Py_ssize_t first, Py_ssize_t count, int worker
+    cdef Py_ssize_t admit(
+        self, const Py_ssize_t* columns, Py_ssize_t count
     ) except -1 nogil:
-        if self.stage == BLOCK:
-            self.copy_lines(first, count)
-        else:
-            self.subtract_lines(self.focused + first, count, self.residual + first)
+        """Compute lines for the first columns, put them in `lines`, and count them."""
+        cdef Py_ssize_t j, slot
+        if self.n_held < self.capacity:
+            count = min(count, self.capacity - self.n_held)
+        for j in range(count):
+            slot = self.free_slot()
+            self.column_in[slot], self.lines[j] = -1, self.line(slot)
+            self.slot_of[columns[j]] = slot
+        for j in range(count):
+            slot = self.slot_of[columns[j]]
+            self.column_in[slot], self.is_recent[slot] = columns[j], True
+        if not self.source_is_focused:
+            self.source.focus(&self.span[0], self.n_span)
+            self.source_is_focused = True
+        self.source.fill_lines(columns, count, self.lines)
+        self.count_source_work()
+        return count
+
+    cdef Py_ssize_t free_slot(self) noexcept nogil:
+        """A new slot, or the next that was not used since the hand last passed it."""
+        if self.n_held < self.capacity:
+            self.n_held += 1
+            return self.n_held - 1
+        while True:
+            self.hand = (self.hand + 1) % self.capacity
+            if self.column_in[self.hand] >= 0 and not self.is_recent[self.hand]:
+                self.slot_of[self.column_in[self.hand]] = -1
+                return self.hand
+            self.is_recent[self.hand] = False
+
+    cdef int complete_block(
+        self, const Py_ssize_t* rows, const Py_ssize_t* places, Py_ssize_t n_missing,
+        Py_ssize_t count, Tile out,
+    ) except -1 nogil:
+        """Fill the rows at `places`: by symmetry, and their own square anew."""
+        cdef Py_ssize_t i, j, stride = padded(n_missing) + 16
+        cdef bint single = self.single
+        cdef void* square = self.small_block.reserve(
+            n_missing * stride * (4 if single else 8)
+        )
+        self.source.fill_block(rows, n_missing, Tile(square, stride))
+        self.count_source_work()
+        for j in range(count):
+            if self.lines[j] != NULL:
+                for i in range(n_missing):
+                    set_real(
+                        out.data, places[i] * out.stride + j, single,
+                        get_real(out.data, j * out.stride + places[i], single),
+                    )
+        for i in range(n_missing):
+            for j in range(n_missing):
+                set_real(
+                    out.data, places[i] * out.stride + places[j], single,
+                    get_real(square, i * stride + j, single),
+                )
         return 0
 
-    cdef void copy_lines(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-        cdef const double* line
-        cdef double* out
-        cdef Py_ssize_t i, j
-        for j in range(first, first + count):
-            if self.lines[j] >= 0:
-                line = &self.table[self.lines[j], 0]
-                out = <double*>self.block.data + j * self.block.stride
-                for i in range(self.n_columns):
-                    out[i] = line[self.columns[i]]
+    cdef void count_source_work(self) noexcept nogil:
+        self.work_done += self.source.work_done
+        self.must_stop |= self.source.must_stop
+        self.source.work_done, self.source.must_stop = 0, False
 
-    cdef void subtract_lines(
-        self, const Py_ssize_t* rows, Py_ssize_t count, double* residual
-    ) noexcept nogil:
-        """Take several columns at once, so that their fetches overlap."""
-        cdef const double* lines[TOGETHER]
-        cdef double[TOGETHER] weights
-        cdef double total
-        cdef Py_ssize_t i, j, k, first = 0
-        while first < self.n_columns:
-            for k in range(TOGETHER):
-                j = min(first + k, self.n_columns - 1)
-                lines[k] = &self.table[self.lines[j], 0]
-                weights[k] = self.weights[j] if j == first + k else 0
+    cdef void widen(self) noexcept nogil:
+        """Begin again, with all rows for a span."""
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            self.span[i], self.places[i], self.slot_of[i] = i, i, -1
+        self.resize(self.size, 0)
+
+    cdef int narrow(self) except -1 nogil:
+        """Keep only the focused rows, and only their columns."""
+        cdef const Py_ssize_t* old_places = <Py_ssize_t*>self.focused_places.data
+        cdef Py_ssize_t i, slot, column, kept = 0, count = self.n_focused
+        cdef void* line
+        for i in range(self.n_span):
+            self.places[self.span[i]] = -1
+        memcpy(&self.span[0], self.focused, count * sizeof(Py_ssize_t))
+        for i in range(count):
+            self.places[self.span[i]] = i
+        for slot in range(self.n_held):  # all values move towards the front
+            column, line = self.column_in[slot], self.line(slot)
+            self.slot_of[column] = -1
+            if self.places[column] < 0:
+                continue
             for i in range(count):
-                total = 0
-                for k in range(TOGETHER):
-                    total += weights[k] * lines[k][rows[i]]
-                residual[i] -= total
-            first += TOGETHER
+                set_real(
+                    &self.store[0], kept * count + i, self.single,
+                    get_real(line, old_places[i], self.single),
+                )
+            self.slot_of[column], self.column_in[kept] = kept, column
+            kept += 1
+        self.resize(count, kept)
+        return self.locate(self.focused, count, self.focused_places)
+
+    cdef void resize(self, Py_ssize_t n_span, Py_ssize_t n_held) noexcept nogil:
+        self.n_span, self.n_held, self.hand = n_span, n_held, 0
+        self.capacity = min(self.n_values // n_span, self.size)
+        self.source_is_focused = False
+
+
+def CachedGram(function, capacity, positions, pool, poll, shareable):
+    """Cache `capacity` columns of a function's values."""
+    from .function import FunctionGram
+
+    source = FunctionGram(function, positions, pool, poll)
+    return ColumnCache(source, 8 * capacity * len(positions))

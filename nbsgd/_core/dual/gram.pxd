@@ -1,7 +1,3 @@
-from ..kernel.kernels cimport Batch, Kernel
-from ..base.memory cimport Buffer
-from ..kernel.panel cimport Panel
-from ..base.rows cimport Rows
 from ..simd.routines cimport Tile
 from ..base.thread_pool cimport Job, ThreadPool
 
@@ -10,17 +6,20 @@ cdef enum:
     TASK_ROWS = 48
 
 cdef enum:  # what the tasks of a Gram are doing
-    PACK, BLOCK, PRODUCT
+    PACK, BLOCK, PRODUCT, STREAM, MIRROR, LINES
 
 
 cdef class Gram(Job):
     cdef readonly Py_ssize_t size
     cdef readonly bint single  # the precision of blocks
+    cdef readonly double work_done  # in multiply-adds, roughly
+    cdef readonly Py_ssize_t entry_cost  # likewise
+    cdef bint is_dear  # whether a row's first appearance in a block costs much
+    cdef bint is_centred  # whether blocks hold only for steps that sum to zero
     cdef ThreadPool pool
     cdef object poll
     cdef bint must_stop  # what `poll` last returned
     cdef const Py_ssize_t[::1] positions  # of the problem's rows in the caller's matrix
-    cdef Py_ssize_t entry_cost  # in multiply-adds, roughly
     cdef Py_ssize_t task_rows, unpolled, first_task, n_shared
     cdef int stage
 
@@ -32,18 +31,22 @@ cdef class Gram(Job):
     cdef double* residual
     cdef Tile block
 
-    # Choose the rows that products update. The array must outlive that choice.
+    # Choose the ascending rows that products update. The array must outlive that.
     cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil
-    # out = K[rows, rows], with finite padding up to padded(count)
+    # out = K[rows, rows]. Its padding up to padded(count) must be finite, and stays so.
     cdef int fill_block(
         self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
+    ) except -1 nogil
+    # lines[j][:] = K[columns[j], focused]
+    cdef int fill_lines(
+        self, const Py_ssize_t* columns, Py_ssize_t count, void** lines
     ) except -1 nogil
     # residual -= K[focused, columns] @ weights
     cdef int subtract_product(
         self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count,
         double* residual,
     ) except -1 nogil
-    # The same for other rows than the focused ones. The focus is lost.
+    # The same for other rows than the focused ones. The focus may be lost.
     cdef int subtract_once(
         self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Py_ssize_t* columns,
         const double* weights, Py_ssize_t count, double* residual,
@@ -55,19 +58,4 @@ cdef class Gram(Job):
     cdef int check_in(self) except -1
     cdef int work_on(
         self, Py_ssize_t first, Py_ssize_t count, int worker
-    ) except -1 nogil
-
-
-cdef class ComputedGram(Gram):
-    cdef Kernel kernel
-    cdef Rows rows
-    cdef Panel panel
-    cdef list focused_batches, batches, tiles
-    cdef Buffer coef, column_positions
-
-    cdef int pack_columns(
-        self, const Py_ssize_t* columns, Py_ssize_t count
-    ) except -1 nogil
-    cdef int load(
-        self, Batch batch, const Py_ssize_t* rows, Py_ssize_t count
     ) except -1 nogil

@@ -6,12 +6,8 @@ with its active rows. Neither needs the whole matrix.
 
 from cpython.exc cimport PyErr_CheckSignals
 
-from ..kernel.kernels cimport Batch, Kernel
-from ..base.memory cimport Buffer, item
-from ..kernel.panel cimport make_panel
-from ..kernel.products cimport add_scores
-from ..base.rows cimport Rows
-from ..simd.routines cimport Tile, padded, real_at, set_real
+from ..base.memory cimport Buffer
+from ..simd.routines cimport Tile
 from ..base.thread_pool cimport Job, ThreadPool
 
 import numpy as np
@@ -19,8 +15,7 @@ import numpy as np
 
 cdef enum:
     WORK_BETWEEN_POLLS = 1 << 28
-    PRODUCT_ROWS = 512 * TASK_ROWS
-    PRODUCT_COLUMNS = 1024
+    TASKS_BETWEEN_POLLS = 2  # for each thread, at least
 
 
 cdef class Gram(Job):
@@ -39,7 +34,7 @@ cdef class Gram(Job):
     def product(
         self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns, weights
     ):
-        """Return ``K[rows, columns] @ weights``."""
+        """Return ``K[rows, columns] @ weights``, for ascending rows."""
         cdef const double[::1] negated = -np.asarray(weights, dtype=float)
         cdef Py_ssize_t n_rows = len(rows), n_columns = len(columns)
         self.check_rows(rows)
@@ -54,6 +49,22 @@ cdef class Gram(Job):
                     &rows[0], n_rows, &columns[0], &negated[0], n_columns, &out[0]
                 )
         return result
+
+    def matrix(self):
+        """Return the whole matrix, in its precision."""
+        cdef Py_ssize_t j
+        matrix = np.empty((self.size, self.size), np.float32 if self.single else float)
+        cdef unsigned char[:, ::1] values = matrix.view(np.uint8)
+        cdef const Py_ssize_t[::1] rows = np.arange(self.size, dtype=np.intp)
+        cdef Buffer storage = Buffer()
+        cdef void** lines = <void**>storage.reserve(self.size * sizeof(void*))
+        with nogil:
+            for j in range(self.size):
+                lines[j] = &values[j, 0]
+            self.focus(&rows[0], self.size)
+            self.fill_lines(&rows[0], self.size, lines)
+            self.focus(NULL, 0)
+        return matrix
 
     cdef int check_rows(self, const Py_ssize_t[::1] rows) except -1:
         cdef Py_ssize_t i
@@ -70,6 +81,11 @@ cdef class Gram(Job):
 
     cdef int fill_block(
         self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
+    ) except -1 nogil:
+        return 0
+
+    cdef int fill_lines(
+        self, const Py_ssize_t* columns, Py_ssize_t count, void** lines
     ) except -1 nogil:
         return 0
 
@@ -91,19 +107,22 @@ cdef class Gram(Job):
     ) except -1 nogil:
         """Have the pool `work_on` so many rows, of `width` kernel values each."""
         cdef Py_ssize_t count, n_tasks = (n_rows + self.task_rows - 1) // self.task_rows
-        cdef Py_ssize_t cost = self.task_rows * (width + 1) * self.entry_cost
-        cdef Py_ssize_t stretch = (WORK_BETWEEN_POLLS // cost + 1) * self.pool.size
+        cdef Py_ssize_t row_cost = (width + 1) * self.entry_cost
+        cdef Py_ssize_t stretch = self.pool.size * (
+            WORK_BETWEEN_POLLS // (self.task_rows * row_cost) + TASKS_BETWEEN_POLLS
+        )
         self.stage, self.n_shared, self.first_task = stage, n_rows, 0
         while self.first_task < n_tasks:
             count = min(stretch, n_tasks - self.first_task)
             self.pool.run(self, count)
             self.first_task += count
-            self.spend(count * cost // self.pool.size)
+            self.spend(min(count * self.task_rows, n_rows) * row_cost)
         return 0
 
     cdef int spend(self, Py_ssize_t work) except -1 nogil:
         """Count work that was done, and let Ctrl-C through after enough of it."""
         self.unpolled += work
+        self.work_done += work
         if self.unpolled >= WORK_BETWEEN_POLLS:
             with gil:
                 self.check_in()
@@ -123,104 +142,3 @@ cdef class Gram(Job):
         self, Py_ssize_t first, Py_ssize_t count, int worker
     ) except -1 nogil:
         return 0
-
-
-cdef class ComputedGram(Gram):
-    """Computes each value when it is needed. For short rows, no cache is faster."""
-
-    def __init__(
-        self, Kernel kernel not None, Rows rows not None, positions, pool, poll,
-        Py_ssize_t entry_cost,
-    ):
-        super().__init__(positions, pool, poll, entry_cost)
-        rows.count_chosen(self.positions)
-        self.kernel, self.rows, self.single = kernel, rows, kernel.single
-        self.panel = make_panel(kernel)
-        self.focused_batches = []
-        self.batches = [Batch(kernel) for _ in range(self.pool.size)]
-        self.tiles = [Buffer() for _ in range(self.pool.size)]
-        self.coef, self.column_positions = Buffer(), Buffer()
-
-    cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
-        Gram.focus(self, rows, count)
-        with gil:
-            while len(self.focused_batches) * TASK_ROWS < count:
-                self.focused_batches.append(Batch(self.kernel))
-        return self.share(PACK, count, 64)
-
-    cdef int fill_block(
-        self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
-    ) except -1 nogil:
-        self.pack_columns(rows, count)
-        self.block = out
-        return self.share(BLOCK, count, count)
-
-    cdef int subtract_product(
-        self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count,
-        double* residual,
-    ) except -1 nogil:
-        cdef void* coef = self.coef.zeroed(padded(count) * self.kernel.itemsize)
-        cdef Py_ssize_t j
-        for j in range(count):
-            set_real(coef, j, self.single, -weights[j])
-        self.pack_columns(columns, count)
-        self.residual = residual
-        return self.share(PRODUCT, self.n_focused, padded(count))
-
-    cdef int subtract_once(
-        self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Py_ssize_t* columns,
-        const double* weights, Py_ssize_t count, double* residual,
-    ) except -1 nogil:
-        """Go piece by piece, so that the packed rows and columns stay small."""
-        cdef Py_ssize_t first = 0, start, width
-        while first < n_rows:
-            self.focus(rows + first, min(n_rows - first, <Py_ssize_t>PRODUCT_ROWS))
-            start = 0
-            while start < count:
-                width = min(count - start, <Py_ssize_t>PRODUCT_COLUMNS)
-                self.subtract_product(
-                    columns + start, weights + start, width, residual + first
-                )
-                start += width
-            first += PRODUCT_ROWS
-        return 0
-
-    cdef int work_on(
-        self, Py_ssize_t first, Py_ssize_t count, int worker
-    ) except -1 nogil:
-        cdef void* batch
-        cdef Tile out = self.block
-        if self.stage == BLOCK:
-            batch = item(self.batches, worker)
-            self.load(<Batch>batch, self.columns + first, count)
-            out.data = real_at(out.data, first * out.stride, self.single)
-            self.panel.tile(<Batch>batch, 0, count, 0, self.panel.size, out)
-            return 0
-        batch = item(self.focused_batches, first // TASK_ROWS)
-        if self.stage == PACK:
-            return self.load(<Batch>batch, self.focused + first, count)
-        return add_scores(
-            self.panel, <Batch>batch, Tile(self.coef.data, 0), 1,
-            <Buffer>item(self.tiles, worker), self.residual + first,
-        )
-
-    cdef int pack_columns(
-        self, const Py_ssize_t* columns, Py_ssize_t count
-    ) except -1 nogil:
-        cdef Py_ssize_t j
-        cdef Py_ssize_t* positions = <Py_ssize_t*>self.column_positions.reserve(
-            count * sizeof(Py_ssize_t)
-        )
-        for j in range(count):
-            positions[j] = self.positions[columns[j]]
-        self.columns = columns
-        return self.panel.fill(self.rows, positions, count)
-
-    cdef int load(
-        self, Batch batch, const Py_ssize_t* rows, Py_ssize_t count
-    ) except -1 nogil:
-        cdef Py_ssize_t[TASK_ROWS] positions
-        cdef Py_ssize_t i
-        for i in range(count):
-            positions[i] = self.positions[rows[i]]
-        return batch.load(self.rows, positions, 0, count)

@@ -53,6 +53,20 @@ cdef inline double fall_limit(double coef, double lower) noexcept nogil:
     return 0 if coef > 0 else lower
 
 
+cdef inline double rescaled_coef(
+    double coef, double ratio, double old_bound, double bound
+) noexcept nogil:
+    """`ratio * coef`, given the bounds on its side before and after."""
+    if coef == old_bound or abs(ratio * coef) > abs(bound):
+        return bound
+    return ratio * coef
+
+
+cpdef bint scaling_gains(
+    double ratio, double linear_term, double squared_norm
+) noexcept nogil
+
+
 @cython.final
 cdef class Box:
     cdef readonly const double[::1] lower, upper
@@ -71,4 +85,10 @@ cdef class Box:
         double shift,
         double low,
         double high,
-    ) except? -1
+    ) except? -1 nogil
+    cdef double best_intercept(
+        self, const double[::1] coef, const double[::1] residual
+    ) except? -1 nogil
+    cdef (double, double) measure(
+        self, const double[::1] coef, const double[::1] residual, double intercept
+    ) noexcept nogil

@@ -10,8 +10,18 @@ with ``sum(c) = 0`` if the intercept is free. The hinge loss has ``y = +-1``,
 
 cimport cython
 from libc.math cimport INFINITY
+from libc.stdlib cimport free
+
+from ..base.memory cimport resize
 
 import numpy as np
+
+
+cpdef bint scaling_gains(
+    double ratio, double linear_term, double squared_norm
+) noexcept nogil:
+    """Whether a point must be scaled with C by this ratio, or gains by it."""
+    return ratio < 1 or (ratio > 1 and linear_term > (ratio + 1) * squared_norm / 2)
 
 
 @cython.final
@@ -43,12 +53,13 @@ cdef class Box:
         """Return ``ratio * coef``, with rows at a bound of `old` exactly at ours."""
         cdef Py_ssize_t i
         self.check((coef, old.lower))
-        result = np.empty(self.size)
+        result = np.zeros(self.size)
         cdef double[::1] out = result
         for i in range(self.size):
-            out[i] = min(max(ratio * coef[i], self.lower[i]), self.upper[i])
-            if coef[i] != 0 and (coef[i] == old.upper[i] or coef[i] == old.lower[i]):
-                out[i] = self.upper[i] if coef[i] > 0 else self.lower[i]
+            if coef[i] > 0:
+                out[i] = rescaled_coef(coef[i], ratio, old.upper[i], self.upper[i])
+            elif coef[i] < 0:
+                out[i] = rescaled_coef(coef[i], ratio, old.lower[i], self.lower[i])
         return result
 
     def violation(self, const double[::1] coef, const double[::1] residual):
@@ -60,14 +71,7 @@ cdef class Box:
     def intercept(self, const double[::1] coef, const double[::1] residual):
         """Return the intercept of least loss: the middle one, if there are many."""
         self.check((coef, residual))
-        if not self.has_intercept:
-            return 0.0
-        highest, lowest = self.extremes(coef, residual)
-        if highest > lowest:
-            best = self.kink_quantile(coef, residual, 0, lowest, highest)
-            return min(max(best, lowest), highest)
-        ends = [end for end in (highest, lowest) if abs(end) < INFINITY]
-        return sum(ends) / max(1, len(ends))
+        return self.best_intercept(coef, residual)
 
     def quantile(self, const double[::1] coef, const double[::1] residual):
         """Return the least intercept of least loss, for residuals far from optimal."""
@@ -81,15 +85,33 @@ cdef class Box:
 
         The gap is summed from one non-negative term a row, so nothing cancels.
         """
+        self.check((coef, residual))
+        return self.measure(coef, residual, intercept)
+
+    cdef double best_intercept(
+        self, const double[::1] coef, const double[::1] residual
+    ) except? -1 nogil:
+        cdef double highest, lowest, best
+        if not self.has_intercept:
+            return 0
+        highest, lowest = self.extremes(coef, residual)
+        if highest > lowest:
+            best = self.kink_quantile(coef, residual, 0, lowest, highest)
+            return min(max(best, lowest), highest)
+        if highest == -INFINITY:
+            return 0 if lowest == INFINITY else lowest
+        return highest if lowest == INFINITY else (highest + lowest) / 2
+
+    cdef (double, double) measure(
+        self, const double[::1] coef, const double[::1] residual, double intercept
+    ) noexcept nogil:
         cdef double error, term, loss = 0, gap = 0
         cdef Py_ssize_t i
-        self.check((coef, residual))
-        with nogil:
-            for i in range(self.size):
-                error = residual[i] - intercept
-                term = loss_of(error, self.lower[i], self.upper[i], self.epsilon)
-                loss += term
-                gap += max(term + self.epsilon * abs(coef[i]) - coef[i] * error, 0.0)
+        for i in range(self.size):
+            error = residual[i] - intercept
+            term = loss_of(error, self.lower[i], self.upper[i], self.epsilon)
+            loss += term
+            gap += max(term + self.epsilon * abs(coef[i]) - coef[i] * error, 0.0)
         return loss, gap
 
     cdef (double, double) extremes(
@@ -112,27 +134,28 @@ cdef class Box:
         double shift,
         double low,
         double high,
-    ) except? -1:
+    ) except? -1 nogil:
         """The intercept at which the loss's slope reaches `shift` times its range.
 
         As a function of the intercept the loss is piecewise linear, with kinks at
         ``residual -+ epsilon`` that raise its slope by ``upper`` and ``-lower``. Only
         the kinks in [low, high] are searched.
         """
-        cdef double[:, ::1] kinks = np.empty((2 * self.size + 1, 2))
+        cdef Kink* kinks = <Kink*>resize(NULL, (2 * self.size + 1) * sizeof(Kink))
         cdef double needed = 0, total = 0, position, weight
         cdef Py_ssize_t i, _side, count = 0
-        with nogil:
-            for i in range(self.size):
-                needed += self.upper[i] - coef[i]
-                position, weight = residual[i] - self.epsilon, self.upper[i]
-                for _side in range(2):
-                    total += weight
-                    needed -= weight * (position < low)
-                    kinks[count, 0], kinks[count, 1] = position, weight
-                    count += (weight > 0) & (position >= low) & (position <= high)
-                    position, weight = residual[i] + self.epsilon, -self.lower[i]
-            return weighted_quantile(<Kink*>&kinks[0, 0], count, needed + shift * total)
+        for i in range(self.size):
+            needed += self.upper[i] - coef[i]
+            position, weight = residual[i] - self.epsilon, self.upper[i]
+            for _side in range(2):
+                total += weight
+                needed -= weight * (position < low)
+                kinks[count] = Kink(position, weight)
+                count += (weight > 0) & (position >= low) & (position <= high)
+                position, weight = residual[i] + self.epsilon, -self.lower[i]
+        position = weighted_quantile(kinks, count, needed + shift * total)
+        free(kinks)
+        return position
 
 
 cdef struct Kink:

@@ -1,7 +1,7 @@
 from typing_extensions import disjoint_base
 
 from .active_set import ActiveSet
-from .gram import ComputedGram
+from .computed import ComputedGram
 
 @disjoint_base
 class LinearGram(ComputedGram): ...

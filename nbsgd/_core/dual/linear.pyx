@@ -9,7 +9,8 @@ from libc.string cimport memset
 
 from .active_set cimport ActiveSet
 from .newton cimport dot
-from .gram cimport PRODUCT, ComputedGram, Gram
+from .computed cimport ComputedGram
+from .gram cimport PRODUCT, Gram
 from .kkt cimport fall_limit, moved_by, rise_limit
 from ..base.rows cimport Row, column_of, free_row, mix_rows
 
@@ -39,7 +40,11 @@ cdef inline double score(const Row* row, const double* vector) noexcept nogil:
 
 
 cdef class LinearGram(ComputedGram):
-    """Blocks are computed as for any kernel; products go through w, in float64."""
+    """Blocks are computed as for any kernel; products go through w, in float64.
+
+    The kernel may have a centre if there is an intercept. Steps that sum to zero do not
+    notice it, and blocks far from the origin keep their digits.
+    """
 
     cdef double[::1] change  # of w; zero between products
     cdef Py_ssize_t[::1] touched  # columns of `change`, while they are few
@@ -48,11 +53,15 @@ cdef class LinearGram(ComputedGram):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
+        self.is_centred = self.kernel.centre.count > 0
         self.change = np.zeros(self.rows.n_features)
         self.touched = np.empty(self.rows.n_features // 8, np.intp)
 
     def __dealloc__(self):
         free_row(&self.row)
+
+    def product(self, rows, columns, weights):
+        return Gram.product(self, rows, columns, weights)
 
     cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
         return Gram.focus(self, rows, count)
@@ -94,7 +103,7 @@ cdef class LinearGram(ComputedGram):
         """Apply the change of w to the focused rows' residuals, and forget it."""
         cdef Py_ssize_t k
         self.residual = residual
-        self.share(PRODUCT, self.n_focused, 16)
+        self.share(PRODUCT, self.n_focused, 8)
         if self.n_touched > self.touched.shape[0]:
             memset(&self.change[0], 0, self.change.shape[0] * sizeof(double))
         else:

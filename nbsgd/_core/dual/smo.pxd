@@ -13,13 +13,14 @@ cdef class WorkingSet:
     cdef Box box
     cdef const Routines* routines
     cdef bint single
-    cdef Buffer storage
+    cdef Buffer storage, block
     cdef Tile matrix
     cdef Scan scan
     cdef double flattest, ridge
     cdef NewtonStep newton
     cdef Py_ssize_t credit  # multiply-adds in SMO since the last Newton step
     cdef Py_ssize_t size
+    cdef Py_ssize_t n_filled  # the block is that of so many of `rows`
     cdef Py_ssize_t[::1] rows, free
     cdef double[::1] coef, lower, upper
     cdef double gain  # of the dual objective, in the last solve
@@ -27,6 +28,10 @@ cdef class WorkingSet:
     cdef void add(self, Py_ssize_t row, double coef, double residual) noexcept nogil
     cdef Py_ssize_t solve(self, double goal, Py_ssize_t max_steps) except -1 nogil
     cdef int prepare(self) except -1 nogil
+    cdef int fill_block(self) except -1 nogil
+    cdef void subtract_column(
+        self, Py_ssize_t i, double weight, double* residual
+    ) noexcept nogil
     cdef Py_ssize_t step_singly(self, double goal, Py_ssize_t max_steps) noexcept nogil
     cdef Py_ssize_t step_in_pairs(
         self, double goal, Py_ssize_t max_steps

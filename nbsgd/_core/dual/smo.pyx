@@ -36,18 +36,17 @@ cdef class WorkingSet:
         self.newton = NewtonStep()
         self.rows, self.free = np.empty((2, capacity), np.intp)
         self.coef, self.lower, self.upper = np.empty((3, capacity))
-        # An odd number of cache lines, or the rows would compete for cache sets.
-        length += SIMD_LINE // itemsize
-        self.storage = Buffer()
-        cdef void* data = self.storage.reserve((capacity + 4) * length * itemsize)
+        self.storage, self.block = Buffer(), Buffer()
+        cdef void* data = self.storage.reserve(4 * length * itemsize)
         self.scan.residual = data
         self.scan.rise = real_at(data, length, self.single)
         self.scan.fall = real_at(data, 2 * length, self.single)
         self.scan.diagonal = real_at(data, 3 * length, self.single)
-        self.matrix = Tile(real_at(data, 4 * length, self.single), length)
 
     cdef void add(self, Py_ssize_t row, double coef, double residual) noexcept nogil:
         cdef Py_ssize_t i = self.size
+        if i < self.n_filled and self.rows[i] != row:
+            self.n_filled = 0
         self.rows[i] = row
         self.lower[i], self.upper[i] = self.box.lower[row], self.box.upper[row]
         set_real(self.scan.residual, i, self.single, residual)
@@ -74,7 +73,8 @@ cdef class WorkingSet:
         cdef double value, largest = 0
         cdef Py_ssize_t i
         self.gain = 0
-        self.gram.fill_block(&self.rows[0], self.size, self.matrix)
+        if self.n_filled != self.size:
+            self.fill_block()
         for i in range(self.size):
             value = get_real(self.row(i), i, self.single)
             set_real(self.scan.diagonal, i, self.single, value)
@@ -90,6 +90,26 @@ cdef class WorkingSet:
             set_real(self.scan.rise, i, self.single, -INFINITY)
             set_real(self.scan.fall, i, self.single, INFINITY)
         return 0
+
+    cdef int fill_block(self) except -1 nogil:
+        cdef Py_ssize_t itemsize = 4 if self.single else 8
+        # An odd number of cache lines, or the rows would compete for cache sets.
+        cdef Py_ssize_t stride = padded(self.size) + SIMD_LINE // itemsize
+        self.matrix = Tile(self.block.reserve(self.size * stride * itemsize), stride)
+        self.n_filled = 0
+        self.gram.fill_block(&self.rows[0], self.size, self.matrix)
+        self.n_filled = self.size
+        return 0
+
+    cdef void subtract_column(
+        self, Py_ssize_t i, double weight, double* residual
+    ) noexcept nogil:
+        """Subtract a multiple of a column of the block, in float64."""
+        cdef const void* column = self.row(i)
+        cdef bint single = self.single
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            residual[j] -= weight * get_real(column, j, single)
 
     cdef Py_ssize_t step_singly(self, double goal, Py_ssize_t max_steps) noexcept nogil:
         cdef double slope, limit, curvature, old, step = 0

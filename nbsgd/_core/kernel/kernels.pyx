@@ -27,6 +27,9 @@ import numpy as np
 
 cdef enum:
     PREFETCH_DISTANCE = 6
+    # Beyond this many features a strip of vectors outgrows the first-level cache, and
+    # a row that skips its zeros pays more for each of the others.
+    LONG_ROW = 160
 
 
 @cython.final
@@ -112,6 +115,10 @@ cdef class Batch:
             with gil:
                 raise ValueError("The rows do not have the kernel's width.")
         self.size = 0
+        if not rows.sparse:  # grow once
+            self.values.reserve(
+                (count * rows.n_features + SIMD_SLACK) * self.kernel.itemsize
+            )
         # A row is packed a turn after it is read: wide loads stall on fresh stores.
         for i in range(count + 1):
             if chosen != NULL and i + PREFETCH_DISTANCE < count:
@@ -181,7 +188,7 @@ cdef class Batch:
             return True
         for k in range(row.count):
             non_zero += row.values[k] != centre[k]
-        return 2 * non_zero < row.count
+        return non_zero * (4 if row.count > LONG_ROW else 2) < row.count
 
     cdef double term(self, Py_ssize_t i) noexcept nogil:
         """Half the squared norm of a packed row; its 1-norm for the Laplacian."""

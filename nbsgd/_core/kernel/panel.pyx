@@ -121,7 +121,7 @@ cdef class BlockPanel(Panel):
         Py_ssize_t count, Tile out,
     ) noexcept nogil:
         cdef PackedVectors vectors = PackedVectors(
-            self.values.data, self.terms.data, self.kernel.n_features
+            self.values.data, self.terms.data, self.kernel.n_features, NULL
         )
         self.kernel.routines.tile(
             &self.kernel.formula, &batch.packed, first_row, n_rows, &vectors, first,

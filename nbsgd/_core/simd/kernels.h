@@ -67,10 +67,12 @@ INLINE vec NAME(kernel_value)(KernelKind kind, const Formula *formula, const NAM
  * `step` separates the vectors of one k from the next, `block_step` their blocks. */
 INLINE void NAME(accumulate)(int n_rows, int n_vecs, int absolute, ptrdiff_t count,
                              const real *scalars, ptrdiff_t row_step, ptrdiff_t scalar_step,
-                             const ptrdiff_t *indices, const real *vectors, ptrdiff_t step,
-                             ptrdiff_t block_step, vec *sums) {
+                             const ptrdiff_t *indices, const uint32_t *lines,
+                             const real *vectors, ptrdiff_t step, ptrdiff_t block_step,
+                             vec *sums) {
     for (ptrdiff_t k = 0; k < count; k++) {
-        const real *line = vectors + (indices ? indices[k] : k) * step;
+        const ptrdiff_t feature = indices ? indices[k] : k;
+        const real *line = vectors + (lines ? lines[feature] : feature) * step;
         EACH(r, n_rows) {
             const real x = scalars[r * row_step + k * scalar_step];
             EACH(v, n_vecs) {
@@ -82,6 +84,7 @@ INLINE void NAME(accumulate)(int n_rows, int n_vecs, int absolute, ptrdiff_t cou
     }
 }
 
+/* `indexed` is 0 for full rows, 1 for rows with indices, and 2 if the vectors have `lines`. */
 INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int indexed,
                               const Formula *formula, const PackedRows *rows, ptrdiff_t row,
                               const PackedVectors *vectors, ptrdiff_t slot, real *out,
@@ -95,7 +98,8 @@ INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int index
     EACH(i, n_rows * n_vecs) sums[i] = SPLAT(0);
     NAME(accumulate)(n_rows, n_vecs, kind == KERNEL_LAPLACIAN, count,
                      (const real *)rows->values + start, count, 1,
-                     indexed ? rows->indices + start : NULL, block + slot % BLOCK, BLOCK,
+                     indexed ? rows->indices + start : NULL,
+                     indexed == 2 ? vectors->lines : NULL, block + slot % BLOCK, BLOCK,
                      block_step, sums);
     const NAME(Exp) e = NAME(fetch_exp)();
     EACH(r, n_rows) EACH(v, n_vecs) {
@@ -110,23 +114,28 @@ INLINE void NAME(sweep)(KernelKind kind, const Formula *formula, const PackedRow
                         ptrdiff_t first_row, ptrdiff_t n_rows, const PackedVectors *vectors,
                         ptrdiff_t first, ptrdiff_t count, Tile tile) {
 #define TILES(height, width, indexed, from, to)                                             \
-    for (; j + width * LANES <= count; j += width * LANES)                                  \
+    for (; j + (width) * LANES <= count; j += (width) * LANES)                              \
         for (ptrdiff_t r = from; r < to; r += height)                                       \
             NAME(kernel_tile)(kind, height, width, indexed, formula, rows, first_row + r,   \
                               vectors, first + j, (real *)tile.data + r * tile.stride + j,  \
                               tile.stride)
     const ptrdiff_t grouped = rows->indices ? 0 : n_rows - n_rows % 6;
     ptrdiff_t j = 0;
-    if (rows->indices) {
+    if (grouped) {
+        TILES(6, PATCH, 0, 0, grouped);
+        if (PATCH * LANES > SIMD_NARROW) TILES(6, SIMD_NARROW / LANES, 0, 0, grouped);
+    }
+    j = 0, count = (count + SIMD_PAD - 1) / SIMD_PAD * SIMD_PAD;
+    if (vectors->lines) {
+        TILES(1, STRIP, 2, 0, n_rows);
+    } else if (rows->indices) {
         /* Among many rows, a narrow strip of vectors stays in the first-level cache. */
         if (STRIP < 8 && n_rows == 1) TILES(1, 8, 1, 0, 1);
         TILES(1, STRIP, 1, 0, n_rows);
-        return;
+    } else {
+        if (STRIP < 8) TILES(1, 8, 0, grouped, n_rows);
+        TILES(1, STRIP, 0, grouped, n_rows);
     }
-    if (grouped) TILES(6, PATCH, 0, 0, grouped);
-    j = 0;
-    if (STRIP < 8) TILES(1, 8, 0, grouped, n_rows);
-    TILES(1, STRIP, 0, grouped, n_rows);
 #undef TILES
 }
 

@@ -46,8 +46,8 @@ INLINE void NAME(weighted_sums)(int multiply, int n_outputs, int n_vecs, const r
                                 ptrdiff_t out_stride) {
     vec sums[6 * PATCH];
     EACH(i, n_outputs * n_vecs) sums[i] = SPLAT(0);
-    NAME(accumulate)(n_outputs, n_vecs, 0, n_rows, weights, output_step, row_step, NULL, rows,
-                     stride, BLOCK, sums);
+    NAME(accumulate)(n_outputs, n_vecs, 0, n_rows, weights, output_step, row_step, NULL, NULL,
+                     rows, stride, BLOCK, sums);
     EACH(o, n_outputs) EACH(v, n_vecs) {
         real *place = out + o * out_stride + v * LANES;
         AT(place) = multiply ? AT(place) * sums[o * n_vecs + v] : AT(place) + sums[o * n_vecs + v];

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { SIMD_LINE = 64 /* bytes */, SIMD_PAD = 64, SIMD_SLACK = 16 /* values */ };
+enum { SIMD_LINE = 64 /* bytes */, SIMD_PAD = 64, SIMD_NARROW = 16, SIMD_SLACK = 16 /* values */ };
 
 typedef enum { KERNEL_RBF, KERNEL_LAPLACIAN, KERNEL_POLY, KERNEL_LINEAR } KernelKind;
 
@@ -27,9 +27,11 @@ typedef struct {
     ptrdiff_t *indices, *starts;
 } PackedRows;
 
+/* If `lines` is given, feature f is stored as feature lines[f], and rows need indices. */
 typedef struct {
     void *values, *terms;
     ptrdiff_t n_features;
+    const uint32_t *lines;
 } PackedVectors;
 
 /* Entry (i, j) is data[i * stride + j]. */

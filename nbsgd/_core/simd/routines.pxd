@@ -1,7 +1,11 @@
+from libc.stdint cimport uint32_t
+
+
 cdef extern from "routines.h" nogil:
     enum:
         SIMD_LINE
         SIMD_PAD
+        SIMD_NARROW
         SIMD_SLACK
         SIMD_SCAN
 
@@ -26,6 +30,7 @@ cdef extern from "routines.h" nogil:
         void* values
         void* terms
         Py_ssize_t n_features
+        const uint32_t* lines
 
     ctypedef struct Tile:
         void* data
@@ -52,7 +57,8 @@ cdef extern from "routines.h" nogil:
         Py_ssize_t (*compress)(
             void* values, Py_ssize_t count, Py_ssize_t* indices
         ) noexcept nogil
-        # out[r, j] = k(row first_row + r, vector first + j)
+        # out[r, j] = k(row first_row + r, vector first + j). `count` is a multiple of
+        # SIMD_NARROW, and the padding after it may be left as it is.
         void (*tile)(
             const Formula* formula, const PackedRows* rows, Py_ssize_t first_row,
             Py_ssize_t n_rows, const PackedVectors* vectors, Py_ssize_t first,
@@ -63,7 +69,8 @@ cdef extern from "routines.h" nogil:
             const Formula* formula, double row_term, const void* vector_terms,
             Py_ssize_t count, void* values,
         ) noexcept nogil
-        # scores[r, o] += tile[r] . coef[o], where coef is padded with zeros
+        # scores[r, o] += tile[r] . coef[o], where coef is padded with zeros. With
+        # several outputs, `count` need only fill whole cache lines.
         void (*reduce)(
             Tile tile, Py_ssize_t n_rows, Py_ssize_t count, Tile coef,
             Py_ssize_t n_outputs, double* scores,

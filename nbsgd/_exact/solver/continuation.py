@@ -20,7 +20,9 @@ def trace(
     `reference` is an earlier solution to start from.
     """
     rule = solver.settings.screening
-    if len(Cs) == 1 and (rule == "dome" or (rule and reference is None)):
+    solver.solves_once = len(Cs) == 1
+    is_cold = reference is None and rule not in ("auto", None)
+    if len(Cs) == 1 and (rule == "dome" or is_cold):
         rule = "gap"  # the others need solutions nearby
     if rule == "dome":
         yield from _trace_in_blocks(solver, Cs)
@@ -32,9 +34,8 @@ def trace(
         elif reference and rule == "intersection":
             score = partial(solver.scores, rows=solver.rows)
             solve.screen(screening.intersection(reference, C, solver.norms, score))
-        # From a warm start, shrinking leaves the gap ball too little to pay for it.
-        pays = reference is None or not solver.settings.shrinking
-        use_gap = rule == "gap" or (rule == "auto" and pays)
+        # Shrinking leaves the gap ball too little to pay for its extra stages.
+        use_gap = rule == "gap" or (rule == "auto" and not solver.settings.shrinking)
         reference, solution = solve.finish(use_gap=use_gap)
         yield index, solution
 

@@ -5,6 +5,7 @@ of long rows, and those that the caller supplies.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -12,86 +13,136 @@ import numpy as np
 
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._core.dual.cache import CachedGram
-from nbsgd._core.dual.gram import ComputedGram, Gram
+from nbsgd._core.dual.cache import ColumnCache
+from nbsgd._core.dual.computed import ComputedGram
+from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearGram
-from nbsgd._core.kernel.panel import make_panel
-from nbsgd._core.kernel.products import kernel_matrix, row_terms
+from nbsgd._core.dual.stored import StoredGram
+from nbsgd._core.kernel.kernels import Kernel
+from nbsgd._core.kernel.products import row_terms
 from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.rounding import RoundingBound
 from nbsgd._exact.solver.settings import KernelChoice
 from nbsgd._exact.solver.supplied import SuppliedKernel
-from nbsgd._kernel.spec import KernelSpec, sample_rows
+from nbsgd._kernel.spec import KernelSpec, is_wide, sample_rows
 
 Poll: TypeAlias = Callable[[], bool]
 
 _DEAR_ENTRIES = 100  # non-zero features a row, from which caching pays
 _EXP_COST = 16  # in multiply-adds
-_POSTING_COST = 256
-_CACHED_SHARE = 1 / 4  # of the columns; a smaller cache would only churn
+_SPARSE_COST = 2  # of an entry of a wide row, likewise
+_FEWEST_CACHED_COLUMNS = 256  # a smaller cache would only churn
+_FEWEST_ROUGH_ROWS = 256  # for fewer, float32 saves less than its check costs
 # With these, no sum of squares in the objective overflows.
 _LARGEST_SCORE = 1e140
 
 
 class BuiltInKernel:
-    """One of the library's kernels on a training set."""
+    """One of the library's kernels on a training set.
 
-    def __init__(self, spec: KernelSpec, data: TrainingSet) -> None:
-        self.spec, self.rows = spec, Rows(data.X)
-        self.n_features = data.X.shape[1]
-        self._X, self._present = data.X, data.present
-        self.exact = spec.build(data.X, single=False, chosen=data.present)
-        self.diagonal = np.ones(len(data.y))
+    With `has_intercept`, the linear kernel's blocks are those of centred rows.
+    """
+
+    def __init__(
+        self, spec: KernelSpec, data: TrainingSet, *, has_intercept: bool
+    ) -> None:
+        X, self.spec, self._present = data.X, spec, data.present
+        if not isinstance(X, np.ndarray) and X.shape[1] > X.nnz:
+            spec.build(
+                X, single=False, chosen=data.present
+            )  # its refusal names a column
+            X = used_columns(X)[0]
+        self._X, self.rows, self.n_features = X, Rows(X), X.shape[1]
+        sample = sample_rows(X, data.present)
+        self._centre, self._wide = spec.centre(sample), is_wide(sample)
+        self.exact = self._around(single=False)
+        self.diagonal = self.block_diagonal = np.ones(len(data.y))
         if not spec.is_radial:
+            spec.largest_diagonal(self.exact, X, data.present)
             self.diagonal = row_terms(self.exact, self.rows, None, True)
-        sample = sample_rows(data.X, data.present)
-        self._entries = len(sample.nonzero()[0]) // sample.shape[0]
-
-    @cached_property
-    def _fast(self) -> Any:
-        return self.spec.build(self._X, single=True, chosen=self._present)
+            self.block_diagonal = self.diagonal
+        if spec.name == "linear" and has_intercept:
+            self._centre = replace(spec, name="rbf").centre(sample)
+            self.exact = self._around(single=False)
+            self.block_diagonal = row_terms(self.exact, self.rows, None, True)
+        stored = sample if isinstance(sample, np.ndarray) else sample.data
+        self._entries = np.count_nonzero(stored) // sample.shape[0]
+        self.has_long_rows = self._wide or self._entries >= _DEAR_ENTRIES
+        self.is_dear = self.has_long_rows and spec.name != "linear"
 
     def grams(
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
     ) -> list[Gram]:
         """Return the float64 matrix, and then a faster, rougher one if there is one."""
-        wide = self.exact.wide
-        capacity = cache_bytes // (8 * len(positions))
-        is_linear = self.spec.name == "linear"
-        is_dear = not is_linear and (wide or self._entries >= _DEAR_ENTRIES)
-        if is_dear and capacity >= _CACHED_SHARE * len(positions):
-            source = self._source(positions, pool)
-            return [CachedGram(source, capacity, positions, pool, poll, shareable=True)]
-        kind = LinearGram if is_linear else ComputedGram
-        cost = self._entries + (_POSTING_COST if wide else _EXP_COST)
-        kernels = [self.exact, self._fast] if self._fast.single else [self.exact]
-        return [kind(k, self.rows, positions, pool, poll, cost) for k in kernels]
+        n_rows = len(positions)
+        grams = [self.computed(positions, pool, poll)]
+        if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
+            grams.append(self.computed(positions, pool, poll, self._fast))
+        least_bytes = 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)
+        if self.is_dear and cache_bytes >= least_bytes:
+            return [ColumnCache(gram, cache_bytes) for gram in grams]
+        return grams
 
-    def _source(
-        self, positions: np.ndarray, pool: ThreadPool
-    ) -> Callable[..., np.ndarray]:
-        whole = make_panel(self.exact, self.rows, positions)
+    def computed(
+        self,
+        positions: np.ndarray,
+        pool: ThreadPool,
+        poll: Poll,
+        kernel: Kernel | None = None,
+    ) -> Gram:
+        """Return the matrix without a cache, by default in float64."""
+        kind = LinearGram if self.spec.name == "linear" else ComputedGram
+        cost = self._entries * (_SPARSE_COST if self._wide else 1) + _EXP_COST
+        return kind(kernel or self.exact, self.rows, positions, pool, poll, cost)
 
-        def block(first: np.ndarray, packed: np.ndarray) -> np.ndarray:
-            panel = make_panel(self.exact, self.rows, positions[packed])
-            return kernel_matrix(panel, self.rows, pool, positions[first])
+    @cached_property
+    def rounding(self) -> RoundingBound:
+        """How far the float32 kernel values can be out."""
+        n_summands = self.n_features
+        if not isinstance(self._X, np.ndarray):
+            # The centre's columns are each used by half of some rows.
+            n_summands = min(n_summands, 3 * int(np.diff(self._X.indptr).max()))
+        return RoundingBound.of(self.spec, row_terms(self.exact, self.rows), n_summands)
 
-        def source(columns: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-            if rows is None:  # the pool's threads are the callers
-                return kernel_matrix(
-                    whole, self.rows, ThreadPool(1), positions[columns]
-                )
-            if len(columns) < len(rows):  # one thread packs the panel: keep it small
-                return block(rows, columns).T
-            return block(columns, rows)
+    @cached_property
+    def _fast(self) -> Kernel | None:
+        suits = self.spec.suits_single(self.exact, self._X, self._present)
+        return self._around(single=True) if suits else None
 
-        return source
+    def _around(self, *, single: bool) -> Kernel:
+        return self.spec.around(self._centre, single=single, wide=self._wide)
 
 
-KernelSource: TypeAlias = BuiltInKernel | SuppliedKernel
+def used_columns(X: Any) -> tuple[Any, np.ndarray]:
+    """Return CSR rows without their empty columns, and the columns that are kept."""
+    columns, indices = np.unique(X.indices, return_inverse=True)
+    shape = (X.shape[0], max(len(columns), 1))
+    return type(X)((X.data, indices, X.indptr), shape=shape), columns
+
+
+class StoredKernel:
+    """A dense precomputed matrix in C order, which is read where it lies."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix, self.n_features = matrix, matrix.shape[1]
+        self.diagonal = matrix.diagonal().astype(np.float64)
+
+    def grams(
+        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
+    ) -> list[Gram]:
+        """Return the float64 matrix, as the only one."""
+        return [StoredGram(self.matrix, positions, pool, poll)]
+
+
+KernelSource: TypeAlias = BuiltInKernel | StoredKernel | SuppliedKernel
 
 
 def kernel_source(
-    data: TrainingSet, kernel: KernelChoice, largest_C: float
+    data: TrainingSet,
+    kernel: KernelChoice,
+    largest_C: float,
+    *,
+    has_intercept: bool = False,
 ) -> KernelSource:
     """Prepare the kernel for a training set, and refuse a problem that overflows."""
     if kernel.name == "precomputed" and data.X.shape[0] != data.X.shape[1]:
@@ -99,11 +150,17 @@ def kernel_source(
             "With kernel='precomputed', X must be the square matrix of kernel values "
             f"between the training rows, but it has shape {data.X.shape}."
         )
-    source = (
-        SuppliedKernel(kernel.function, data)
-        if kernel.is_supplied
-        else BuiltInKernel(kernel.spec, data)
-    )
+    source: KernelSource
+    if not kernel.is_supplied:
+        source = BuiltInKernel(kernel.spec, data, has_intercept=has_intercept)
+    elif (
+        kernel.function is None
+        and isinstance(data.X, np.ndarray)
+        and data.X.flags.c_contiguous
+    ):
+        source = StoredKernel(data.X)
+    else:
+        source = SuppliedKernel(kernel.function, data)
     largest = max(1.0, float(np.abs(source.diagonal[data.present]).max()))
     if not largest_C * float(data.weight.sum()) * largest < _LARGEST_SCORE:
         raise ValueError(

@@ -5,18 +5,21 @@ The dual and its notation are stated in _core/dual/kkt.pyx.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from nbsgd._common.features import Matrix
+from nbsgd._common.memory import require_memory
 from nbsgd._common.validation import TrainingData, encode_weighted_labels
-from nbsgd._core.dual.kkt import Box
+from nbsgd._core.dual.kkt import Box, scaling_gains
 from nbsgd._exact.solver.settings import SolverSettings
 
 # The relative rounding error allowed for in a duality gap.
 GAP_ROUNDING = 1e-14
+# What is kept of a pair and of a coefficient while a model is put together.
+_PAIR_BYTES, _COEFFICIENT_BYTES = 256, 8
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,11 @@ class DualPoint:
         Scaling by the ratio of the Cs keeps rows at their bounds. Where the loss is
         too small for w to grow by that much, it is better left as it is.
         """
-        ratio = C / self.C
-        slope = self.linear_term(self.coef)
-        if ratio == 1 or (ratio > 1 and slope <= (ratio + 1) * self.squared_norm / 2):
-            return DualPoint(self.problem, C, self.coef, self.residual)
-        return self.scaled_to(C)
+        if C != self.C and scaling_gains(
+            C / self.C, self.linear_term(self.coef), self.squared_norm
+        ):
+            return self.scaled_to(C)
+        return DualPoint(self.problem, C, self.coef, self.residual)
 
     def scaled_to(self, C: float) -> "DualPoint":
         """Return this point times the ratio of the Cs."""
@@ -159,19 +162,47 @@ class TrainingSet:
         return np.flatnonzero(self.weight)
 
     @cached_property
-    def members(self) -> list[np.ndarray]:
-        """The rows of each class. A regression has one class."""
+    def by_class(self) -> np.ndarray:
+        """The rows that are present, class by class, each class ascending."""
         if self.classes is None:
-            return [self.present]
-        codes = self.y[self.present]
-        return [self.present[codes == code] for code in range(len(self.classes))]
+            return self.present
+        return self.present[np.argsort(self.y[self.present], kind="stable")]
 
     @cached_property
-    def pairs(self) -> list[tuple[int, int]]:
+    def edges(self) -> np.ndarray:
+        """Where each class begins in `by_class`, and where the last ends."""
+        if self.classes is None:
+            return np.array([0, len(self.present)], np.intp)
+        return self.y[self.by_class].searchsorted(np.arange(len(self.classes) + 1))
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The rows of each class. A regression has one class."""
+        return [self.by_class[start:end] for start, end in pairwise(self.edges)]
+
+    @property
+    def n_problems(self) -> int:
+        n_classes = 1 if self.classes is None else len(self.classes)
+        return max(1, n_classes * (n_classes - 1) // 2)
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
         """The positive and the negative class of each problem, as in SVC."""
-        if len(self.members) <= 2:
-            return [(len(self.members) - 1, 0)]
-        return list(combinations(range(len(self.members)), 2))
+        if self.n_problems == 1:
+            return np.array([[int(self.classes is not None), 0]], np.intp)
+        return np.argwhere(~np.tri(len(self.members), dtype=bool)).copy(order="C")
+
+    def require_room(self, n_Cs: int) -> None:
+        """Refuse so many classes that their pairs' solutions could never be held."""
+        if self.classes is None or self.n_problems == 1:
+            return
+        n_classes = len(self.classes)
+        require_memory(
+            n_Cs * self.n_problems * _PAIR_BYTES
+            + (n_classes - 1) * len(self.present) * _COEFFICIENT_BYTES,
+            f"A model for each pair of y's {n_classes:,} classes",
+            "If y holds ids or measurements, use a regressor; otherwise merge classes.",
+        )
 
     def problem(self, index: int, settings: SolverSettings) -> DualProblem:
         positive, negative = self.pairs[index]
@@ -180,7 +211,8 @@ class TrainingSet:
             rows = self.present
             target, upper, lower = self.y[rows], self.weight[rows], -self.weight[rows]
         else:
-            rows = np.sort(np.r_[self.members[positive], self.members[negative]])
+            rows = np.concatenate([self.members[positive], self.members[negative]])
+            rows.sort(kind="stable")
             target = np.where(self.y[rows] == positive, 1.0, -1.0)
             bound = target * self.weight[rows]
             upper, lower = np.maximum(bound, 0), np.minimum(bound, 0)

@@ -1,5 +1,6 @@
 """What a running solver tells the world, and how it learns that it must stop."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,11 @@ class SolveProgress:
         self._n_finished += 1
         self.monitor.record(step=self._n_finished)
 
+    def finish_many(self, measures: np.ndarray, support: np.ndarray) -> None:
+        """Note the last states of several solves at once."""
+        self._n_finished += len(measures)
+        self.monitor.record(step=self._n_finished)
+
 
 class FitProgress(SolveProgress):
     """Records `history_`: each record sums the finished problems and the current."""
@@ -71,3 +77,23 @@ class FitProgress(SolveProgress):
         for key in self._sums:
             self._sums[key] += getattr(status, key)
         self._is_support[status.support] = True
+
+    def finish_many(self, measures: np.ndarray, support: np.ndarray) -> None:
+        sums = {key: measures[key].sum().item() for key in self._sums}
+        self.finish(Status(**sums, support=support))
+
+
+class Deadline:
+    """Stops a solver early enough that its last, exact product ends in time."""
+
+    def __init__(self, progress: SolveProgress) -> None:
+        self._progress, self._is_over = progress, False
+        self.closing_seconds: Callable[[], float] = float
+
+    def poll(self) -> bool:
+        """Tell whether the solver should return what it has."""
+        self._is_over |= self._progress.poll()
+        left = self._progress.monitor.time_left
+        if not self._is_over and left < np.inf:
+            self._is_over = left <= self.closing_seconds()
+        return self._is_over

@@ -5,10 +5,11 @@ shrinking if asked. After it the residuals of all rows in play are brought up to
 in float64, which undoes the shrinking and the rounding. Screening sees only those.
 
 A row that is set aside leaves the computation: its residual stands still until the
-check of all rows.
+check of all rows. Where float32 values are cached, that check needs float64 only for
+the rows that a bound on their rounding does not prove to be clear of the margin.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 from time import perf_counter
@@ -18,12 +19,13 @@ import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.active_set import ActiveSet
+from nbsgd._core.dual.cache import ColumnCache
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearActiveSet, LinearGram
 from nbsgd._core.dual.screening import proven_rows
-from nbsgd._exact.solver.grams import KernelSource
+from nbsgd._exact.solver.grams import BuiltInKernel, KernelSource
 from nbsgd._exact.solver.problem import DualPoint, DualProblem, inner
-from nbsgd._exact.solver.progress import SolveProgress, Status
+from nbsgd._exact.solver.progress import Deadline, SolveProgress, Status
 from nbsgd._exact.solver.screening import Interval, gap_ball
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._kernel.precision import dual_suits_single
@@ -35,6 +37,7 @@ _SHORT_STAGE, _MEDIUM_STAGE, _LONG_STAGE = 1 / 20, 1 / 200, 1 / 10_000
 _EASY_LOAD = 100
 _FEWEST_HARD_ROWS = 300
 _FEWEST_STAGE_STEPS = 200_000
+_EXACT_COST = 2  # of a float64 value, in float32 ones
 _RECORD_ROWS = 1 << 20  # active rows, summed over the rounds between two records
 
 
@@ -52,7 +55,13 @@ class Solution(NamedTuple):
 
 
 class DualSolver:
-    """What lasts along the path of one problem: its kernel matrices and their cache."""
+    """What lasts along the path of one problem: its kernel matrices and their cache.
+
+    Set `solves_once` if no solve will start from another's result. The last residuals
+    of rows far from the margin may then be inexact, which lets a cache be float32.
+    """
+
+    solves_once = False
 
     def __init__(
         self,
@@ -64,11 +73,14 @@ class DualSolver:
     ) -> None:
         self.problem, self.settings, self.progress = problem, settings, progress
         self.rows = np.arange(len(problem))
+        self.deadline, self._kernel = Deadline(progress), kernel
         diagonal = np.maximum(kernel.diagonal[problem.positions], 0)
         self.norms = np.sqrt(diagonal)
+        if isinstance(kernel, BuiltInKernel):
+            diagonal = kernel.block_diagonal[problem.positions]
         self._reach = diagonal.max() * max(problem.upper.max(), -problem.lower.min())
         self._grams = kernel.grams(
-            problem.positions, pool, progress.poll, settings.cache_bytes
+            problem.positions, pool, self.deadline.poll, settings.cache_bytes
         )
         self._active_sets: dict[Gram, ActiveSet] = {}
         self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
@@ -89,9 +101,42 @@ class DualSolver:
 
     def may_be_rough(self, C: float) -> bool:
         """Whether stages at this C may use float32."""
-        return len(self._grams) > 1 and dual_suits_single(C * self._reach)
+        return (
+            len(self._grams) > 1
+            and (self.solves_once or not self.has_rough_cache)
+            and dual_suits_single(C * self._reach)
+        )
+
+    @property
+    def has_rough_cache(self) -> bool:
+        return len(self._grams) > 1 and isinstance(self._grams[1], ColumnCache)
+
+    def rough_scores(self, coef: np.ndarray, rows: np.ndarray) -> Interval:
+        """Return `scores` from the float32 cache, and bounds on their errors."""
+        assert isinstance(self._kernel, BuiltInKernel)
+        bound = self._kernel.rounding.take(self.problem.positions)
+        return bound.scores(self._grams[1], coef, rows)
+
+    def closing_clock(self, rough: bool) -> Callable[[int, int], float]:
+        """Return what estimates the seconds of `scores`, at the pace from now on."""
+        gram, exact = self._grams[-1 if rough else 0], self._grams[0]
+        if rough and isinstance(exact, ColumnCache):
+            exact = exact.source
+        cost = exact.entry_cost * (_EXACT_COST if rough else 1)
+        began, earlier = perf_counter(), gram.work_done
+
+        def seconds(n_rows: int, n_columns: int) -> float:
+            work = gram.work_done - earlier
+            if not work or isinstance(exact, LinearGram):
+                return 0.0
+            n_values = n_columns * (n_rows - min(n_rows, n_columns) / 2)
+            return n_values * cost * (perf_counter() - began) / work
+
+        return seconds
 
     def active_set(self, rough: bool) -> ActiveSet:
+        if not rough and self.has_rough_cache:  # one cache at a time
+            self._active_sets.pop(self._grams.pop(), None)
         gram = self._grams[-1 if rough else 0]
         if gram not in self._active_sets:
             kind = LinearActiveSet if isinstance(gram, LinearGram) else ActiveSet
@@ -149,7 +194,7 @@ class Solve:
     def finish(self, *, use_gap: bool) -> tuple[DualPoint, Solution]:
         """Solve, screening with the gap ball on the way if `use_gap`."""
         self._descend(use_gap)
-        if not self._check_all_rows():
+        while not self._check_all_rows():
             # A row that is optimal in the end can still violate by more than tol now.
             self._descend(use_gap=False)
         point = self._point()
@@ -170,7 +215,7 @@ class Solve:
     @property
     def _must_end(self) -> bool:
         out_of_steps = self._n_steps >= self._step_limit
-        return out_of_steps or self._stalled or self._solver.progress.poll()
+        return out_of_steps or self._stalled or self._solver.deadline.poll()
 
     def _descend(self, use_gap: bool) -> None:
         """Run stages until the rows in play are within the tolerance."""
@@ -187,7 +232,9 @@ class Solve:
             if is_over:
                 return
             goal = self._stage_goal(violation, use_gap)
-            self._run_stage(goal, report=self._solver.progress.detailed)
+            # The gap ball takes the rows that are set aside as proven.
+            defers = self._rough and self._solver.has_rough_cache and not use_gap
+            self._run_stage(goal, report=self._solver.progress.detailed, defers=defers)
 
     def _stage_goal(self, violation: float, use_gap: bool) -> float:
         """Stages end in a product, so they are long unless the gap ball needs them."""
@@ -200,11 +247,27 @@ class Solve:
         # The last one aims a little beyond tol, to leave room for its rounding.
         return goal if goal > 3 * self._tol else 0.8 * self._tol
 
-    def _run_stage(self, goal: float, *, report: bool) -> None:
-        before, rows = self._coef.copy(), self._in_play
-        active = self._solver.active_set(self._rough)
-        active.start(self._box, self._coef, rows, self._residual)
-        self._advance(active, goal, report)
+    def _run_stage(self, goal: float, *, report: bool, defers: bool = False) -> None:
+        """If it `defers`, a stage leaves the rows still at zero to the last check."""
+        before, solver = self._coef.copy(), self._solver
+        active, coef = solver.active_set(self._rough), self._coef
+        n_rows, clock = len(self._in_play), solver.closing_clock(self._rough)
+
+        def closing_seconds() -> float:
+            n_moved = np.count_nonzero(coef != before)
+            return clock(
+                min(n_rows, n_moved + active.size) if defers else n_rows, n_moved
+            )
+
+        solver.deadline.closing_seconds = closing_seconds
+        try:
+            active.start(self._box, coef, self._in_play, self._residual)
+            self._advance(active, goal, report)
+        finally:
+            solver.deadline.closing_seconds = float
+        if defers and (active.violation <= goal or self._must_end):
+            self._leave_out(((coef == 0) & (before == 0))[self._in_play], before)
+        rows = self._in_play
         change = self._coef - before
         moves = self._solver.scores(change, rows)
         gain = inner(change[rows], self._residual[rows] - moves / 2)
@@ -224,7 +287,7 @@ class Solve:
         n_steps = max(_FEWEST_STAGE_STEPS, 20 * active.size, self._n_steps)
         n_steps = min(n_steps, self._step_limit - self._n_steps)
         earlier, unfinished = self._n_steps, True
-        while unfinished and not progress.poll():
+        while unfinished and not self._solver.deadline.poll():
             n_rounds = 1 + min(
                 self._n_rounds // 2, _RECORD_ROWS // (active.size + 4096)
             )
@@ -257,19 +320,44 @@ class Solve:
         at_zero = self._coef[rows] == 0
         self._at_zero[rows], self._at_bound[rows] = at_zero, ~at_zero
 
-    def _leave_out(self, settled: np.ndarray) -> np.ndarray:
-        """Set aside the marked ones of the rows in play, and return them."""
+    def _leave_out(
+        self, settled: np.ndarray, coef: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Set aside the marked rows in play, whose residuals are those of `coef`."""
         rows = self._in_play.compress(settled)
         if len(rows):
-            self._set_aside.append((rows, self._coef.copy()))
+            self._set_aside.append((rows, self._coef.copy() if coef is None else coef))
             self._in_play = self._in_play.compress(~settled)
         return rows
 
     def _check_all_rows(self) -> bool:
-        """Bring all rows back into play, and tell whether the solve is over."""
-        while self._set_aside:
-            rows, coef = self._set_aside.pop()
-            self._residual[rows] -= self._solver.scores(self._coef - coef, rows)
-        self._in_play = self._solver.rows
-        violation = self._box.violation(self._coef, self._residual)
-        return violation <= self._tol or self._must_end
+        """Bring rows back into play, and tell whether the solve is over."""
+        solver, groups, self._set_aside = self._solver, self._set_aside, []
+        clear, estimate = self._clear_rows(groups)
+        for rows, coef in groups:
+            near, far = rows.compress(~clear[rows]), rows.compress(clear[rows])
+            self._residual[near] -= solver.scores(self._coef - coef, near)
+            if len(far):
+                self._set_aside.append((far, coef))
+        residual = np.where(clear, estimate, self._residual)
+        self._in_play = solver.rows.compress(~clear)
+        if self._box.violation(self._coef, residual) <= self._tol or self._must_end:
+            self._residual, self._in_play, self._set_aside = residual, solver.rows, []
+            return True
+        return False
+
+    def _clear_rows(
+        self, groups: list[tuple[np.ndarray, np.ndarray]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the rows set aside that surely have no loss, and estimate residuals."""
+        solver, coef = self._solver, self._coef
+        is_aside, estimate = np.zeros(len(coef), bool), self._residual.copy()
+        if not (groups and self._rough and solver.has_rough_cache):
+            return is_aside, estimate
+        for rows, _ in groups:
+            is_aside[rows] = True
+        rows, error = np.flatnonzero(is_aside), np.zeros(len(coef))
+        scores, error[rows] = solver.rough_scores(coef, rows)
+        estimate[rows] = solver.problem.target[rows] - scores
+        proven = proven_rows(self._box, coef, estimate - error, estimate + error)
+        return is_aside & proven & (coef == 0), estimate

@@ -1,24 +1,26 @@
 """Solve all problems of a training set at all values of C, on threads."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeAlias
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._exact.solver.batches import Batches, Unfinished
+from nbsgd._exact.solver.batches import WarmStart as WarmStart
 from nbsgd._exact.solver.continuation import trace
 from nbsgd._exact.solver.grams import kernel_source
-from nbsgd._exact.solver.problem import DualProblem, TrainingSet
+from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
+from nbsgd._exact.solver.solutions import Solutions
 from nbsgd._exact.solver.stages import DualSolver, Solution
 
-# Gives the coefficients of an earlier fit for a numbered problem, and their C.
-WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
+# Takes a problem's number, and its solutions with their places among the Cs.
+_Keep: TypeAlias = Callable[[int, Iterable[tuple[int, Solution]]], None]
 
 # Many small problems are shared out whole; the threads share each larger one.
 _SMALL_CLASS = 2048
@@ -41,44 +43,46 @@ class Training:
             settings.kernel, gamma, settings.degree, settings.coef0
         )
         self.Cs = [float(C) for C in Cs]
-        self._source = kernel_source(data, self.kernel, self.Cs[-1])
+        data.require_room(len(self.Cs))
+        self._source = kernel_source(
+            data, self.kernel, self.Cs[-1], has_intercept=settings.fit_intercept
+        )
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
-    ) -> list[list[Solution]]:
+    ) -> list[Solutions]:
         """Return, for each C, the solution of each problem."""
-        n_problems = len(self.data.pairs)
-        found: dict[tuple[int, int], Solution] = {}
+        batches = Batches(self.data, self._source, self.settings, self.Cs)
+        batches.run(progress, n_threads, warm)
+        found: list[dict[int, Solution]] = [{} for _ in self.Cs]
 
         def keep(index: int, solutions: Iterable[tuple[int, Solution]]) -> None:
             for place, solution in solutions:
-                found[place, index] = solution
+                found[place][index] = solution
                 progress.finish(solution.status)
 
-        if self._has_small_problems:
-            self._run_side_by_side(keep, progress, n_threads, warm)
-        else:
+        if self._are_small(batches.left):
+            self._run_side_by_side(batches.left, keep, progress, n_threads, warm)
+        elif batches.left:
             is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
             with ThreadPool(n_threads if is_large else 1) as pool:
-                for index in range(n_problems):
-                    keep(index, self._trace(index, self.settings, pool, progress, warm))
-        return [
-            [found[place, index] for index in range(n_problems)]
-            for place in range(len(self.Cs))
-        ]
+                for each in batches.left:
+                    path = self._trace(each, self.settings, pool, progress, warm)
+                    keep(each.number, path)
+        return list(map(Solutions.join, batches.parts, found))
 
-    @property
-    def _has_small_problems(self) -> bool:
+    def _are_small(self, problems: list[Unfinished]) -> bool:
         """The caller's kernel function is never called from other threads."""
         return (
-            len(self.data.pairs) >= _MOST_AT_ONCE
+            len(problems) >= _MOST_AT_ONCE
             and len(self.data.present) <= _SMALL_CLASS * len(self.data.members)
-            and not self.kernel.is_supplied
+            and not callable(self.kernel.name)
         )
 
     def _run_side_by_side(
         self,
-        keep: Callable[[int, Iterable[tuple[int, Solution]]], None],
+        problems: list[Unfinished],
+        keep: _Keep,
         progress: SolveProgress,
         n_threads: int,
         warm: WarmStart | None,
@@ -88,38 +92,43 @@ class Training:
         settings = replace(self.settings, cache_bytes=share)
         follower = progress.follower()
 
-        def solve(index: int) -> list[tuple[int, Solution]]:
-            return list(self._trace(index, settings, ThreadPool(1), follower, warm))
+        def solve(each: Unfinished) -> list[tuple[int, Solution]]:
+            return list(self._trace(each, settings, ThreadPool(1), follower, warm))
 
         executor = ThreadPoolExecutor(min(n_threads, _MOST_AT_ONCE), "nbsgd")
         try:
             with follower.token:
-                results = executor.map(solve, range(len(self.data.pairs)))
-                for index, solutions in enumerate(results):
-                    keep(index, solutions)
+                results = executor.map(solve, problems)
+                for each, solutions in zip(problems, results, strict=True):
+                    keep(each.number, solutions)
         finally:
             executor.shutdown(cancel_futures=True)
 
     def _trace(
         self,
-        index: int,
+        task: Unfinished,
         settings: SolverSettings,
         pool: ThreadPool,
         progress: SolveProgress,
         warm: WarmStart | None,
     ) -> Iterator[tuple[int, Solution]]:
-        problem = self.data.problem(index, settings)
+        problem, done = self.data.problem(task.number, settings), task.n_solved
         solver = DualSolver(problem, self._source, settings, pool, progress)
-        if warm is None:
-            return trace(solver, self.Cs)
-        coef, C = warm(index, problem)
-        return trace(solver, self.Cs, solver.point(problem.feasible(coef, C), C))
+        start = None
+        if task.coef is not None:
+            start = solver.point(task.coef, self.Cs[done - 1])
+        elif warm is not None:
+            coef, C = warm(task.number, problem)
+            start = solver.point(problem.feasible(coef, C), C)
+        for place, solution in trace(solver, self.Cs[done:], start):
+            yield done + place, solution
 
 
-def shortfall(solutions: Iterable[Solution], tol: float) -> float | None:
+def shortfall(solutions: Sequence[Solution], tol: float) -> float | None:
     """Return the largest gap among the solves that missed `tol`, if any did."""
-    gaps = [each.status.gap for each in solutions if not each.violation <= tol]
-    return max(gaps, default=None)
+    measures = Solutions.of(solutions).measures
+    gaps = measures["gap"][~(measures["violation"] <= tol)]
+    return float(gaps.max()) if len(gaps) else None
 
 
 def warn_of_shortfall(gap: float | None, what: str, cure: str = "") -> None:

@@ -1,0 +1,250 @@
+"""Kernel values computed when they are needed. For short rows, no cache is faster.
+
+A few columns are packed into a panel, and the rows pass by it in tasks of TASK_ROWS.
+"""
+
+from cython cimport floating
+
+from .gram cimport BLOCK, LINES, MIRROR, PACK, PRODUCT, STREAM, TASK_ROWS, Gram
+from ..base.memory cimport Buffer, item
+from ..base.rows cimport Rows
+from ..kernel.columns cimport make_column_panel, most_columns
+from ..kernel.kernels cimport Batch, Kernel
+from ..kernel.products cimport CHUNK_SLOTS, CHUNK_STRIDE, add_scores
+from ..simd.routines cimport SIMD_PAD, Tile, padded, real_at, set_real
+
+import numpy as np
+
+
+cdef enum:
+    # A symmetric product takes its columns in about so many pieces, and computes only
+    # the blocks on the diagonal in full.
+    SQUARE_PIECES = 8
+    FEWEST_SQUARE_COLUMNS = 2 * SIMD_PAD
+    LINES_STRIDE = SIMD_PAD + 16
+
+
+cdef class ComputedGram(Gram):
+    """The matrix of a built-in kernel on the `rows` at `positions`."""
+
+    def __init__(
+        self, Kernel kernel not None, Rows rows not None, positions, pool, poll,
+        Py_ssize_t entry_cost,
+    ):
+        super().__init__(positions, pool, poll, entry_cost)
+        rows.count_chosen(self.positions)
+        self.kernel, self.rows, self.single = kernel, rows, kernel.single
+        self.panel, self.most_columns = make_column_panel(kernel), most_columns(kernel)
+        self.focused_batches = []
+        self.batches = [Batch(kernel) for _ in range(self.pool.size)]
+        self.tiles = [Buffer() for _ in range(self.pool.size)]
+        self.coef, self.column_positions, self.mirrored = Buffer(), Buffer(), Buffer()
+
+    def product(self, rows, const Py_ssize_t[::1] columns, weights):
+        """Where the columns are among the rows, compute half of their square."""
+        cdef Py_ssize_t count = len(columns)
+        if self.single or count < 2 * FEWEST_SQUARE_COLUMNS or len(rows) < count:
+            return Gram.product(self, rows, columns, weights)
+        places = np.minimum(np.searchsorted(rows, columns), len(rows) - 1)
+        if not np.array_equal(rows[places], columns):
+            return Gram.product(self, rows, columns, weights)
+        result, others = np.empty(len(rows)), np.ones(len(rows), bool)
+        others[places] = False
+        result[others] = Gram.product(self, rows[others], columns, weights)
+        cdef const double[::1] negated = -np.asarray(weights, dtype=float)
+        cdef double[::1] square = np.zeros(count)
+        with nogil:
+            self.subtract_square(&columns[0], &negated[0], count, &square[0])
+        result[places] = square
+        return result
+
+    cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
+        self.is_packed = False
+        return Gram.focus(self, rows, count)
+
+    cdef int fill_block(
+        self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
+    ) except -1 nogil:
+        cdef Py_ssize_t width, done = 0
+        self.streamed = rows
+        while done < count:
+            width = self.pack_columns(rows + done, NULL, count - done)
+            self.block = Tile(real_at(out.data, done, self.single), out.stride)
+            self.share(BLOCK, count, width)
+            done += width
+        return 0
+
+    cdef int fill_lines(
+        self, const Py_ssize_t* columns, Py_ssize_t count, void** lines
+    ) except -1 nogil:
+        cdef Py_ssize_t width, done = 0
+        self.pack_focused()
+        while done < count:
+            width = self.pack_columns(columns + done, NULL, count - done)
+            self.lines = lines + done
+            self.share(LINES, self.n_focused, width)
+            done += width
+        return 0
+
+    cdef int subtract_product(
+        self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count,
+        double* residual,
+    ) except -1 nogil:
+        self.pack_focused()
+        return self.subtract_piecewise(
+            PRODUCT, self.n_focused, columns, weights, count, residual
+        )
+
+    cdef int subtract_once(
+        self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Py_ssize_t* columns,
+        const double* weights, Py_ssize_t count, double* residual,
+    ) except -1 nogil:
+        self.streamed = rows
+        return self.subtract_piecewise(
+            STREAM, n_rows, columns, weights, count, residual
+        )
+
+    cdef int subtract_square(
+        self, const Py_ssize_t* rows, const double* weights, Py_ssize_t count,
+        double* residual,
+    ) except -1 nogil:
+        """residual -= K[rows, rows] @ weights, in float64."""
+        cdef Py_ssize_t j, task, width, n_tasks, end = 0
+        cdef Py_ssize_t most = min(
+            max(padded(count // SQUARE_PIECES), <Py_ssize_t>FEWEST_SQUARE_COLUMNS),
+            <Py_ssize_t>CHUNK_SLOTS, self.most_columns,
+        )
+        cdef double* sums
+        while end < count:
+            width = min(most, count - end)
+            self.subtract_once(
+                rows + end, width, rows + end, weights + end, width, residual + end
+            )
+            end += width
+            # The panel still holds the piece. Each task below it has its own sums.
+            n_tasks = (count - end + TASK_ROWS - 1) // TASK_ROWS
+            sums = <double*>self.mirrored.zeroed(n_tasks * width * sizeof(double))
+            self.streamed, self.weights = rows + end, weights + end
+            self.residual = residual + end
+            self.share(MIRROR, count - end, width)
+            for task in range(n_tasks):
+                for j in range(width):
+                    residual[end - width + j] -= sums[task * width + j]
+        return 0
+
+    cdef int subtract_piecewise(
+        self, int stage, Py_ssize_t n_rows, const Py_ssize_t* columns,
+        const double* weights, Py_ssize_t count, double* residual,
+    ) except -1 nogil:
+        cdef Py_ssize_t width, done = 0
+        self.residual = residual
+        while done < count:
+            width = self.pack_columns(columns + done, weights + done, count - done)
+            self.share(stage, n_rows, width)
+            done += width
+        return 0
+
+    cdef int pack_focused(self) except -1 nogil:
+        if self.is_packed:
+            return 0
+        if self.n_batches * TASK_ROWS < self.n_focused:
+            with gil:
+                while self.n_batches * TASK_ROWS < self.n_focused:
+                    self.focused_batches.append(Batch(self.kernel))
+                    self.n_batches += 1
+        self.share(PACK, self.n_focused, 32)
+        self.is_packed = True
+        return 0
+
+    cdef Py_ssize_t pack_columns(
+        self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count
+    ) except -1 nogil:
+        """Pack as many as fit, with their negated weights if any, and count them."""
+        count = min(count, self.most_columns)
+        cdef void* coef = self.coef.zeroed(padded(count) * self.kernel.itemsize)
+        cdef Py_ssize_t* positions = <Py_ssize_t*>self.column_positions.reserve(
+            count * sizeof(Py_ssize_t)
+        )
+        cdef Py_ssize_t j
+        for j in range(count):
+            positions[j] = self.positions[columns[j]]
+            if weights != NULL:
+                set_real(coef, j, self.single, -weights[j])
+        self.panel.fill(self.rows, positions, count)
+        return count
+
+    cdef int work_on(
+        self, Py_ssize_t first, Py_ssize_t count, int worker
+    ) except -1 nogil:
+        cdef void* batch = item(self.batches, worker)
+        cdef void* scratch = item(self.tiles, worker)
+        cdef Tile out = self.block
+        if self.stage in (PACK, PRODUCT, LINES):
+            batch = item(self.focused_batches, first // TASK_ROWS)
+        else:
+            self.load(<Batch>batch, self.streamed + first, count)
+        if self.stage == PACK:
+            return self.load(<Batch>batch, self.focused + first, count)
+        if self.stage == LINES:
+            return self.write_lines(<Batch>batch, first, <Buffer>scratch)
+        if self.stage == MIRROR:
+            return self.mirror(<Batch>batch, first, <Buffer>scratch)
+        if self.stage == BLOCK:
+            out.data = real_at(out.data, first * out.stride, self.single)
+            self.panel.tile(<Batch>batch, 0, count, 0, self.panel.size, out)
+            return 0
+        return add_scores(
+            self.panel, <Batch>batch, Tile(self.coef.data, 0), 1, <Buffer>scratch,
+            self.residual + first,
+        )
+
+    cdef int load(
+        self, Batch batch, const Py_ssize_t* rows, Py_ssize_t count
+    ) except -1 nogil:
+        cdef Py_ssize_t[TASK_ROWS] positions
+        cdef Py_ssize_t i
+        for i in range(count):
+            positions[i] = self.positions[rows[i]]
+        return batch.load(self.rows, positions, 0, count)
+
+    cdef int mirror(
+        self, Batch batch, Py_ssize_t first, Buffer scratch
+    ) except -1 nogil:
+        """Use one tile for the scores of its rows and for those of its columns."""
+        cdef Py_ssize_t width = self.panel.size
+        add_scores(
+            self.panel, batch, Tile(self.coef.data, 0), 1, scratch,
+            self.residual + first,
+        )
+        self.kernel.routines.combine(
+            Tile(scratch.data, CHUNK_STRIDE), batch.size, width, self.weights + first,
+            1, 0, 1, Tile(<double*>self.mirrored.data + first // TASK_ROWS * width, 0),
+        )
+        return 0
+
+    cdef int write_lines(
+        self, Batch batch, Py_ssize_t first, Buffer scratch
+    ) except -1 nogil:
+        cdef void* tile = scratch.reserve(TASK_ROWS * LINES_STRIDE * sizeof(double))
+        cdef Py_ssize_t width, done = 0
+        while done < self.panel.size:
+            width = min(self.panel.size - done, <Py_ssize_t>SIMD_PAD)
+            self.panel.tile(batch, 0, batch.size, done, width, Tile(tile, LINES_STRIDE))
+            if self.single:
+                transpose(<float*>tile, batch.size, width, self.lines + done, first)
+            else:
+                transpose(<double*>tile, batch.size, width, self.lines + done, first)
+            done += width
+        return 0
+
+
+cdef inline void transpose(
+    const floating* tile, Py_ssize_t n_rows, Py_ssize_t width, void** lines,
+    Py_ssize_t first,
+) noexcept nogil:
+    cdef floating* line
+    cdef Py_ssize_t i, j
+    for j in range(width):
+        line = <floating*>lines[j] + first
+        for i in range(n_rows):
+            line[i] = tile[i * LINES_STRIDE + j]

@@ -1,0 +1,174 @@
+"""Kernel values that lie in memory, one line for each column of the matrix."""
+
+from cython cimport floating
+from libc.string cimport memset
+
+from .gram cimport BLOCK, PRODUCT, TASK_ROWS, Gram
+from ..base.memory cimport Buffer
+from ..simd.routines cimport Tile
+
+import numpy as np
+
+
+cdef enum:
+    FETCH_COST = 16  # in multiply-adds
+    RUN_ROWS = 1024  # long runs of a line are fetched faster
+    # Rows that lie at most this far apart are summed with those between them.
+    SPREAD = 3
+    TOGETHER = 8  # lines, so that their fetches overlap
+
+
+cdef class LineGram(Gram):
+    """Blocks and products from `lines`. Products are summed in float64."""
+
+    def __init__(self, positions, pool, poll):
+        super().__init__(positions, pool, poll, FETCH_COST)
+        self.line_list = Buffer()
+        self.focused_places, self.block_places = Buffer(), Buffer()
+
+    cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
+        Gram.focus(self, rows, count)
+        return self.locate(rows, count, self.focused_places)
+
+    cdef void** list_lines(self, Py_ssize_t count) except NULL nogil:
+        self.lines = <void**>self.line_list.reserve(count * sizeof(void*))
+        return self.lines
+
+    cdef int locate(
+        self, const Py_ssize_t* rows, Py_ssize_t count, Buffer places
+    ) except -1 nogil:
+        cdef Py_ssize_t* out = <Py_ssize_t*>places.reserve(count * sizeof(Py_ssize_t))
+        cdef Py_ssize_t i
+        for i in range(count):
+            out[i] = self.place_of[rows[i]]
+        return 0
+
+    cdef int copy_block(
+        self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
+    ) except -1 nogil:
+        """Fill those rows of a block whose lines are not NULL."""
+        self.locate(rows, count, self.block_places)
+        self.n_columns, self.block, self.task_rows = count, out, TASK_ROWS
+        return self.share(BLOCK, count, count)
+
+    cdef int subtract_lines(
+        self, const double* weights, Py_ssize_t count, double* residual
+    ) except -1 nogil:
+        self.weights, self.n_columns, self.residual = weights, count, residual
+        self.task_rows = RUN_ROWS
+        return self.share(PRODUCT, self.n_focused if count else 0, count)
+
+    cdef int work_on(
+        self, Py_ssize_t first, Py_ssize_t count, int worker
+    ) except -1 nogil:
+        cdef const Py_ssize_t* places = <Py_ssize_t*>self.focused_places.data + first
+        if self.stage == PRODUCT and self.stores_single:
+            subtract_run(self, <float**>self.lines, places, count, first)
+        elif self.stage == PRODUCT:
+            subtract_run(self, <double**>self.lines, places, count, first)
+        elif self.single:
+            copy_rows(self, <float**>self.lines, first, count, <float*>self.block.data)
+        elif self.stores_single:
+            copy_rows(self, <float**>self.lines, first, count, <double*>self.block.data)
+        else:
+            copy_rows(
+                self, <double**>self.lines, first, count, <double*>self.block.data
+            )
+        return 0
+
+
+cdef class StoredGram(LineGram):
+    """The rows and columns `positions` of a C-ordered square matrix, read in place."""
+
+    cdef const unsigned char[:, ::1] matrix
+
+    def __init__(self, matrix, positions, pool, poll):
+        super().__init__(positions, pool, poll)
+        if not (
+            matrix.dtype in (np.float32, np.float64)
+            and matrix.shape[0] == matrix.shape[1]
+            and 0 <= positions.min() <= positions.max() < len(matrix)
+        ):
+            raise ValueError("The positions do not lie in a square matrix of floats.")
+        self.matrix, self.stores_single = matrix.view(np.uint8), matrix.itemsize == 4
+        self.place_of = &self.positions[0]
+
+    cdef int fill_block(
+        self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
+    ) except -1 nogil:
+        self.find_lines(rows, count)
+        return self.copy_block(rows, count, out)
+
+    cdef int subtract_product(
+        self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count,
+        double* residual,
+    ) except -1 nogil:
+        self.find_lines(columns, count)
+        return self.subtract_lines(weights, count, residual)
+
+    cdef int find_lines(
+        self, const Py_ssize_t* columns, Py_ssize_t count
+    ) except -1 nogil:
+        cdef void** lines = self.list_lines(count)
+        cdef Py_ssize_t j
+        for j in range(count):
+            lines[j] = <void*>&self.matrix[self.positions[columns[j]], 0]
+        return 0
+
+
+ctypedef fused entry:
+    float
+    double
+
+
+cdef void copy_rows(
+    LineGram gram, floating** lines, Py_ssize_t first, Py_ssize_t count, entry* block
+) noexcept nogil:
+    cdef const Py_ssize_t* places = <Py_ssize_t*>gram.block_places.data
+    cdef const floating* line
+    cdef entry* out
+    cdef Py_ssize_t i, j
+    for j in range(first, first + count):
+        line, out = lines[j], block + j * gram.block.stride
+        if line != NULL:
+            for i in range(gram.n_columns):
+                out[i] = line[places[i]]
+
+
+cdef void subtract_run(
+    LineGram gram, floating** lines, const Py_ssize_t* places, Py_ssize_t count,
+    Py_ssize_t first,
+) noexcept nogil:
+    cdef double[SPREAD * RUN_ROWS] sums
+    cdef Py_ssize_t i, start = places[0], length = places[count - 1] - start + 1
+    cdef bint is_dense = length <= SPREAD * count
+    for i in range(1, count):
+        is_dense &= places[i] > places[i - 1]
+    if is_dense:
+        sum_lines(lines, gram.weights, gram.n_columns, NULL, start, length, sums)
+    else:
+        sum_lines(lines, gram.weights, gram.n_columns, places, 0, count, sums)
+    for i in range(count):
+        gram.residual[first + i] -= sums[places[i] - start if is_dense else i]
+
+
+cdef inline void sum_lines(
+    floating** lines, const double* weights, Py_ssize_t n_lines,
+    const Py_ssize_t* places, Py_ssize_t start, Py_ssize_t count, double* sums,
+) noexcept nogil:
+    """Sum the weighted lines at `places`, or if that is NULL from `start` on."""
+    cdef const floating* group[TOGETHER]
+    cdef double[TOGETHER] factors
+    cdef double total
+    cdef Py_ssize_t i, k, done = 0
+    memset(sums, 0, count * sizeof(double))
+    while done < n_lines:
+        for k in range(TOGETHER):
+            group[k] = lines[min(done + k, n_lines - 1)] + start
+            factors[k] = weights[done + k] if done + k < n_lines else 0
+        for i in range(count):
+            total = 0
+            for k in range(TOGETHER):
+                total += factors[k] * group[k][i if places == NULL else places[i]]
+            sums[i] += total
+        done += TOGETHER

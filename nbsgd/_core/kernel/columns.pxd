@@ -1,0 +1,6 @@
+from .kernels cimport Kernel
+from .panel cimport Panel
+
+
+cdef Panel make_column_panel(Kernel kernel)
+cdef Py_ssize_t most_columns(Kernel kernel) noexcept

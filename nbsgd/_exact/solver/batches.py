@@ -1,0 +1,156 @@
+"""Small pairs of classes go to the compiled core in batches, not one by one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.dual.batch import PairBatch, join_classes
+from nbsgd._core.dual.cache import ColumnCache
+from nbsgd._core.dual.gram import Gram
+from nbsgd._core.dual.stored import StoredGram
+from nbsgd._exact.solver.grams import BuiltInKernel, KernelSource, Poll, StoredKernel
+from nbsgd._exact.solver.problem import DualProblem, TrainingSet
+from nbsgd._exact.solver.progress import SolveProgress
+from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._exact.solver.solutions import Part
+
+# Gives the coefficients of an earlier fit for a numbered problem, and their C.
+WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
+
+# Larger pairs gain more from float32, shrinking and a cache than Python costs them.
+_MOST_ROWS, _MOST_DEAR_ROWS = 1536, 192
+_BATCH_VALUES = 1 << 18  # coefficients, over all Cs, between two records of progress
+_FEWEST_AT_ONCE = 16  # pairs, so that each thread has some
+_FEWEST_THREADED_VALUES = 1500
+# With this many classes, the pairs' blocks together are well over the whole matrix.
+_FEWEST_SHARING_CLASSES = 4
+
+
+class Unfinished(NamedTuple):
+    """A problem that is solved at the first `n_solved` Cs, and where to go on from."""
+
+    number: int
+    n_solved: int = 0
+    coef: np.ndarray | None = None
+
+
+class Batches:
+    """Solves the small pairs of a training set, and lists the problems that are left.
+
+    `parts` has, for each C, what was solved.
+    """
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        source: KernelSource,
+        settings: SolverSettings,
+        Cs: Sequence[float],
+    ) -> None:
+        self._data, self._source, self._settings, self._Cs = data, source, settings, Cs
+        self.parts: list[list[Part]] = [[] for _ in Cs]
+        self.left: list[Unfinished] = []
+        self._places: np.ndarray | None = None  # of X's rows in a matrix made here
+
+    def run(
+        self, progress: SolveProgress, n_threads: int, warm: WarmStart | None
+    ) -> None:
+        """Fill `parts` and `left`."""
+        data = self._data
+        # The other rules are asked for in order to see what they prove.
+        if data.n_problems == 1 or self._settings.screening not in ("auto", None):
+            self.left = list(map(Unfinished, range(data.n_problems)))
+            return
+        sizes = np.diff(data.edges)[data.pairs].sum(axis=1)
+        is_small = sizes <= self._most_rows
+        self.left = list(map(Unfinished, np.flatnonzero(~is_small).tolist()))
+        small, sizes = np.flatnonzero(is_small), sizes[is_small]
+        if not len(small):
+            return
+        is_large = sizes.sum() * len(self._Cs) >= _FEWEST_THREADED_VALUES
+        with ThreadPool(n_threads if is_large else 1) as pool:
+            grams = self._grams(int(sizes.max()), pool, progress.poll)
+            settings = self._settings
+            batch = PairBatch(
+                grams, pool, self._Cs, settings.tol, settings.fit_intercept
+            )
+            for chunk in self._chunks(sizes):
+                self._solve(batch, small[chunk], sizes[chunk], progress, warm)
+
+    @property
+    def _most_rows(self) -> int:
+        if isinstance(self._source, BuiltInKernel):
+            return _MOST_DEAR_ROWS if self._source.has_long_rows else _MOST_ROWS
+        if isinstance(self._source, StoredKernel):
+            return _MOST_ROWS
+        return _MOST_DEAR_ROWS if self._shares_matrix else 0
+
+    @property
+    def _shares_matrix(self) -> bool:
+        """Whether all pairs are small, and best served by the whole matrix."""
+        data = self._data
+        return (
+            len(data.members) >= _FEWEST_SHARING_CLASSES
+            and np.sort(np.diff(data.edges))[-2:].sum() <= _MOST_DEAR_ROWS
+            and 8 * len(data.present) ** 2 <= self._settings.cache_bytes
+        )
+
+    def _grams(self, n_rows: int, pool: ThreadPool, poll: Poll) -> list[Gram]:
+        """One for each thread."""
+        source, present = self._source, self._data.present
+        places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
+        if isinstance(source, StoredKernel):
+            matrix = source.matrix
+        elif isinstance(source, BuiltInKernel) and not (
+            source.is_dear and self._shares_matrix
+        ):
+            return [source.computed(each, ThreadPool(1), poll) for each in places]
+        else:
+            gram = source.grams(present, pool, poll, 0)[0]
+            matrix = (gram.source if isinstance(gram, ColumnCache) else gram).matrix()
+            self._places = np.zeros(len(self._data.y), np.intp)
+            self._places[present] = np.arange(len(present))
+        return [StoredGram(matrix, each, ThreadPool(1), poll) for each in places]
+
+    def _chunks(self, sizes: np.ndarray) -> Iterator[slice]:
+        step = max(_FEWEST_AT_ONCE, _BATCH_VALUES // (sizes.max() * len(self._Cs)))
+        return (slice(start, start + step) for start in range(0, len(sizes), step))
+
+    def _solve(
+        self,
+        batch: PairBatch,
+        indices: np.ndarray,
+        sizes: np.ndarray,
+        progress: SolveProgress,
+        warm: WarmStart | None,
+    ) -> None:
+        data, starts = self._data, np.concatenate([[0], sizes.cumsum()])
+        rows, signs = join_classes(data.by_class, data.edges, data.pairs[indices])
+        start, start_C = np.zeros(len(rows)), np.full(len(indices), self._Cs[0])
+        if warm is not None:
+            for place, span in enumerate(pairwise(starts)):
+                problem = data.problem(indices[place], self._settings)
+                coef, start_C[place] = warm(int(indices[place]), problem)
+                start[slice(*span)] = problem.feasible(coef, start_C[place])
+        limit = 0 if progress.poll() else self._settings.step_limit(int(sizes.max()))
+        places = rows if self._places is None else self._places[rows]
+        coefs, measures, n_solved = batch.solve(
+            starts, places, signs * data.weight[rows], start, start_C, limit
+        )
+        for place, coef in enumerate(coefs):
+            kept, solved = np.flatnonzero(coef), n_solved > place
+            counts = np.diff(kept.searchsorted(starts))[solved]
+            part = Part(
+                indices[solved], measures[place, solved], counts, rows[kept], coef[kept]
+            )
+            self.parts[place].append(part)
+            progress.finish_many(part.measures, part.support)
+        for pair in np.flatnonzero(n_solved < len(self._Cs)):
+            done = int(n_solved[pair])
+            last = coefs[done - 1, starts[pair] : starts[pair + 1]].copy()
+            self.left.append(
+                Unfinished(int(indices[pair]), done, last if done else None)
+            )
