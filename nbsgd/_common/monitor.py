@@ -84,6 +84,8 @@ class Monitor:
     def stopped(self) -> bool:
         """Whether the callback has asked to stop, or the time is up."""
         self._token.check()
+        if self._bar is not None:  # long work has no records, but it asks this often
+            self._bar.update(0)
         return self.asked_to_stop or self.time_left <= 0
 
     def record(self, **values: Any) -> None:

@@ -1,7 +1,8 @@
 """Whether float32 is safe. Every such decision is made here.
 
-Float32 kernel values are about twice as fast. A matrix that is inverted or factorised,
-and the exact solver's last check of all rows, are in float64 whatever is said here.
+Float32 kernel values are about twice as fast. A matrix that is inverted or factorised
+is in float64 whatever is said here. So is the exact solver's last check, of all rows
+but those that a worst-case bound on the rounding proves to have no loss.
 """
 
 from typing import Any
