@@ -1,79 +1,67 @@
-"""What a fitted exact model is, however it was chosen: attributes, scores, state."""
+"""What a fitted exact model is, however it was chosen: attributes, scores, state.
 
-from collections.abc import Sequence
-from typing import Any
+A fit replaces all attributes in one step, and a method that reads several works on a
+snapshot of them. So a thread that predicts while another fits sees one whole model.
+"""
+
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
-from nbsgd._common.features import Matrix, check_features, lock_indices
-from nbsgd._common.monitor import History
+from nbsgd._common.features import Matrix, check_features
 from nbsgd._common.parameters import (
     ParameterError,
     check_flag,
     check_option,
     check_shared_parameters,
 )
-from nbsgd._common.validation import TrainingData, check_fitted, check_new_features
-from nbsgd._exact.one_vs_one import OneVsOneModel
-from nbsgd._exact.solver.problem import TrainingSet
-from nbsgd._exact.solver.progress import HISTORY_KEYS
-from nbsgd._exact.solver.settings import SolverSettings
-from nbsgd._exact.solver.stages import Solution
-from nbsgd._exact.solver.supplied import to_dense
-from nbsgd._exact.solver.training import Training, shortfall
-from nbsgd._io.persistence import (
-    Persistent,
-    take_array,
-    take_classes,
-    take_history,
-    take_number,
+from nbsgd._common.validation import (
+    TrainingData,
+    check_fitted,
+    check_new_features,
+    check_training_data,
 )
+from nbsgd._exact.attributes import ShownModel, read_only
+from nbsgd._exact.calibration import Calibration
+from nbsgd._exact.docstrings import with_entries
+from nbsgd._exact.objects import ObjectRows
+from nbsgd._exact.one_vs_one import OneVsOneModel
+from nbsgd._exact.scoring import row_blocks
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._io.persistence import Persistent
 
 
 class ExactModel(Persistent, BaseEstimator):
-    """The base of the four exact estimators."""
+    """The base of the exact estimators."""
 
     kernel: Any
     n_threads: int | None
     _numeric_target: bool
+    _has_target = True
+    _shown: ShownModel
+    _objects: ObjectRows | None
+    _calibration: Callable[[], Calibration] | None
 
     @property
     def coef_(self) -> Matrix:
-        """Weights of the features, for the linear kernel."""
+        """Weights of the features, for the linear kernel. They are read-only."""
         check_fitted(self)
-        if self._model.kernel.name != "linear":
+        model = self._model
+        if model.kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._model.weight_vectors()
+        return read_only(model.weight_vectors())
 
     @property
     def _model(self) -> OneVsOneModel:
-        """The model that the public attributes state, even if a user replaced some."""
-        model, shown = self._installed
-        if all(getattr(self, name) is value for name, value in shown.items()):
-            return model
-        state = model.export() | {name[:-1]: getattr(self, name) for name in shown}
-        if sparse.issparse(coef := state["dual_coef"]):
-            checked = (
-                check_features(coef, name="dual_coef_") if coef.shape[-1] else coef
-            )
-            state["dual_coef"] = to_dense(checked)
-        return OneVsOneModel.restore(state, self.shape_fit_, len(model.counts))
-
-    def _install(self, model: OneVsOneModel) -> None:
-        vectors, coef = model.vectors, model.coef
-        shown = {
-            "support_": model.support,
-            "support_vectors_": lock_indices(vectors),
-            "n_support_": model.counts,
-            "dual_coef_": type(vectors)(coef) if sparse.issparse(vectors) else coef,
-            "intercept_": model.intercept,
-        }
-        self.__dict__.update(shown)
-        self.gamma_ = model.kernel.gamma
-        self._installed = model, shown
+        """The model that the public attributes state, even if a user changed some."""
+        attributes = vars(self).copy()
+        return attributes["_shown"].stated_by(attributes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -81,89 +69,95 @@ class ExactModel(Persistent, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        fitted = self._snapshot()
+        state = Persistent.__getstate__(fitted)
+        if objects := getattr(fitted, "_objects", None):  # only pickle can store them
+            state["objects"] = tuple(objects)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "objects" in state:
+            self._objects = ObjectRows(*state["objects"])
+
+    def _export_state(self) -> dict[str, Any]:
+        """Refuse now a changed attribute that could not be read back later."""
+        state = Persistent._export_state(self._snapshot())
+        object.__new__(type(self))._import_state(state)
+        return state
+
+    def _snapshot(self) -> Self:
+        """Return a shallow copy, which no fit in another thread changes."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        return twin
+
+    def _become(self, fitted: Self) -> Self:
+        self.__dict__ = fitted.__dict__
+        return self
+
     def _check_parameters(self) -> SolverSettings:
         return SolverSettings.check(self.get_params(deep=False))
+
+    def _check_data(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[TrainingData, ObjectRows | None]:
+        """Check the arguments of `fit`. Objects are replaced by their kernel matrix."""
+        if objects := ObjectRows.of(self.kernel, X):
+            X = objects.kernel_values(X)
+        if not self._has_target:
+            y = np.zeros(check_features(X).shape[0])
+        numeric = self._numeric_target
+        return check_training_data(X, y, sample_weight, numeric_target=numeric), objects
 
     def _training_set(self, data: TrainingData) -> TrainingSet:
         return TrainingSet.of_targets(data)
 
-    def _adopt(
-        self,
-        training: Training,
-        C: float,
-        solutions: Sequence[Solution],
-        history: History,
-    ) -> None:
-        """Become the model that the solutions, one for each problem, make up."""
-        self._install(OneVsOneModel.assemble(training, solutions))
-        self._fitted_C, self.history_ = C, history
-        self.shape_fit_ = training.data.X.shape
-        self.n_features_in_ = self.shape_fit_[1]
-        self.dual_gap_ = float(sum(solution.status.gap for solution in solutions))
-        self.fit_status_ = int(shortfall(solutions, training.settings.tol) is not None)
-        n_steps = np.array([solution.status.step for solution in solutions])
-        self.n_iter_: Any = int(n_steps[0])
-        if training.data.classes is not None:
-            self.n_iter_, self.classes_ = n_steps, training.data.classes
-            self.class_weight_ = training.data.class_weight
-
     def _check_rows(self, X: Any) -> Matrix:
         check_shared_parameters({"n_threads": self.n_threads})
+        check_fitted(self)
+        if self._objects:
+            X = self._objects.kernel_values(X)
         return check_new_features(self, X)
 
-    def _export_fitted(self) -> dict[str, Any]:
-        state = self._model.export() | {
-            "C": self._fitted_C,
-            "n_rows": self.shape_fit_[0],
-            "n_iter": self.n_iter_,
-            "dual_gap": self.dual_gap_,
-            "fit_status": self.fit_status_,
-            "history": self.history_,
-        }
-        if not self._numeric_target:
-            state |= {"classes": self.classes_, "class_weight": self.class_weight_}
-        return state
-
-    def _import_fitted(self, state: dict[str, Any]) -> None:
-        n_rows = take_number(state, "n_rows", low=1, integer=True)
-        self.shape_fit_ = (n_rows, self.n_features_in_)
-        if self._numeric_target:
-            n_classes = 1
-            self.n_iter_ = take_number(state, "n_iter", low=0, integer=True)
-        else:
-            self.classes_ = take_classes(state, "classes")
-            n_classes = len(self.classes_)
-            self.class_weight_ = take_array(state, "class_weight", (n_classes,))
-            n_pairs = n_classes * (n_classes - 1) // 2
-            self.n_iter_ = take_array(state, "n_iter", (n_pairs,), np.integer)
-        self._install(OneVsOneModel.restore(state, self.shape_fit_, n_classes))
-        self._fitted_C = take_number(state, "C", low=0, open_low=True)
-        self.dual_gap_ = take_number(state, "dual_gap", low=0)
-        self.fit_status_ = take_number(state, "fit_status", low=0, high=1, integer=True)
-        self.history_ = take_history(state, "history", HISTORY_KEYS)
+    def _only_scores(self, X: Any) -> np.ndarray:
+        """Score rows with a model that has one decision function."""
+        fitted = self._snapshot()
+        X = fitted._check_rows(X)
+        return fitted._model.scores(X, fitted.n_threads)[:, 0]
 
 
 class ExactRegressor(RegressorMixin, ExactModel):
     """The predictions of an exact regression."""
 
+    normalize_y: bool
     _numeric_target = True
 
+    @with_entries
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target of each row.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_rows, n_features)
-            The rows. With a precomputed kernel, their kernel values against the
-            training rows.
+        {rows}
 
         Returns
         -------
         ndarray of shape (n_rows,)
             The predictions.
         """
-        X = self._check_rows(X)
-        return self._model.scores(X, self.n_threads)[:, 0]
+        return self._only_scores(X)
+
+    def _check_parameters(self) -> SolverSettings:
+        check_flag("normalize_y", self.normalize_y)
+        return super()._check_parameters()
+
+
+def _offers_probabilities(model: "ExactClassifier") -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
 class ExactClassifier(ClassifierMixin, ExactModel):
@@ -172,16 +166,17 @@ class ExactClassifier(ClassifierMixin, ExactModel):
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
+    probability: bool
+    classes_: np.ndarray
     _numeric_target = False
 
+    @with_entries
     def decision_function(self, X: Any) -> np.ndarray:
         """Score each row, as :meth:`sklearn.svm.SVC.decision_function` does.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_rows, n_features)
-            The rows. With a precomputed kernel, their kernel values against the
-            training rows.
+        {rows}
 
         Returns
         -------
@@ -189,40 +184,93 @@ class ExactClassifier(ClassifierMixin, ExactModel):
             For two classes, one score a row: positive means ``classes_[1]``. For
             more, a column for each class (``"ovr"``) or pair of classes (``"ovo"``).
         """
-        X = self._check_rows(X)
-        self._check_voting()
-        if len(self.classes_) == 2:
-            return self._model.scores(X, self.n_threads)[:, 0]
-        if self.decision_function_shape == "ovo":
-            return self._model.scores(X, self.n_threads)
-        return self._model.votes(X, self.n_threads, graded=True)
+        fitted = self._snapshot()
+        X, model = fitted._prepare(X)
+        if len(model.counts) == 2:
+            return model.scores(X, fitted.n_threads)[:, 0]
+        if fitted.decision_function_shape == "ovo":
+            return model.scores(X, fitted.n_threads)
+        return model.votes(X, fitted.n_threads, graded=True)
 
+    @with_entries
     def predict(self, X: Any) -> np.ndarray:
         """Predict the class that wins most of its pairs.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_rows, n_features)
-            The rows. With a precomputed kernel, their kernel values against the
-            training rows.
+        {rows}
 
         Returns
         -------
         ndarray of shape (n_rows,)
             The predicted labels.
         """
-        X = self._check_rows(X)
-        self._check_voting()
-        if len(self.classes_) == 2:
-            codes = self._model.scores(X, self.n_threads)[:, 0] > 0
-        else:
-            codes = self._model.votes(X, self.n_threads, graded=self.break_ties).argmax(
-                axis=1
+        fitted = self._snapshot()
+        codes = fitted._winners(*fitted._prepare(X))
+        return np.asarray(fitted.classes_)[codes]
+
+    @available_if(_offers_probabilities)
+    @with_entries
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Estimate each class's probability. It needs ``probability=True``.
+
+        Parameters
+        ----------
+        {rows}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities. In each row, the largest is the predicted class's.
+        """
+        fitted = self._snapshot()
+        X, model = fitted._prepare(X)
+        if fitted._calibration is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. "
+                "Fit the model again."
             )
-        return self.classes_[codes.astype(np.intp)]
+        calibration, n_classes = fitted._calibration(), len(model.counts)
+        probabilities = np.empty((X.shape[0], n_classes))
+        for rows in row_blocks(X.shape[0], n_classes**2):
+            block = X[rows]
+            scores = model.scores(block, fitted.n_threads)
+            codes = fitted._winners(block, model) if n_classes > 2 else scores[:, 0] > 0
+            probabilities[rows] = calibration.probabilities(scores, codes)
+        return probabilities
+
+    @available_if(_offers_probabilities)
+    @with_entries
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        {rows}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The logarithms, which are finite.
+        """
+        return np.log(self.predict_proba(X))
+
+    def _prepare(self, X: Any) -> tuple[Matrix, OneVsOneModel]:
+        """Return the checked rows, and the model to score them with."""
+        self._check_voting()
+        X, model = self._check_rows(X), self._model
+        if np.shape(self.classes_) != model.counts.shape:
+            raise ValueError(f"classes_ must hold {len(model.counts)} labels.")
+        return X, model
+
+    def _winners(self, X: Matrix, model: OneVsOneModel) -> np.ndarray:
+        if len(model.counts) == 2:
+            return (model.scores(X, self.n_threads)[:, 0] > 0).astype(np.intp)
+        return model.votes(X, self.n_threads, graded=self.break_ties).argmax(axis=1)
 
     def _check_parameters(self) -> SolverSettings:
         self._check_voting()
+        check_flag("probability", self.probability)
         return super()._check_parameters()
 
     def _check_voting(self) -> None:

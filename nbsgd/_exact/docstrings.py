@@ -10,42 +10,50 @@ _Documented = TypeVar("_Documented", bound=Callable[..., object])
 _ENTRIES = {
     "C": """\
 C : float, default=1.0
-    Weight of the loss against the squared norm of the model.""",
+    Weight of the loss against the squared norm of the model.
+    ``inf`` allows no loss.""",
     "epsilon": """\
 epsilon : float, default=0.1
-    Errors up to this size, in the units of y, cost nothing in a regression.""",
+    Errors up to this size, in the units of y, cost nothing in a regression. With
+    `normalize_y` the unit is y's standard deviation.""",
     "grid": """\
 Cs : int or array-like, default=20
     Values of C, or how many to space logarithmically from 0.01 to 100.
-gammas : float, str or list of these, default="scale"
+gammas : float, str, list of these, or "search", default="scale"
     Values of gamma, or rules for it: see :class:`ScreenedSVC`. A rule is applied
-    to each fold's training rows.
+    to each fold's training rows. Unlike `Cs`, an integer is a value, not a count.
+    "search" walks gamma, and extends `Cs`, until the score stops rising.
 cv : int, splitter or iterable, default=5
     The folds, as for :class:`~sklearn.model_selection.GridSearchCV`.
 scoring : str or callable, default=None
-    One scorer, of which higher is better. None is the ``score`` method.
+    One scorer, of which higher is better. None is the ``score`` method, which itself
+    ignores this argument. Where a scorer fails, the score is NaN.
 n_jobs : int, default=None
     How many paths joblib runs at once: on threads, unless a backend has been
     chosen. None is one at a time, each on all of `n_threads`.""",
     "kernel": """\
-kernel : {"rbf", "laplacian", "poly", "linear", "precomputed"} or callable, \
-default="rbf"
-    A callable takes two matrices of rows and returns their kernel values.
+kernel : {"rbf", "laplacian", "poly", "linear", "sigmoid", "precomputed"} or \
+callable, default="rbf"
+    A callable takes two sets of rows, which need not be numbers, and returns their
+    kernel values.
     Screening needs a supplied kernel to be positive semi-definite.""",
     "gamma": """\
 gamma : float or {"scale", "auto", "variance"}, default="scale"
     The kernel's coefficient. "scale" is ``1 / (n_features * X.var())``, "auto" is
     ``1 / n_features``, and "variance" is one over the summed variances.""",
-    "solver": """\
+    "kernel_shape": """\
 degree : int, default=3
     Degree of the polynomial kernel.
 coef0 : float, default=0.0
-    Constant of the polynomial kernel. Below zero it turns screening off.
+    Constant of the polynomial and sigmoid kernels.""",
+    "screening": """\
 fit_intercept : bool, default=True
     Whether the model has an intercept, which is not penalised.
 screening : {"auto", "gap", "ball", "intersection", "dome", None}, default="auto"
     The safe rule that takes rows out of the computation. "ball", "intersection"
     and "dome" need solutions at other values of C; without any, "gap" is used.
+    The sigmoid kernel, and "poly" with ``coef0 < 0``, are never screened.""",
+    "convergence": """\
 shrinking : bool, default=True
     Whether rows that merely look settled are skipped until the next check.
 tol : float, default=1e-3
@@ -79,6 +87,21 @@ n_threads : int, default=None
     Threads to use. None is all that the process may use. Results do not depend on it.
 verbose : bool, default=False
     Whether to show a progress bar.""",
+    "probability": """\
+probability : bool, default=False
+    Whether to calibrate `predict_proba` on held-out rows. `predict` stays the same,
+    and is always the most probable class. Weights, also the classes', count.""",
+    "normalize_y": """\
+normalize_y : bool, default=False
+    Whether to standardise y for the solver, so that its arguments suit any unit.
+    The model is in y's units; `dual_gap_` and `history_` are in the solver's.""",
+    "rows": """\
+X : {array-like, sparse matrix} of shape (n_rows, n_features)
+    The rows. With a precomputed kernel, their kernel values against the
+    training rows.""",
+    "callback": """\
+callback : callable, default=None
+    Gets each record of `history_` as a dict, and stops the fit by returning True.""",
     "fit": """\
 X : {array-like, sparse matrix} of shape (n_rows, n_features)
     The training rows, or with a precomputed kernel their square matrix.
@@ -104,13 +127,18 @@ cv_results_ : dict of arrays
 best_index_ : int
     The place of the best C and gamma in `cv_results_`.
 best_score_ : float
-    Their mean score.""",
+    Their mean score.
+best_params_ : dict
+    Their values, under "C" and "gamma".
+best_estimator_ : estimator
+    The fit to all rows. The attributes below are its own, not copies.""",
     "attributes": """\
 support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_ : ndarray
     As in :class:`~sklearn.svm.SVC` and :class:`~sklearn.svm.SVR`.
 dual_gap_ : float
     The most by which the objective can exceed its minimum, summed over the pairs of
-    classes. It is computed from all rows in float64.
+    classes. It is computed from all rows in float64. It is ``inf`` for an indefinite
+    kernel.
 gamma_ : float
     The gamma used.
 fit_status_ : int
@@ -126,6 +154,9 @@ n_features_in_ : int
 feature_names_in_ : ndarray of str
     Their names, if X had any.""",
 }
+_ENTRIES["solver"] = "\n".join(
+    _ENTRIES[part] for part in ("kernel_shape", "screening", "convergence")
+)
 
 
 def with_entries(documented: _Documented) -> _Documented:

@@ -1,126 +1,14 @@
-"""ScreenedSVC and ScreenedSVR: one exact fit."""
+"""ScreenedSVC and ScreenedSVR."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from nbsgd._common.cancel import CancelToken
-from nbsgd._common.monitor import Callback, Monitor
-from nbsgd._common.threads import resolve_threads
-from nbsgd._common.validation import TrainingData, check_training_data, record_features
-from nbsgd._exact.base import ExactClassifier, ExactModel, ExactRegressor
+from nbsgd._exact.base import ExactClassifier, ExactRegressor
 from nbsgd._exact.docstrings import with_entries
-from nbsgd._exact.solver.problem import DualProblem, TrainingSet
-from nbsgd._exact.solver.progress import HISTORY_KEYS, FitProgress, SolveProgress
-from nbsgd._exact.solver.training import (
-    Training,
-    WarmStart,
-    shortfall,
-    warn_of_shortfall,
-)
-from nbsgd._kernel.gamma import resolve_gamma
-from nbsgd._search.protocol import PathPoint
-
-
-class _SingleFit(ExactModel):
-    C: float
-    gamma: float | str
-    max_time: float | None
-    warm_start: bool
-    verbose: bool
-
-    @with_entries
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        callback: Callback | None = None,
-    ) -> Self:
-        """Solve the SVM.
-
-        Parameters
-        ----------
-        {fit}
-        callback : callable, default=None
-            Gets each record of `history_` as a dict, and stops the fit by
-            returning True.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        settings = self._check_parameters()
-        monitor = Monitor(
-            HISTORY_KEYS,
-            callback=callback,
-            max_time=self.max_time,
-            verbose=self.verbose,
-        )
-        data = check_training_data(
-            X, y, sample_weight, numeric_target=self._numeric_target
-        )
-        rows = self._training_set(data)
-        gamma = resolve_gamma(
-            self.gamma,
-            data.X,
-            data.weight,
-            settings.kernel,
-            feature_names=data.feature_names,
-        )
-        training = Training(rows, settings, gamma, [self.C])
-        with monitor:
-            progress = FitProgress(monitor, len(rows.y))
-            n_threads = resolve_threads(self.n_threads)
-            [solutions] = training.run(progress, n_threads, self._warm_start(rows))
-        if not monitor.asked_to_stop:
-            cure = " With warm_start=True, another fit goes on from here."
-            warn_of_shortfall(shortfall(solutions, settings.tol), "The solver", cure)
-        self._adopt(training, float(self.C), solutions, monitor.history())
-        record_features(self, data)
-        return self
-
-    def _row_weights(self, data: TrainingData) -> np.ndarray:
-        return self._training_set(data).weight
-
-    def _fit_path(
-        self, data: TrainingData, Cs: np.ndarray, token: CancelToken
-    ) -> Iterator[PathPoint]:
-        settings = self._check_parameters()
-        gamma = resolve_gamma(
-            self.gamma, data.X, data.weight, settings.kernel, warn=False
-        )
-        training = Training(self._training_set(data), settings, gamma, Cs)
-        progress = SolveProgress(Monitor(["step"], max_time=self.max_time), token)
-        path = training.run(progress, resolve_threads(self.n_threads))
-        for self.C, solutions in zip(training.Cs, path, strict=True):
-            progress.poll()
-            self._adopt(training, self.C, solutions, {})
-            seconds = sum(solution.seconds for solution in solutions)
-            missed = shortfall(solutions, settings.tol)
-            yield PathPoint(seconds, len(self.support_), missed)
-
-    def _warm_start(self, rows: TrainingSet) -> WarmStart | None:
-        """The last solution, if it has a coefficient for each of these rows."""
-        if not (self.warm_start and hasattr(self, "n_features_in_")):
-            return None
-        model, n_rows = self._model, len(rows.y)
-        if self.shape_fit_[0] != n_rows or len(model.counts) != len(rows.members):
-            return None
-
-        def start(index: int, problem: DualProblem) -> tuple[np.ndarray, float]:
-            coef = np.zeros(n_rows)
-            coef[model.support] = model.pair_coef[[index]].toarray()[0]
-            return coef[problem.positions], self._fitted_C
-
-        return start
+from nbsgd._exact.single_fit import SingleFit
 
 
 @with_entries
-class ScreenedSVC(_SingleFit, ExactClassifier):
+class ScreenedSVC(SingleFit, ExactClassifier):
     """Exact support vector classification, in place of :class:`sklearn.svm.SVC`.
 
     It solves the same problem, one for each pair of classes, and reports the duality
@@ -138,6 +26,7 @@ class ScreenedSVC(_SingleFit, ExactClassifier):
     {warm_start}
     {random_state}
     {running}
+    {probability}
 
     Attributes
     ----------
@@ -178,6 +67,7 @@ class ScreenedSVC(_SingleFit, ExactClassifier):
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
+        probability: bool = False,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -198,10 +88,11 @@ class ScreenedSVC(_SingleFit, ExactClassifier):
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+        self.probability = probability
 
 
 @with_entries
-class ScreenedSVR(_SingleFit, ExactRegressor):
+class ScreenedSVR(SingleFit, ExactRegressor):
     """Exact support vector regression, in place of :class:`sklearn.svm.SVR`.
 
     It solves the same problem, and reports the duality gap as proof.
@@ -217,6 +108,7 @@ class ScreenedSVR(_SingleFit, ExactRegressor):
     {warm_start}
     {random_state}
     {running}
+    {normalize_y}
 
     Attributes
     ----------
@@ -253,6 +145,7 @@ class ScreenedSVR(_SingleFit, ExactRegressor):
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
+        normalize_y: bool = False,
     ) -> None:
         self.C = C
         self.epsilon = epsilon
@@ -271,3 +164,4 @@ class ScreenedSVR(_SingleFit, ExactRegressor):
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+        self.normalize_y = normalize_y

@@ -1,19 +1,16 @@
-"""Cross-validation: one path for each fold and gamma, run through joblib.
-
-A fold is a set of weights, zero for the rows that it holds out, so X is not copied.
-"""
+"""Cross-validation: one path for each fold and gamma, run through joblib."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.base import clone
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.parallel import Parallel, delayed
 
 from nbsgd._common.cancel import CancelToken
@@ -21,10 +18,16 @@ from nbsgd._common.monitor import Monitor
 from nbsgd._common.parameters import ParameterError, check_Cs, check_gamma, check_number
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import TrainingData
-from nbsgd._common.warning import warn_caller
+from nbsgd._common.warning import collect_warnings, warn_caller
 from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._search.folds import FoldScorer, check_folds, check_scorer, fold_of
 from nbsgd._search.protocol import PathEstimator
-from nbsgd._search.results import MEASURES, tabulate
+from nbsgd._search.results import MEASURES, Candidate, tabulate, warn_at_edge
+from nbsgd._search.routing import Arguments
+from nbsgd._search.walk import walk
+
+_KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
+_TYPICAL_WALK = 6  # values of gamma, among which `max_time` is shared
 
 
 class Search:
@@ -33,55 +36,59 @@ class Search:
     def __init__(
         self,
         params: Mapping[str, Any],
-        kind: Any,
+        model: Any,
         data: TrainingData,
-        groups: Any,
+        given: Arguments,
     ) -> None:
         self._began, self._params, self._data = perf_counter(), params, data
-        self.Cs = check_Cs(params["Cs"])
-        self._gammas = _check_gammas(params["gammas"])
+        self._Cs, gammas = check_Cs(params["Cs"]), params["gammas"]
+        self._walks = isinstance(gammas, str) and gammas == "search"
+        self._uses_gamma = model.kernel in _KERNELS_WITH_GAMMA
+        rule = "variance" if model.kernel in ("rbf", "laplacian") else "scale"
+        self._gammas = _check_gammas(rule if self._walks else gammas)
         self._n_jobs = check_number(
             "n_jobs", params["n_jobs"], integer=True, optional=True
         )
-        shared = kind._defaults().keys() & params.keys()
-        self._model = kind(**{name: params[name] for name in shared})
-        self._scorer = _check_scoring(self._model, params["scoring"])
-        self._folds = _check_folds(params["cv"], self._model, data, groups)
-        self._n_paths = len(self._folds) * len(self._gammas)
+        self._scorer = check_scorer(model, params["scoring"])
+        self.folds = check_folds(params["cv"], model, data, given)
+        # Only a scorer of the caller's can need the caller's own tables.
+        is_table = hasattr(given.X, "columns") or hasattr(given.y, "iloc")
+        keeps_tables = is_table and callable(params["scoring"])
+        self._given = given if keeps_tables else given._replace(X=None, y=None)
+        self._n_paths = len(self.folds) * len(self._gammas)
         self._at_once = min(effective_n_jobs(self._n_jobs), self._n_paths)
+        self._model = clone(model).set_params(
+            n_threads=self._threads_of_a_path(),
+            max_time=self._time_share(),
+            verbose=False,
+        )
         # Whatever is wrong with the columns is said here, once.
         gamma = "scale" if "scale" in self._gammas else self._gammas[0]
-        names = data.feature_names
-        resolve_gamma(gamma, data.X, data.weight, params["kernel"], feature_names=names)
+        self._first_gamma = resolve_gamma(
+            gamma, data.X, data.weight, model.kernel, feature_names=data.feature_names
+        )
+        self._outcomes: list[_PathOutcome] = []
 
     def run(self) -> tuple[dict[str, Any], float | None]:
         """Return `cv_results_`, and the largest gap of a fit that missed `tol`."""
-        n_threads = self._params["n_threads"]
-        if self._at_once == 1:  # or the path would take itself for one worker of many
-            n_threads = resolve_threads(n_threads)
-        elif n_threads is not None:
-            n_threads = max(1, n_threads // self._at_once)
-        model = clone(self._model).set_params(
-            n_threads=n_threads, max_time=self._time_share(), verbose=False
-        )
-        token = CancelToken()
-        task = _PathTask(model, self._scorer, self.Cs, token)
-        calls = (
-            delayed(task)(self._data, *fold, gamma)
-            for fold in self._folds
-            for gamma in self._gammas
-        )
-        parallel = Parallel(self._n_jobs, prefer="threads", return_as="generator")
-        outcomes = []
+        total = None if self._walks else self._n_paths
         verbose = self._params["verbose"]
-        with Monitor(["step"], verbose=verbose, total=self._n_paths) as bar, token:
-            for outcome in parallel(calls):
-                outcomes.append(outcome)
-                bar.record(step=len(outcomes))
-        shape = (len(self._folds), len(self._gammas), len(self.Cs))
-        measures = np.reshape([measures for measures, _ in outcomes], shape)
-        gap = max((gap for _, gap in outcomes if gap is not None), default=None)
-        return tabulate(self.Cs, self._gammas, measures), gap
+        with Monitor(["step"], verbose=verbose, total=total) as self._bar:
+            if self._walks:
+                start = self._first_gamma if self._uses_gamma else "scale"
+                candidates = walk(self._step, self._Cs, start, self._uses_gamma)
+            else:
+                candidates = self._measure(self._Cs, self._gammas)
+        results = tabulate(candidates)
+        self._report_failures(np.isnan(results["mean_test_score"]).all())
+        gaps = [gap for each in self._outcomes for gap in each.gaps]
+        return results, max(gaps, default=None)
+
+    def warn_at_edge(self, C: float) -> None:
+        """Warn if a better C than this best one may lie outside a fixed grid."""
+        if not self._walks:
+            gammas = self._params["gammas"] if self._uses_gamma else None
+            warn_at_edge(C, self._Cs, gammas)
 
     def time_left(self) -> float | None:
         """The seconds of `max_time` for the fit to all rows: its share, at least."""
@@ -90,10 +97,78 @@ class Search:
             return None
         return max(share, self._params["max_time"] - (perf_counter() - self._began))
 
+    def _step(self, Cs: np.ndarray, gamma: float | str) -> list[Candidate]:
+        is_late = (left := self.time_left()) is not None and left == self._time_share()
+        return [] if is_late and self._outcomes else self._measure(Cs, [gamma])
+
+    def _measure(
+        self, Cs: np.ndarray, gammas: Sequence[float | str]
+    ) -> list[Candidate]:
+        """Score a grid on all folds. Gamma varies fastest, as in GridSearchCV."""
+        token, n_earlier = CancelToken(), len(self._outcomes)
+        task = _PathTask(self._model, self._scorer, Cs, token)
+        calls = (
+            delayed(task)(self._data, self._given, number, *fold, gamma)
+            for number, fold in enumerate(self.folds)
+            for gamma in gammas
+        )
+        streams = get_active_backend(prefer="threads")[0].supports_return_generator
+        form = "generator" if streams else "list"
+        with token:
+            for each in Parallel(self._n_jobs, prefer="threads", return_as=form)(calls):
+                self._outcomes.append(each)
+                self._bar.record(step=len(self._outcomes))
+        measures = np.reshape(
+            [outcome.measures for outcome in self._outcomes[n_earlier:]],
+            (len(self.folds), len(gammas), len(Cs)),
+        )
+        return [
+            Candidate(float(C), gamma, measures[:, column, place])
+            for place, C in enumerate(Cs)
+            for column, gamma in enumerate(gammas)
+        ]
+
+    def _report_failures(self, is_hopeless: bool) -> None:
+        """Say once what the paths had to say, wherever they ran."""
+        notes = {str(note): note for each in self._outcomes for note in each.warnings}
+        for note in notes.values():
+            warn_caller(str(note), type(note))
+        failures = [failure for each in self._outcomes for failure in each.failures]
+        if failures and is_hopeless:
+            raise ValueError(f"No value of C has a score in all folds. {failures[0]}")
+        scores = np.concatenate(
+            [each.measures["test_score"] for each in self._outcomes]
+        )
+        if (n_missing := np.isnan(scores).sum()) and not is_hopeless:
+            warn_caller(
+                f"{n_missing} of {len(scores)} scores are NaN. Their candidates rank "
+                "last, but a fold without any score is left out of the means. "
+                + "".join(failures[:1]),
+                FitFailedWarning,
+            )
+
+    def _threads_of_a_path(self) -> int | None:
+        n_threads = self._params["n_threads"]
+        if self._at_once == 1:  # or the path would take itself for one worker of many
+            return resolve_threads(n_threads)
+        return n_threads and max(1, n_threads // self._at_once)
+
     def _time_share(self) -> float | None:
         if self._params["max_time"] is None:
             return None
-        return self._params["max_time"] / (math.ceil(self._n_paths / self._at_once) + 1)
+        n_turns = math.ceil(self._n_paths / self._at_once)
+        n_turns *= _TYPICAL_WALK if self._walks else 1
+        return self._params["max_time"] / (n_turns + 1)
+
+
+@dataclass
+class _PathOutcome:
+    """One fold's path: its `MEASURES` at each C, and what went wrong."""
+
+    measures: np.ndarray
+    gaps: list[float] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    warnings: list[Warning] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -106,89 +181,48 @@ class _PathTask:
     token: CancelToken
 
     def __call__(
-        self, data: TrainingData, train: np.ndarray, test: np.ndarray, gamma: Any
-    ) -> tuple[np.ndarray, float | None]:
-        with self.token.held():
-            Cs, places = np.unique(self.Cs, return_inverse=True)
+        self,
+        data: TrainingData,
+        given: Arguments,
+        number: int,
+        train: np.ndarray,
+        test: np.ndarray,
+        gamma: Any,
+    ) -> _PathOutcome:
+        Cs, places = np.unique(self.Cs, return_inverse=True)
+        outcome = _PathOutcome(np.array([(0, 0, np.nan, np.nan)] * len(Cs), MEASURES))
+        with self.token.held(), collect_warnings() as outcome.warnings:
             model = clone(self.model).set_params(gamma=gamma)
-            weight = None if data.weight is None else data.weight[test]
-            held_out = data.X[test], data.y[test]
-            measures, gaps = np.empty(len(Cs), MEASURES), []
-            path = model._fit_path(_fold_of(data, train), Cs, self.token)
-            for place, point in enumerate(path):
-                began = perf_counter()
-                score = self._score(model, held_out, weight)
-                score_time = perf_counter() - began
-                measures[place] = point.seconds, score_time, score, point.n_support
-                gaps.append(point.shortfall)
-        return measures[places], max((g for g in gaps if g is not None), default=None)
-
-    def _score(self, model: Any, held_out: tuple[Any, Any], weight: Any) -> float:
-        try:
-            weights = {} if weight is None else {"sample_weight": weight}
-            score = self.scorer(model, *held_out, **weights)
-        except TypeError as error:
-            if "sample_weight" not in str(error):
+            scorer = FoldScorer(self.scorer, data, given, test)
+            path = model._fit_path(fold_of(data, train), Cs, self.token)
+            try:
+                for place, point in enumerate(path):
+                    began = perf_counter()
+                    score, error = scorer.score(model)
+                    times = point.seconds, perf_counter() - began
+                    outcome.measures[place] = *times, score, point.n_support
+                    if point.shortfall is not None:
+                        outcome.gaps.append(point.shortfall)
+                    if error is not None:
+                        outcome.failures.append(
+                            f"In fold {number} at C={Cs[place]:g}, scoring raised "
+                            f"{type(error).__name__}: {error}"
+                        )
+            except ParameterError:
                 raise
-            warn_caller(
-                "scoring takes no sample_weight, so the folds' scores are unweighted."
-            )
-            score = self.scorer(model, *held_out)
-        if isinstance(score, Mapping) or np.ndim(score):
-            raise ParameterError(f"scoring must return one number, got {score!r}.")
-        return float(score)
-
-
-def _fold_of(data: TrainingData, train: np.ndarray) -> TrainingData:
-    """Weigh each row by how often the fold lists it."""
-    counts = np.bincount(train, minlength=len(data.y)).astype(np.float64)
-    return data._replace(weight=counts if data.weight is None else counts * data.weight)
+            except ValueError as error:
+                outcome.failures.append(f"Fold {number} of cv cannot be used. {error}")
+        outcome.measures = outcome.measures[places]
+        return outcome
 
 
 def _check_gammas(gammas: Any) -> list[float | str]:
     values = np.atleast_1d(np.asarray(gammas, dtype=object))
     if values.ndim != 1 or not len(values):
         raise ParameterError(
-            f"gammas must be one gamma or a non-empty list of them, got {gammas!r}."
+            f"gammas must be 'search', one gamma or a non-empty list, got {gammas!r}."
         )
     for gamma in values:
-        check_gamma("Each of gammas", gamma)
+        if gamma != 0 or isinstance(gamma, bool):
+            check_gamma("Each of gammas", gamma)
     return [str(gamma) if isinstance(gamma, str) else float(gamma) for gamma in values]
-
-
-def _check_scoring(model: Any, scoring: Any) -> Any:
-    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-        raise ParameterError(
-            f"scoring must be one scorer, its name or None, got {scoring!r}."
-        )
-    return check_scoring(model, scoring)
-
-
-def _check_folds(
-    cv: Any, model: Any, data: TrainingData, groups: Any
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return the training and test rows of each fold, less those of zero weight."""
-    present = model._row_weights(data) > 0
-    rows = np.arange(len(data.y))
-    is_classifier = not model._numeric_target
-    if cv is None or isinstance(cv, int | np.integer):
-        check_number("cv", cv, low=2, integer=True, optional=True)
-        rows = rows[present]
-        y = data.y[rows]
-        splits = check_cv(cv, y, classifier=is_classifier).split(rows, y)
-    else:
-        splitter = check_cv(cv, data.y, classifier=is_classifier)
-        splits = splitter.split(data.X, data.y, groups)
-    folds = []
-    for number, split in enumerate(splits):
-        try:
-            train, test = (rows[part][present[rows[part]]] for part in split)
-            if not (len(train) and len(test)):
-                raise ValueError("It has no training rows or no test rows.")
-            model._row_weights(_fold_of(data, train))
-        except (ValueError, IndexError) as error:
-            raise ValueError(f"Fold {number} of cv cannot be used. {error}") from None
-        folds.append((train, test))
-    if not folds:
-        raise ValueError("cv gave no folds. An iterator of folds serves only one fit.")
-    return folds

@@ -1,7 +1,7 @@
 """The table `cv_results_`, in the layout of GridSearchCV."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,28 +14,43 @@ MEASURES = np.dtype(
 )
 
 
-def tabulate(
-    Cs: np.ndarray, gammas: Sequence[float | str], measures: np.ndarray
-) -> dict[str, Any]:
-    """Sum up `measures`, of shape (folds, gammas, Cs). Gamma varies fastest."""
-    measures = measures.transpose(0, 2, 1).reshape(len(measures), -1)
+class Candidate(NamedTuple):
+    """A point of the grid, with its `MEASURES` in each fold."""
+
+    C: float
+    gamma: float | str
+    measures: np.ndarray
+
+
+def fold_scores(candidates: Sequence[Candidate]) -> np.ndarray:
+    """Return the scores, a line for each fold. A fold without any is left out."""
+    scores = np.column_stack([each.measures["test_score"] for each in candidates])
+    is_scored = ~np.isnan(scores).all(axis=1)
+    return scores[is_scored] if is_scored.any() else scores
+
+
+def tabulate(candidates: Sequence[Candidate]) -> dict[str, Any]:
+    """Sum up the measures, with a row for each candidate."""
+    Cs, gammas, columns = zip(*candidates, strict=True)
+    measures = np.column_stack(columns)
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
         results[f"mean_{name}"] = measures[name].mean(axis=0)
         results[f"std_{name}"] = measures[name].std(axis=0)
     kind = object if any(isinstance(gamma, str) for gamma in gammas) else float
-    results["param_C"] = np.repeat(Cs, len(gammas))
-    results["param_gamma"] = np.tile(np.array(gammas, dtype=kind), len(Cs))
+    results["param_C"] = np.array(Cs)
+    results["param_gamma"] = np.array(gammas, dtype=kind)
     results["params"] = _list_parameters(results)
-    scores = measures["test_score"]
-    for fold, fold_scores in enumerate(scores):
-        results[f"split{fold}_test_score"] = fold_scores.copy()
+    for fold, scores in enumerate(measures["test_score"]):
+        results[f"split{fold}_test_score"] = scores.copy()
+    scores = fold_scores(candidates)
     with np.errstate(invalid="ignore"):
         results["mean_test_score"] = scores.mean(axis=0)
         results["std_test_score"] = scores.std(axis=0)
     costs = -results["mean_test_score"]  # NaN is sorted last
     results["rank_test_score"] = 1 + np.sort(costs).searchsorted(costs).astype(np.int32)
-    results["mean_n_support"] = measures["n_support"].mean(axis=0)
+    sizes = np.ma.masked_invalid(measures["n_support"])
+    results["mean_n_support"] = sizes.mean(axis=0).filled(np.nan)
     return results
 
 
@@ -49,15 +64,21 @@ def best_index(results: Mapping[str, Any]) -> int:
     return int(results["rank_test_score"].argmin())
 
 
-def warn_at_edge(C: float, Cs: np.ndarray) -> None:
-    """Warn if a better C may lie outside the grid."""
+def warn_at_edge(C: float, Cs: np.ndarray, gammas: Any) -> None:
+    """Warn if a better C may lie outside the grid. `gammas` is None if unused."""
     low, high = Cs.min(), Cs.max()
-    if low < high and C in (low, high):
-        side = "smaller" if low == C else "larger"
-        warn_caller(
-            f"The best C, {C:g}, is at the edge of the grid. Add {side} values to Cs "
-            "to see whether they score higher."
-        )
+    if low == high or C not in (low, high):
+        return
+    side = "smaller" if low == C else "larger"
+    message = (
+        f"The best C, {C:g}, is at the edge of the grid. Add {side} values to Cs to "
+        "see whether they score higher."
+    )
+    if gammas is not None:
+        message += " Another gamma often gains more: gammas='search' tunes both."
+    if isinstance(gammas, int | np.integer):
+        message += f" Note that gammas={gammas} is the value {gammas}, not a count."
+    warn_caller(message)
 
 
 def take_results(columns: Mapping[str, Any]) -> dict[str, Any]:

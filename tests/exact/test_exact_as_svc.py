@@ -153,7 +153,7 @@ def test_kernel_function_is_pickled_but_not_saved(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kernel": "sigmoid"}, "kernel must be"),
+        ({"kernel": "cosine"}, "kernel must be"),
         ({"kernel": "precomputed"}, "square matrix"),
         ({"kernel": lambda A, B: A}, "one value for each row"),
         ({"kernel": lambda A, B: A @ B.T * np.nan}, "kernel contains NaN"),

@@ -1,6 +1,6 @@
 """The sigmoid kernel, which the solver sees as a kernel function."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from nbsgd._core.kernel.products import kernel_matrix
 from nbsgd._kernel.spec import KernelSpec
 
 
-class Sigmoid(NamedTuple):
+@dataclass(frozen=True)
+class Sigmoid:
     """``tanh(gamma x.z + coef0)``, the tanh of a polynomial kernel of degree one."""
 
     gamma: float

@@ -1,0 +1,180 @@
+"""From scores to probabilities whose most probable class is the predicted one.
+
+Each pair of classes gets a sigmoid (Platt 1999), fitted to scores of held-out rows.
+Scores have a column for each pair, as in SVC: a positive one means the second of two
+classes, but the first of a pair among more.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from nbsgd._io.persistence import take_array
+
+# The predicted class leads by at least this much in log odds, which float32 can tell.
+LEAD = 1e-6
+# Where a sigmoid contradicts a score's sign, this slope keeps the rows in order.
+LEAST_SLOPE = 1e-3
+# Beyond these log odds a probability would round to zero in float32.
+MOST_LOG_ODDS = 60.0
+
+_TYPICAL_SLOPE = 2.0  # a row on the margin is right nine times in ten
+# Gaussian priors on slope and offset, as precisions. The vague one only keeps the
+# Hessian regular; the other lets pairs with few errors learn from all pairs.
+_VAGUE_PRIOR, _SHARED_PRIOR = 1e-6, 1.0
+_MOST_STEPS, _MOST_HALVINGS = 100, 30
+_SETTLED = 1e-10  # a Newton step's predicted decrease, in nats
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The log odds of each pair's positive class are ``slope * score + offset``."""
+
+    slope: np.ndarray
+    offset: np.ndarray
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> Self:
+        """Fit to the `own_scores` of held-out rows, with classes 0, 1, ... `codes`."""
+        n_classes = scores.shape[1] + 1
+        pairs, is_positive = (table[codes].ravel() for table in _own_pairs(n_classes))
+        rows = scores.ravel(), is_positive, weight.repeat(n_classes - 1)
+        start = np.array([[_TYPICAL_SLOPE], [0.0]])
+        found = _Sigmoids(np.zeros_like(pairs), *rows, start, _VAGUE_PRIOR).solve()
+        if n_classes > 2:
+            start = np.tile([found[0], [0.0]], n_classes * (n_classes - 1) // 2)
+            found = _Sigmoids(pairs, *rows, start, _SHARED_PRIOR).solve()
+        return cls(*found)
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n_pairs: int) -> Self:
+        """Undo `export`."""
+        return cls(*(take_array(state, key, (n_pairs,)) for key in ("slope", "offset")))
+
+    def export(self) -> dict[str, Any]:
+        return {"slope": self.slope, "offset": self.offset}
+
+    def probabilities(self, scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Return a column for each class. That of code `predicted` is the largest."""
+        odds = np.clip(scores * self.slope + self.offset, -MOST_LOG_ODDS, MOST_LOG_ODDS)
+        if len(self.slope) > 1:
+            return favour(_couple(odds), predicted)
+        side = np.where(predicted, 1.0, -1.0)[:, None]
+        least = np.minimum(LEAD + LEAST_SLOPE * np.abs(scores), MOST_LOG_ODDS)
+        return expit(side * np.maximum(side * odds, least) * [-1, 1])
+
+
+def own_scores(scores: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Keep of each row's scores those of the ``n_classes - 1`` pairs with its class."""
+    return np.take_along_axis(scores, _own_pairs(n_classes)[0][codes], axis=1)
+
+
+def favour(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return the nearest probabilities in which class `predicted` is the largest.
+
+    It is pooled with the classes above it, as in isotonic regression.
+    """
+    own = np.arange(len(predicted)), predicted
+    others = probabilities.copy()
+    others[own] = 0
+    ranked = np.column_stack([probabilities[own], -np.sort(-others, axis=1)])
+    level = (ranked.cumsum(axis=1) / np.arange(1, ranked.shape[1] + 1)).max(axis=1)
+    pooled = np.minimum(others, level[:, None])
+    pooled[own] = level * (1 + LEAD)
+    return pooled / pooled.sum(axis=1, keepdims=True)
+
+
+def _couple(odds: np.ndarray) -> np.ndarray:
+    """Join the pairs' log odds z as Price et al. 1994 do.
+
+    ``1 / p_i = 1 + sum_j exp(-z_ij)`` is exact where the pairs agree with each other.
+    """
+    n_classes = int(np.sqrt(2 * odds.shape[1])) + 1
+    pairs, is_positive = _own_pairs(n_classes)
+    against = np.exp(odds.take(pairs, axis=1) * np.where(is_positive, -1.0, 1.0))
+    probabilities = 1 / (1 + against.sum(axis=2))
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+
+def _own_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each class's pairs, and whether it is their positive class."""
+    first, second = np.triu_indices(n_classes, 1)
+    pairs = np.zeros((n_classes, n_classes - 1), np.intp)
+    pairs[first, second - 1] = pairs[second, first] = np.arange(len(first))
+    codes = np.arange(n_classes)[:, None]
+    return pairs, (second if n_classes == 2 else first)[pairs] == codes
+
+
+class _Sigmoids:
+    """Many logistic regressions on one score, each row belonging to one `group`.
+
+    `prior` has the expected slopes in one line and the offsets in another.
+    """
+
+    def __init__(
+        self,
+        group: np.ndarray,
+        score: np.ndarray,
+        is_positive: np.ndarray,
+        weight: np.ndarray,
+        prior: np.ndarray,
+        precision: float,
+    ) -> None:
+        self._group, self._score = group, score
+        self._prior, self._precision = prior, precision
+        # Platt's targets, which keep separable rows from claiming certainty.
+        side = 2 * group + is_positive
+        doubt = 1 / (np.bincount(side)[side] + 2)
+        self._target = np.where(is_positive, 1 - doubt, doubt)
+        # At a mean of one, the weights' unit does not change the prior's say.
+        self._weight = weight * np.bincount(group)[group] / self._sum(weight)[group]
+
+    def solve(self) -> np.ndarray:
+        """Take damped Newton steps from the prior's centre."""
+        point, loss = self._prior, self._loss(self._prior)
+        for _ in range(_MOST_STEPS):
+            step = self._newton_step(point)
+            if not step.any():
+                break
+            for _ in range(_MOST_HALVINGS):
+                new_loss = self._loss(point + step)
+                if not (worse := new_loss > loss + _SETTLED).any():
+                    break
+                step[:, worse] /= 2
+            point, loss = point + step, new_loss
+        if (falling := point[0] < LEAST_SLOPE).any():  # the scores tell nothing
+            share = self._sum(self._weight * self._target)[falling]
+            rest = self._sum(self._weight)[falling] - share
+            point[0, falling], point[1, falling] = LEAST_SLOPE, np.log(share / rest)
+        return point
+
+    def _sum(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._group, values, self._prior.shape[1])
+
+    def _odds(self, point: np.ndarray) -> np.ndarray:
+        return point[0][self._group] * self._score + point[1][self._group]
+
+    def _loss(self, point: np.ndarray) -> np.ndarray:
+        odds = self._odds(point)
+        losses = np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))
+        penalty = self._precision / 2 * np.square(point - self._prior).sum(axis=0)
+        return self._sum(self._weight * (losses - self._target * odds)) + penalty
+
+    def _newton_step(self, point: np.ndarray) -> np.ndarray:
+        """Return each group's step, which is zero once it has settled."""
+        chance, score = expit(self._odds(point)), self._score
+        error = self._weight * (chance - self._target)
+        gradient = np.array([self._sum(error * score), self._sum(error)])
+        gradient += self._precision * (point - self._prior)
+        curvature = self._weight * chance * (1 - chance)
+        # Measured from their mean, the scores make the Hessian diagonal.
+        total = self._sum(curvature) + self._precision
+        mean = self._sum(curvature * score) / total
+        spread = self._sum(curvature * np.square(score - mean[self._group]))
+        spread += self._precision * (1 + mean**2)
+        slope = (mean * gradient[1] - gradient[0]) / spread
+        step = np.array([slope, -gradient[1] / total - mean * slope])
+        return step * (-(step * gradient).sum(axis=0) > _SETTLED)

@@ -1,0 +1,66 @@
+"""Calibrate a classifier on held-out rows, with folds that start from its solution."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from nbsgd._exact.calibration import Calibration, own_scores
+from nbsgd._exact.one_vs_one import OneVsOneModel
+from nbsgd._exact.scoring import row_blocks
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._kernel.spec import sample_rows
+from nbsgd._search.folds import Fold
+
+# Solves other weights of the same rows, roughly, starting from the full solution.
+Refit: TypeAlias = Callable[[TrainingSet], OneVsOneModel]
+
+_N_FOLDS = 5
+# A sigmoid has two parameters, so further folds add nothing once so many rows are
+# scored, in all and of each class.
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 4000, 50
+_FOLD_ERROR = 0.1  # the folds' tolerance, as a share of the scores' spread
+
+
+def fold_tolerance(model: OneVsOneModel, rows: TrainingSet) -> float:
+    """Return a tolerance whose errors in the scores would not change a sigmoid."""
+    spreads = model.scores(sample_rows(rows.X, rows.present), 1).std(axis=0)
+    return _FOLD_ERROR * min(1.0, float(np.median(spreads)))
+
+
+def calibrate(
+    rows: TrainingSet, refit: Refit, folds: Sequence[Fold] | None, n_threads: int
+) -> Calibration:
+    """Fit the sigmoids on `folds`, or else on stratified ones."""
+    n_classes = len(rows.members)
+    scores, scored = [], np.empty(0, np.intp)
+    for train, test in folds or _stratified_folds(rows):
+        model = refit(replace(rows, weight=_fold_weights(rows, train)))
+        for block in row_blocks(len(test), max(len(rows.pairs), rows.X.shape[1])):
+            chosen = test[block]
+            all_scores = model.scores(rows.X[chosen], n_threads)
+            scores.append(own_scores(all_scores, rows.y[chosen], n_classes))
+        scored = np.r_[scored, test]
+        counts = np.bincount(rows.y[scored], minlength=n_classes)
+        if len(scored) >= _ENOUGH_ROWS and counts.min() >= _ENOUGH_OF_A_CLASS:
+            break
+    return Calibration.fit(np.vstack(scores), rows.y[scored], rows.weight[scored])
+
+
+def _stratified_folds(rows: TrainingSet) -> Iterator[Fold]:
+    """Deal out each class's rows in a shuffled order, the same in every fit."""
+    generator = np.random.RandomState(0)
+    order = np.concatenate([generator.permutation(each) for each in rows.members])
+    for first in range(min(_N_FOLDS, len(order))):
+        test = np.sort(order[first::_N_FOLDS])
+        yield np.setdiff1d(rows.present, test, assume_unique=True), test
+
+
+def _fold_weights(rows: TrainingSet, train: np.ndarray) -> np.ndarray:
+    """Weigh the training rows. A class that would have none keeps all of its own."""
+    counts = np.bincount(train, minlength=len(rows.y))
+    for members in rows.members:
+        if not counts[members].any():
+            counts[members] = 1
+    return counts * rows.weight

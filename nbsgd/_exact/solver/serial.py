@@ -1,0 +1,100 @@
+"""Problems that are not points of a path in C, and among them the one-class problem.
+
+No rule of screening is applied to them; shrinking is.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._exact.solver.grams import kernel_source
+from nbsgd._exact.solver.problem import DualProblem, TrainingSet
+from nbsgd._exact.solver.progress import SolveProgress
+from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
+from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
+from nbsgd._exact.solver.training import Training, WarmStart
+
+ROUNDING = 1e-12  # the relative error allowed for in a sum of coefficients
+
+_FEWEST_THREADED_ROWS = 400
+
+
+class SerialTraining(Training):
+    """Solves its problems one after the other, each for a share `nu` of the weight."""
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        settings: SolverSettings,
+        gamma: float,
+        C: float,
+        nu: float,
+    ) -> None:
+        self.data, self.settings, self.Cs, self.nu = data, settings, [C], nu
+        self.kernel = KernelChoice(
+            settings.kernel, gamma, settings.degree, settings.coef0
+        )
+        self._source = kernel_source(data, self.kernel, C)
+
+    def run(
+        self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
+    ) -> list[list[Solution]]:
+        solutions = []
+        is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
+        with ThreadPool(n_threads if is_large else 1) as pool:
+            for index in range(len(self.data.pairs)):
+                problem = self._problem(index)
+                start = warm(index, problem)[0] if warm else None
+                solutions.append(self._solve_one(problem, start, pool, progress))
+                progress.finish(solutions[-1].status)
+        return [solutions]
+
+    def _problem(self, index: int) -> DualProblem:
+        return self.data.problem(index, self.settings)
+
+    def _solve_one(
+        self,
+        problem: DualProblem,
+        start: np.ndarray | None,
+        pool: ThreadPool,
+        progress: SolveProgress,
+    ) -> Solution:
+        raise NotImplementedError
+
+
+class OneClassTraining(SerialTraining):
+    """Minimise ``c.K.c / 2`` with ``0 <= c <= weight`` and ``sum(c) = nu sum(weight)``.
+
+    That is the usual dual with targets of zero. Steps in pairs keep whatever sum they
+    start from.
+    """
+
+    def _problem(self, index: int) -> DualProblem:
+        problem = super()._problem(index)
+        zeros = np.zeros(len(problem))
+        return replace(problem, target=zeros, lower=zeros)
+
+    def _solve_one(
+        self,
+        problem: DualProblem,
+        start: np.ndarray | None,
+        pool: ThreadPool,
+        progress: SolveProgress,
+    ) -> Solution:
+        upper, total = problem.upper, self.nu * float(problem.upper.sum())
+        coef = take_in_order(upper if start is None else start.clip(0, upper), total)
+        if (missing := total - coef.sum()) > ROUNDING * total:
+            coef = np.minimum(coef + take_in_order(upper - coef, missing), upper)
+        solver = DualSolver(problem, self._source, self.settings, pool, progress)
+        solution = Solve(solver, solver.point(coef, 1.0)).finish(use_gap=False)[1]
+        # The primal has one more term, -offset * sum(c).
+        objective = solution.status.objective + solution.intercept * total
+        return solution._replace(status=solution.status._replace(objective=objective))
+
+
+def take_in_order(amounts: np.ndarray, total: float) -> np.ndarray:
+    """Take all of the first `amounts` and a part of the next, to make up `total`."""
+    before = np.concatenate([[0], np.cumsum(amounts[:-1])])
+    left, slack = total - before, ROUNDING * total
+    return np.where(left >= amounts - slack, amounts, left) * (left > slack)

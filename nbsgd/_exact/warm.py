@@ -1,0 +1,39 @@
+"""Starts for the solver, taken from a model of the same rows."""
+
+import numpy as np
+
+from nbsgd._exact.one_vs_one import OneVsOneModel
+from nbsgd._exact.solver.problem import DualProblem
+from nbsgd._exact.solver.serial import take_in_order
+from nbsgd._exact.solver.training import WarmStart
+
+
+def warm_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
+    """Start each problem from its coefficients in `model`, which was solved at C."""
+    pairs = model.pair_coef
+
+    def start(index: int, problem: DualProblem) -> tuple[np.ndarray, float]:
+        entries = slice(pairs.indptr[index], pairs.indptr[index + 1])
+        coef = np.zeros(n_rows)
+        coef[model.support[pairs.indices[entries]]] = pairs.data[entries]
+        return coef[problem.positions], C
+
+    return start
+
+
+def fold_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
+    """The same for a fold, whose coefficients no longer sum to zero.
+
+    A few of the heavier side are dropped. Scaling them all would take every one of
+    them off its bound.
+    """
+    whole = warm_start(model, n_rows, C)
+
+    def start(index: int, problem: DualProblem) -> tuple[np.ndarray, float]:
+        coef = whole(index, problem)[0]
+        if problem.has_intercept and (excess := coef.sum()):
+            side = np.sign(excess)
+            coef -= side * take_in_order(np.maximum(side * coef, 0), abs(excess))
+        return coef, C
+
+    return start
