@@ -3,6 +3,7 @@ from typing import final
 import numpy as np
 
 def scaling_gains(ratio: float, linear_term: float, squared_norm: float) -> bool: ...
+
 @final
 class Box:
     def __init__(
