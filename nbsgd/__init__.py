@@ -30,7 +30,7 @@ __all__ = [
     "svm_path",
 ]
 
-_LAZY_MODULES = ("dask", "plotting", "theory")
+_LAZY_MODULES = ("dask", "plotting", "svm", "theory")
 
 
 def __getattr__(name: str) -> _ModuleType:

@@ -22,6 +22,9 @@ CLASSES = {
     "ScreenedSVRCV": "nbsgd:ScreenedSVRCV",
     "LocalClassifier": "nbsgd:LocalClassifier",
     "LocalRegressor": "nbsgd:LocalRegressor",
+    "NuSVC": "nbsgd.svm:NuSVC",
+    "NuSVR": "nbsgd.svm:NuSVR",
+    "OneClassSVM": "nbsgd.svm:OneClassSVM",
     "SVMPath": "nbsgd:SVMPath",
 }
 

@@ -64,6 +64,8 @@ class Subject:
         if self.is_local:
             own = nbsgd.LocalClassifier().get_params()
             return {k if k in own else f"estimator__{k}": params[k] for k in params}
+        if self.name == "NuSVC":
+            params.pop("C", None)
         if self.is_cv and "C" in params:
             params["Cs"] = [params.pop("C")]
         if self.is_cv and "gamma" in params:
@@ -76,7 +78,8 @@ class Subject:
             exact = nbsgd.ScreenedSVC if self.n_classes else nbsgd.ScreenedSVR
             model = getattr(nbsgd, self.name)(exact(), random_state=0)
             return model.set_params(**self.spell(**self.settings | params))
-        kind = PathModel if self.name == "svm_path" else getattr(nbsgd, self.name)
+        module = nbsgd.svm if self.name.startswith("Nu") else nbsgd
+        kind = PathModel if self.name == "svm_path" else getattr(module, self.name)
         return kind(**{"random_state": 0} | self.settings | self.spell(**params))
 
     def data(self, n_rows=160, seed=0):
@@ -129,12 +132,16 @@ EXACT = [
     Subject("ScreenedSVCCV", 2, {"Cs": [0.01, 4], "cv": 2}),
     Subject("ScreenedSVRCV", 0, {"Cs": [0.01, 4], "cv": 2}),
 ]
+NU = [
+    Subject("NuSVC", 3, {"nu": 0.3, "probability": True}),
+    Subject("NuSVR", 0, {"C": 4}),
+]
 LOCAL = [
     Subject("LocalClassifier", 3, {"C": 4, "cell_size": 120, "overlap": 0.8}),
     Subject("LocalRegressor", 0, {"C": 4, "cell_size": 120, "overlap": 0.8}),
 ]
 PATH = Subject("svm_path", 2, {"C": 4})
-ESTIMATORS = BUDGETED + EXACT + LOCAL
+ESTIMATORS = BUDGETED + EXACT + NU + LOCAL
 CLASSIFIERS = [subject for subject in ESTIMATORS if subject.n_classes]
 REGRESSORS = [subject for subject in ESTIMATORS if not subject.n_classes]
 ALL = [*ESTIMATORS, PATH]

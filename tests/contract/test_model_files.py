@@ -31,6 +31,9 @@ def fitted_attributes(model):
     values = {name: getattr(model, name, None) for name in names}
     if "estimators_" in values:
         values["estimators_"] = list(map(fitted_attributes, values["estimators_"]))
+    if "best_estimator_" in values:
+        best = values["best_estimator_"]
+        values["best_estimator_"] = fitted_attributes(best), best.get_params()
     return {k: v.toarray() if sparse.issparse(v) else v for k, v in values.items()}
 
 
