@@ -73,7 +73,8 @@ def fit_source(
         y_max=problem.y_max,
         beta=settings.resolve_beta(start.step + n_passes * source.n_rows),
     )
-    predictor = Predictor(problem.space.spec, scaling.to_public(incumbent.best))
+    model = scaling.to_public(problem.space.to_public(incumbent.best))
+    predictor = Predictor(problem.space.spec, model)
     return FittedState(settings, predictor, scaling, tally, monitor.history())
 
 
@@ -85,7 +86,7 @@ def _start(
     model = scaling.to_solver(previous.predictor.model)
     intercept = model.intercept * problem.settings.fit_intercept
     model = Model(problem.space.store(model.vectors), model.coef, intercept)
-    return Start(model, previous.tally.n_steps)
+    return Start(problem.space.to_solver(model), previous.tally.n_steps)
 
 
 def _finish(

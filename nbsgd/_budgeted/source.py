@@ -68,7 +68,9 @@ class LocalSource:
         mean, deviation = typical_moments(settings.loss, y, weights)
         scaling = Scaling.choose(settings, mean, deviation)
         self.table = table = self.table._replace(targets=scaling.apply(y))
-        space = FeatureSpace.around(settings.kernel_spec(gamma), X, chosen)
+        space = FeatureSpace.around(
+            settings.kernel_spec(gamma), X, chosen, settings.may_shift
+        )
         problem = PrimalProblem.pose(
             settings,
             space,

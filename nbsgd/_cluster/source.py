@@ -179,7 +179,7 @@ def _survey(
     number: int,
 ) -> tuple[FeatureSpace, float, str | None]:
     advice = advise(settings.gamma, spec.name, table.X, table.weights, moments, names)
-    space = FeatureSpace.around(spec, table.X, table.chosen)
+    space = FeatureSpace.around(spec, table.X, table.chosen, settings.may_shift)
     return space, space.value_cost(sample_rows(table.X, table.chosen)), advice
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from nbsgd._budgeted.primal.cholesky import Cholesky
 from nbsgd._budgeted.primal.feature_space import stack
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.training_rows import TrainingRows
@@ -36,11 +37,13 @@ class ClusterSums:
         self.n_visited += self.problem.n_rows
         return Sums(*self.tables.total(partial(_sweep, self.problem, query), _add))
 
-    def hessian(self, n_samples: float) -> tuple[np.ndarray, float]:
+    def hessian(
+        self, n_samples: float, basis: Cholesky | None
+    ) -> tuple[np.ndarray, float]:
         numbers = np.sort(self.rng.permutation(len(self.tables))[:_HESSIAN_PARTITIONS])
         n_rows = sum(self.lengths[number] for number in numbers)
         problem = self.problem._replace(n_rows=n_rows)
-        visit = partial(_hessian, problem, self._query, n_samples, self._seed())
+        visit = partial(_hessian, problem, self._query, n_samples, basis, self._seed())
         hessian, missed = self.tables.select(numbers.tolist()).total(visit, _add)
         return hessian, missed
 
@@ -75,13 +78,14 @@ def _hessian(
     problem: PrimalProblem,
     query: Query,
     n_samples: float,
+    basis: Cholesky | None,
     seed: int,
     table: TrainingRows,
     number: int,
 ) -> tuple[np.ndarray, float]:
     share = table.n_rows / problem.n_rows
     sums = _swept(problem, query, table, seed, number)[0]
-    hessian, missed = sums.hessian(max(share * n_samples, 1))
+    hessian, missed = sums.hessian(max(share * n_samples, 1), basis)
     return hessian, share * missed
 
 

@@ -18,19 +18,21 @@ class Cholesky:
     """The factor of `matrix + ridge I`. Only the lower triangle is read.
 
     The ridge is raised until there is one, which also serves an indefinite kernel.
+    It is a number, or one for each row where their scales differ.
     """
 
-    def __init__(self, matrix: np.ndarray, ridge: float, pool: ThreadPool) -> None:
-        self.ridge = max(ridge, 1e-200)
+    def __init__(self, matrix: np.ndarray, ridge: Any, pool: ThreadPool) -> None:
+        self.ridge = np.maximum(ridge, 1e-200)
         lower = np.empty_like(matrix, order="C")
         while True:
             lower[...] = matrix
             lower.flat[:: len(matrix) + 1] += self.ridge
             if _factorise(lower, pool):
                 break
-            if not self.ridge < 1e300:
+            if not np.all(self.ridge < 1e300):
                 raise OverflowError
-            self.ridge = max(10 * self.ridge, 1e-14 * np.abs(matrix).max())
+            least = 0 if np.ndim(ridge) else 1e-14 * np.abs(matrix).max()
+            self.ridge = np.maximum(10 * self.ridge, least)
         self._upper = lower.T  # in Fortran's order, as LAPACK wants it
 
     def solve(self, right: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Functions in a kernel's space: their values, norms and projections."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -51,11 +52,24 @@ class FeatureSpace:
 
     @classmethod
     def around(
-        cls, spec: KernelSpec, X: Matrix, chosen: np.ndarray | None = None
+        cls,
+        spec: KernelSpec,
+        X: Matrix,
+        chosen: np.ndarray | None = None,
+        may_shift: bool = False,
     ) -> Self:
-        """The space for `X[chosen]`. Refuses rows on which the kernel overflows."""
+        """The space for `X[chosen]`. Refuses rows on which the kernel overflows.
+
+        With `may_shift`, a linear kernel is centred on rows that are far from zero. Its
+        models then go through `to_public` and `to_solver`, and need an intercept.
+        """
         sample = sample_rows(X, chosen)
         space = cls(spec, spec.centre(sample), is_wide(sample))
+        if may_shift and spec.name == "linear" and not space.wide:
+            rows = space.store(sample)
+            median = np.median(rows, axis=0, keepdims=True)
+            if np.abs(median).sum() > np.abs(rows - median).sum() / len(rows):
+                space = cls(spec, median, wide=False)
         space.allows_single = spec.suits_single(space._double, X, chosen)
         return space
 
@@ -65,6 +79,21 @@ class FeatureSpace:
     def kernel(self, single: bool) -> Kernel:
         """The kernel in float32 if that is asked for and safe, else in float64."""
         return self._single if single and self.allows_single else self._double
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether this is an inner product space in which rows can be of any length."""
+        return self.spec.is_definite and not self.spec.is_radial
+
+    @property
+    def dimension(self) -> float:
+        """The most vectors that can be independent."""
+        if not self.is_unbounded:
+            return math.inf
+        width, degree = self.centre.shape[1], self.spec.degree
+        if self.spec.name == "linear":
+            return width
+        return math.comb(width + degree - (self.spec.coef0 == 0), degree)
 
     @property
     def scale(self) -> float:
@@ -84,6 +113,27 @@ class FeatureSpace:
         if self.wide:
             return sp.csr_array(rows, dtype=np.float64, copy=True)
         return np.array(rows.toarray() if sp.issparse(rows) else rows, np.float64)  # type: ignore[union-attr]
+
+    def to_public(self, model: Model) -> Model:
+        """Write a model of the centred linear kernel in the plain one."""
+        if not self._is_shifted:
+            return model
+        vectors = model.vectors - self.centre
+        shift = model.coef @ vectors @ self.centre[0]
+        return Model(vectors, model.coef, model.intercept - shift)
+
+    def to_solver(self, model: Model) -> Model:
+        """Undo `to_public`."""
+        if not self._is_shifted:
+            return model
+        shift = model.coef @ model.vectors @ self.centre[0]
+        return Model(model.vectors + self.centre, model.coef, model.intercept + shift)
+
+    @property
+    def _is_shifted(self) -> bool:
+        return (
+            self.spec.name == "linear" and not self.wide and bool(np.any(self.centre))
+        )
 
     def value_cost(self, sample: Matrix) -> float:
         """Estimate the multiply-adds of a kernel value between rows like these."""

@@ -87,6 +87,11 @@ class BudgetedSettings:
         """Whether maintenance runs with probability min(1, beta / t)."""
         return self.beta is not None or self.beta_fraction is not None
 
+    @property
+    def may_shift(self) -> bool:
+        """Whether rows may be centred, which changes the steps but not the optimum."""
+        return self.fit_intercept and (self.refine or self.update == "auto")
+
     def is_implicit(self, n_outputs: int) -> bool:
         """Whether a step stops where the slope after it would be zero."""
         if self.update == "auto":

@@ -32,6 +32,7 @@ _ROWS_TO_HOLD_OUT = 4000  # a tenth of fewer would tell too little
 # The tolerance is a share of the objective. It is tight where a sweep is cheap, and
 # grows with the sweep's kernel values, rows x vectors, up to a twentieth of a point.
 _TOLERANCE_RANGE = (1e-4, 2e-3)
+_FLAT_TOLERANCE = 1e-6  # the least where outlying rows can flatten the objective
 _TOLERANCE_PER_VALUE = 5e9  # kernel values at which the share would be 1
 # With a tiny C the intercept makes nearly all of the objective. So the tolerance falls
 # with the kernel's part of the scores, once that is below this share of the spread.
@@ -118,7 +119,8 @@ class CoefficientSolver:
         """A gain that is not worth a step: less, where steps are cheap."""
         problem = self.problem
         n_values = problem.n_rows * point.model.size
-        share = _clip(n_values / _TOLERANCE_PER_VALUE, *_TOLERANCE_RANGE)
+        least = _FLAT_TOLERANCE if problem.space.is_unbounded else _TOLERANCE_RANGE[0]
+        share = _clip(n_values / _TOLERANCE_PER_VALUE, least, _TOLERANCE_RANGE[1])
         value = problem.reducible(point.value)
         gain = share * _clip(_SETTLED * problem.point, value, _SETTLED * value)
         if self.state.is_growing:
@@ -259,7 +261,7 @@ class CoefficientSolver:
         gradient = sums.gradient[: len(coef)].copy()
         gradient[:, :-1] += pull + lam * support.ridge * coef
         gradient[:, -1] *= self.problem.settings.fit_intercept
-        value = sums.smoothed + penalty + lam / 2 * support.ridge * np.vdot(coef, coef)
+        value = sums.smoothed + penalty + lam / 2 * np.vdot(support.ridge * coef, coef)
         smoothing_error = sums.smoothed - sums.loss
         swing = float(np.linalg.norm(scores)) / math.sqrt(max(query.model.size, 1))
         self.state.last = Evaluation(

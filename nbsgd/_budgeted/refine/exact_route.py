@@ -129,6 +129,8 @@ class ExactRoute:
         [[solution]] = training.run(progress, self.pool.size)
         vectors = space.store(table.X[solution.status.support])
         model = Model(vectors, solution.coef[None], np.array([solution.intercept]))
+        # The exact solver's linear kernel is not centred.
+        vectors = (model := space.to_solver(model)).vectors
         if model.size <= self.cap:
             self._offer(model)
             return

@@ -9,15 +9,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nbsgd._budgeted.primal.cholesky import add_outer_products
+from nbsgd._budgeted.primal.cholesky import Cholesky, add_outer_products
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.refine.leverage import bounding_curvature, mark_heavy_rows
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
-from nbsgd._core.kernel.products import kernel_matrix
+from nbsgd._core.kernel.products import kernel_matrix, kernel_product, pad_coefficients
 from nbsgd._core.sgd.gradient import LossSweep
 from nbsgd._core.sgd.value_cache import ValueCache, row_bytes
 
@@ -64,10 +65,13 @@ class RowSums(Protocol):
         Those left out were further than `band` from having a loss in the last sweep.
         """
 
-    def hessian(self, n_samples: float) -> tuple[np.ndarray, float]:
+    def hessian(
+        self, n_samples: float, basis: Cholesky | None
+    ) -> tuple[np.ndarray, float]:
         """Estimate the loss's Hessian, for one output, from a sample of the rows.
 
         Returns its lower triangle, and the curvature of the other rows per sample.
+        With a `basis`, each row's kernel values are first whitened by it.
         """
 
     def draw(self, count: int) -> Matrix:
@@ -99,7 +103,8 @@ class LocalSums:
         if band is None:
             self._chosen = self._split[0] if query.holds_out else self.table.chosen
         else:
-            self._chosen = self._rows_at(np.flatnonzero(self._excess > -band))
+            matters = (self._excess > -band) | self._marks_heavy()
+            self._chosen = self._rows_at(np.flatnonzero(matters))
         self._pack(query)
         model, n_rows = query.model, self.problem.n_rows
         held_out = np.zeros(N_FOLDS)
@@ -116,20 +121,24 @@ class LocalSums:
             loss / n_rows, smoothed / n_rows, gradient, held_out, n_lossy, n_sloped
         )
 
-    def hessian(self, n_samples: float) -> tuple[np.ndarray, float]:
-        curved = np.flatnonzero(self._curvature)
-        curvature = self._curvature[curved].astype(np.float64) / self.problem.n_rows
+    def hessian(
+        self, n_samples: float, basis: Cholesky | None
+    ) -> tuple[np.ndarray, float]:
+        is_heavy = self._marks_heavy()
+        curved = np.flatnonzero((self._curvature > 0) & ~is_heavy)
+        curvature = self._curvature[curved].astype(np.float64)
         # Systematic sampling, with chances in proportion to the curvature.
         chance = np.ones(len(curved))
         if len(curved) > n_samples:
             chance = np.minimum(curvature * (n_samples / curvature.sum()), 1)
         ticks = np.floor(np.cumsum(chance) + self.rng.random())
         taken = np.flatnonzero(np.diff(ticks, prepend=0))
-        total = self._outer_products(
-            self._rows_at(curved[taken]), np.sqrt(curvature[taken] / chance[taken])
-        )
+        heavy = np.flatnonzero(is_heavy)
+        weights = np.r_[curvature[taken] / chance[taken], self._heavy_curvature(heavy)]
+        rows, n_rows = self._rows_at(np.r_[curved[taken], heavy]), self.problem.n_rows
+        total = self._outer_products(rows, np.sqrt(weights / n_rows), basis)
         missed = curvature.sum() - curvature[taken].sum()
-        return total, float(missed) / max(len(taken), 1)
+        return total, float(missed) / n_rows / max(len(taken), 1)
 
     def draw(self, count: int) -> Matrix:
         assert self._query is not None
@@ -170,6 +179,24 @@ class LocalSums:
         self.n_visited += len(rows)
         return np.bincount(folds, self._weigh(np.maximum(notes[0], 0), rows), N_FOLDS)
 
+    @cached_property
+    def _is_heavy(self) -> np.ndarray:
+        return mark_heavy_rows(self.problem, self.table)
+
+    def _marks_heavy(self) -> np.ndarray:
+        """A mask over the rows last swept."""
+        return self._is_heavy if self._chosen is None else self._is_heavy[self._chosen]
+
+    def _heavy_curvature(self, places: np.ndarray) -> np.ndarray:
+        assert self._query is not None
+        rows, model = self._rows_at(places), self._query.model
+        coef = pad_coefficients(self._panel, model.coef)
+        scores = kernel_product(self._panel, self._rows, coef, self.pool, rows)
+        bound = bounding_curvature(
+            self.problem, scores + model.intercept, self.table.targets[rows]
+        )
+        return np.maximum(self._curvature[places], self._weigh(bound, rows))
+
     def _weigh(self, losses: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if self.table.weights is None:
             return losses.astype(np.float64)
@@ -202,7 +229,9 @@ class LocalSums:
     def _rows_at(self, places: np.ndarray) -> np.ndarray:
         return places if self._chosen is None else self._chosen[places]
 
-    def _outer_products(self, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    def _outer_products(
+        self, rows: np.ndarray, factors: np.ndarray, basis: Cholesky | None
+    ) -> np.ndarray:
         """Sum v v' over v = factor * [k(row, vectors), 1]."""
         width = self._panel.size + 1
         total = np.zeros((width, width))
@@ -210,6 +239,8 @@ class LocalSums:
         for first in range(0, len(rows), step):
             part = slice(first, first + step)
             values = kernel_matrix(self._panel, self._rows, self.pool, rows[part])
+            if basis is not None:
+                values = basis.whiten(values)
             scaled = np.empty((len(values), width))
             np.multiply(values, factors[part, None], out=scaled[:, :-1])
             scaled[:, -1] = factors[part]

@@ -10,7 +10,7 @@ from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
 from nbsgd._budgeted.refine import sizing
 from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
 from nbsgd._budgeted.refine.exact_route import ExactRoute, is_exact_cheaper
-from nbsgd._budgeted.refine.growth import add_vectors
+from nbsgd._budgeted.refine.growth import add_vectors, rebase
 from nbsgd._budgeted.refine.positions import move_vectors
 from nbsgd._common.memory import require_memory
 from nbsgd._common.warning import warn_caller
@@ -51,8 +51,14 @@ def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
         solver.support(model.vectors), model, _first_smoothing(solver)
     )
     solver.incumbent.record(stage, 0)
-    solve = _solve_auto if solver.state.is_growing else _solve_budget
-    if (solved := solve(solver, point)) is None:
+    if solver.problem.space.is_unbounded and not solver.incumbent.stopped:
+        point = rebase(solver, point)
+    if solver.state.is_growing:
+        solved = _solve_auto(solver, point)
+    else:
+        size = settings.budget if isinstance(settings.budget, int) else model.size
+        solved = _solve_budget(solver, point, size)
+    if solved is None:
         return
     point, size = solved
     moved = _move(solver, point, size, _MOVES)
@@ -114,12 +120,11 @@ def _move(
     return point if moved.model is point.model else moved
 
 
-def _solve_budget(solver: CoefficientSolver, point: Evaluation) -> Solved:
+def _solve_budget(solver: CoefficientSolver, point: Evaluation, size: int) -> Solved:
     """Fill the budget or, if it is large and leaves room to spare, solve the dual."""
     budget, n_rows = solver.problem.settings.budget, solver.problem.n_rows
-    size = budget if isinstance(budget, int) else point.model.size
     cap = n_rows if budget is None else min(size, n_rows)
-    needed = max(point.n_sloped, point.model.size)
+    needed = min(max(point.n_sloped, point.model.size), solver.problem.space.dimension)
     if (
         sizing.CHEAP_SIZE < needed <= cap
         and not solver.incumbent.stopped
@@ -161,7 +166,9 @@ def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
         solver.release(before.support)
         if point.model.size < size or incumbent.stopped:
             break
-        goal = min(sizing.final_size(problem, before, point), cap)
+        goal = min(
+            sizing.final_size(problem, before, point), cap, problem.space.dimension
+        )
         if may_switch and goal > size and is_exact_cheaper(solver, point, goal, cap):
             route, may_switch = ExactRoute(solver, cap, "grow"), False
             if route.run(point):

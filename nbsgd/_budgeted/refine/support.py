@@ -1,6 +1,7 @@
 """The vectors that refinement solves on, with their kernel matrix and its factor."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from nbsgd._core.base.thread_pool import ThreadPool
 
 
 def ridge_share(space: FeatureSpace) -> float:
-    """The ridge on a kernel matrix, as a share of the largest k(x, x).
+    """The ridge on a kernel matrix, as a share of k(x, x).
 
     It keeps coefficients from cancelling beyond what float32 values of a radial kernel
     can bear. Other kernels are solved in float64, since one large or offset column can
@@ -26,7 +27,9 @@ class Support:
     def __init__(self, space: FeatureSpace, vectors: Matrix, pool: ThreadPool) -> None:
         self.vectors, self._space, self._pool = vectors, space, pool
         self.largest = float(np.abs(self.gram.diagonal()).max(initial=0.0))
-        self.ridge = self.largest * ridge_share(space)
+        self.ridge: Any = self.largest * ridge_share(space)
+        if space.is_unbounded:  # an outlier's ridge would silence the other vectors
+            self.ridge = self.gram.diagonal() * ridge_share(space)
         if not space.spec.is_definite:
             self.ridge = 2 * self.factor.ridge
 

@@ -73,6 +73,11 @@ class Passes:
         self.n_steps = table.n_rows * count_passes(settings, problem.n_rows)
         self.beta = settings.resolve_beta(start.step + self.n_steps)
         self.budget = pass_budget(settings, problem.n_rows, start.model)
+        if settings.refine and self.beta is None:
+            # Twice the dimension gives refinement a choice of basis.
+            enough = 2 * problem.space.dimension
+            if enough < (self.budget or problem.n_rows):
+                self.budget = int(enough)
         self.learner = self._make_learner()
         if start.model is not None:
             self.learner.start_from(start.model, start.step, pool)

@@ -219,9 +219,9 @@ def test_a_hessian_carried_to_reordered_vectors_stays_an_inverse():
     space, pool = FeatureSpace.around(KernelSpec("rbf", 0.5), X), ThreadPool(1)
     first, second = (Support(space, vectors, pool) for vectors in (X, X[::-1].copy()))
     problem = SimpleNamespace(
-        lam=0.1, n_rows=1, settings=SimpleNamespace(fit_intercept=True)
+        lam=0.1, n_rows=1, space=space, settings=SimpleNamespace(fit_intercept=True)
     )
-    sums = SimpleNamespace(hessian=lambda n_samples: (np.zeros((31, 31)), 0.0))
+    sums = SimpleNamespace(hessian=lambda *_: (np.zeros((31, 31)), 0.0))
     gradient = np.random.default_rng(0).normal(size=(2, 31))
     step = Hessian(problem, sums, first, pool).solve(second, gradient)
     matrix = 0.1 * (second.gram + second.ridge * np.eye(30))
