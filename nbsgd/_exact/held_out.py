@@ -37,7 +37,7 @@ def calibrate(
     scores, scored = [], np.empty(0, np.intp)
     for train, test in folds or _stratified_folds(rows):
         model = refit(replace(rows, weight=_fold_weights(rows, train)))
-        for block in row_blocks(len(test), max(len(rows.pairs), rows.X.shape[1])):
+        for block in row_blocks(len(test), max(rows.n_problems, rows.X.shape[1])):
             chosen = test[block]
             all_scores = model.scores(rows.X[chosen], n_threads)
             scores.append(own_scores(all_scores, rows.y[chosen], n_classes))

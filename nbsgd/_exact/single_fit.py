@@ -24,7 +24,7 @@ from nbsgd._exact.solver.definite import check_definite, without_gaps
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import HISTORY_KEYS, FitProgress, SolveProgress
 from nbsgd._exact.solver.settings import HARD_MARGIN_C, SolverSettings
-from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.solutions import Solutions
 from nbsgd._exact.solver.training import (
     Training,
     WarmStart,
@@ -104,7 +104,8 @@ class SingleFit(ExactModel):
             [solutions] = training.run(progress, n_threads, warm)
         history = monitor.history()
         if not check_definite(training.kernel, rows, solutions):
-            solutions, history["gap"] = without_gaps(solutions), history["gap"] + inf
+            solutions = Solutions.of(without_gaps(solutions))
+            history["gap"] += inf
         if (missed := shortfall(solutions, settings.tol)) is None:
             self._review(rows, solutions)
         fitted = self._snapshot()
@@ -134,7 +135,7 @@ class SingleFit(ExactModel):
             if getattr(self, "probability", False):  # put off, as few scorers need it
                 job = partial(self._calibrate, training, self.C, self._model, progress)
                 self._calibration = cache(job)
-            seconds = sum(solution.seconds for solution in solutions)
+            seconds = solutions.measures["seconds"].sum()
             missed = shortfall(solutions, training.settings.tol)
             yield PathPoint(seconds, len(self.support_), missed)
 
@@ -173,11 +174,10 @@ class SingleFit(ExactModel):
         model = replace(model, coef=model.coef / unit.size)
         return warm_start(model, n_rows, self._fitted_C)
 
-    def _review(self, rows: TrainingSet, solutions: Sequence[Solution]) -> None:
+    def _review(self, rows: TrainingSet, solutions: Solutions) -> None:
         """Warn if the solutions show that C does not suit the data."""
-        if isinf(self.C) and any(
-            (abs(each.coef) >= HARD_MARGIN_C * rows.weight[each.status.support]).any()
-            for each in solutions
+        if isinf(self.C) and np.any(
+            np.abs(solutions.coef) >= HARD_MARGIN_C * rows.weight[solutions.support]
         ):
             warn_caller(
                 "C=inf asks for a model without any loss, but this kernel has none on "
@@ -199,7 +199,7 @@ class SingleFit(ExactModel):
         settings = replace(training.settings, tol=tol, screening=None)
         seconds = _NO_TIME if progress.poll() else progress.monitor.time_left
         quiet = SolveProgress(Monitor(["step"], max_time=seconds), progress.token)
-        warm = fold_start(model, len(rows.y), C)
+        warm = fold_start(model, rows, C)
 
         def refit(fold: TrainingSet) -> OneVsOneModel:
             again = self._training(fold, settings, training.kernel.gamma, [C])
@@ -212,7 +212,7 @@ class SingleFit(ExactModel):
         training: Training,
         unit: TargetUnit,
         C: float,
-        solutions: Sequence[Solution],
+        solutions: Solutions,
         history: History,
     ) -> None:
         """Become the model that the solutions, one for each problem, make up."""
@@ -221,9 +221,9 @@ class SingleFit(ExactModel):
         self._fitted_C, self.history_ = C, history
         self._objective_unit = C * float(rows.weight.sum())
         self.shape_fit_, self.n_features_in_ = rows.X.shape, rows.X.shape[1]
-        self.dual_gap_ = float(sum(solution.status.gap for solution in solutions))
+        self.dual_gap_ = float(solutions.measures["gap"].sum())
         self.fit_status_ = int(shortfall(solutions, training.settings.tol) is not None)
-        n_steps = np.array([solution.status.step for solution in solutions])
+        n_steps = solutions.measures["step"].copy()
         self.n_iter_: Any = int(n_steps[0])
         if rows.classes is not None:
             self.n_iter_, self.classes_ = n_steps, rows.classes

@@ -3,9 +3,12 @@
 import numpy as np
 
 from nbsgd._exact.one_vs_one import OneVsOneModel
-from nbsgd._exact.solver.problem import DualProblem
+from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.serial import take_in_order
 from nbsgd._exact.solver.training import WarmStart
+
+# Pairs of smaller classes are solved from nothing faster than a start is prepared.
+_FEWEST_ROWS = 100
 
 
 def warm_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
@@ -21,13 +24,15 @@ def warm_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
     return start
 
 
-def fold_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
+def fold_start(model: OneVsOneModel, rows: TrainingSet, C: float) -> WarmStart | None:
     """The same for a fold, whose coefficients no longer sum to zero.
 
     A few of the heavier side are dropped. Scaling them all would take every one of
     them off its bound.
     """
-    whole = warm_start(model, n_rows, C)
+    if rows.n_problems > 1 and len(rows.present) < _FEWEST_ROWS * len(rows.members):
+        return None
+    whole = warm_start(model, len(rows.y), C)
 
     def start(index: int, problem: DualProblem) -> tuple[np.ndarray, float]:
         coef = whole(index, problem)[0]

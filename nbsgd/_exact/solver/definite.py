@@ -10,6 +10,7 @@ from nbsgd._common.threads import single_threaded_blas
 from nbsgd._common.warning import warn_caller
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.settings import KernelChoice
+from nbsgd._exact.solver.solutions import Solutions
 from nbsgd._exact.solver.stages import Solution
 from nbsgd._exact.solver.supplied import call_kernel, to_dense
 
@@ -24,7 +25,7 @@ def check_definite(
     """Tell whether the solutions' gaps hold. Warn if the caller's kernel fails."""
     if not (callable(kernel.name) or kernel.name == "precomputed"):
         return not kernel.is_indefinite
-    support = np.unique(np.concatenate([each.status.support for each in solutions]))
+    support = np.unique(Solutions.of(solutions).support)
     rows = np.union1d(_spread_out(support), _spread_out(data.present))
     if kernel.function is None:
         lowest = data.present[data.X.diagonal()[data.present].argmin()]

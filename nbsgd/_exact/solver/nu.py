@@ -19,6 +19,7 @@ from nbsgd._exact.solver.problem import DualPoint, DualProblem
 from nbsgd._exact.solver.progress import SolveProgress, Status
 from nbsgd._exact.solver.serial import ROUNDING, SerialTraining
 from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._exact.solver.solutions import Solutions
 from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
 from nbsgd._exact.solver.training import WarmStart
 
@@ -37,7 +38,7 @@ class NuTraining(SerialTraining):
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
-    ) -> list[list[Solution]]:
+    ) -> list[Solutions]:
         self._least_nu = 0.0
         solutions = super().run(progress, n_threads, warm)
         if self._least_nu and progress.detailed:

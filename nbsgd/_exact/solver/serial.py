@@ -12,6 +12,7 @@ from nbsgd._exact.solver.grams import kernel_source
 from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
+from nbsgd._exact.solver.solutions import Solutions
 from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
 from nbsgd._exact.solver.training import Training, WarmStart
 
@@ -22,6 +23,8 @@ _FEWEST_THREADED_ROWS = 400
 
 class SerialTraining(Training):
     """Solves its problems one after the other, each for a share `nu` of the weight."""
+
+    _sums_to_zero = True  # only then may a linear kernel's rows be centred
 
     def __init__(
         self,
@@ -35,20 +38,23 @@ class SerialTraining(Training):
         self.kernel = KernelChoice(
             settings.kernel, gamma, settings.degree, settings.coef0
         )
-        self._source = kernel_source(data, self.kernel, C)
+        data.require_room(1)
+        self._source = kernel_source(
+            data, self.kernel, C, has_intercept=self._sums_to_zero
+        )
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
-    ) -> list[list[Solution]]:
+    ) -> list[Solutions]:
         solutions = []
         is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
         with ThreadPool(n_threads if is_large else 1) as pool:
-            for index in range(len(self.data.pairs)):
+            for index in range(self.data.n_problems):
                 problem = self._problem(index)
                 start = warm(index, problem)[0] if warm else None
                 solutions.append(self._solve_one(problem, start, pool, progress))
                 progress.finish(solutions[-1].status)
-        return [solutions]
+        return [Solutions.of(solutions)]
 
     def _problem(self, index: int) -> DualProblem:
         return self.data.problem(index, self.settings)
@@ -69,6 +75,8 @@ class OneClassTraining(SerialTraining):
     That is the usual dual with targets of zero. Steps in pairs keep whatever sum they
     start from.
     """
+
+    _sums_to_zero = False
 
     def _problem(self, index: int) -> DualProblem:
         problem = super()._problem(index)

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from nbsgd._common.features import check_magnitudes
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._core.dual.cache import CachedGram
+from nbsgd._core.dual.cache import ColumnCache
+from nbsgd._core.dual.function import FunctionGram
 from nbsgd._core.dual.gram import Gram
 from nbsgd._exact.solver.problem import TrainingSet
 
@@ -48,8 +49,7 @@ class SuppliedKernel:
             others = whole() if rows is None else X[chosen]
             return call_kernel(kernel, X[positions[columns]], others)
 
-        capacity = cache_bytes // (8 * len(positions))
-        return [CachedGram(source, capacity, positions, pool, poll, shareable=False)]
+        return [ColumnCache(FunctionGram(source, positions, pool, poll), cache_bytes)]
 
 
 def call_kernel(
