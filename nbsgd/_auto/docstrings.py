@@ -1,0 +1,51 @@
+"""The parts of their docstrings that the two self-tuning estimators share."""
+
+from functools import partial
+
+from nbsgd._common.docstrings import fill_entries
+
+_ENTRIES = {
+    "scoring": """\
+scoring : str, callable or None, default=None
+    What the search maximises, as in :class:`~sklearn.model_selection.GridSearchCV`.
+    A callable gets a stand-in for the model, and row numbers as X. None minimises
+    the squared error of the predictions or probabilities.""",
+    "running": """\
+budget : int or None, default=None
+    The most support vectors in the final model. None leaves that to accuracy.
+max_time : float or None, default=None
+    Seconds for the whole fit, final model included. With too few, it searches
+    less and learns from fewer rows.
+random_state : int, RandomState or None, default=None
+    The seed. With an int and no `max_time`, the model is the same for any
+    `n_threads`.
+n_threads : int or None, default=None
+    Threads for fitting and prediction. None is the cores this process may use.
+verbose : bool, default=False
+    Whether `fit` shows a progress bar with the best score so far.""",
+    "attributes": """\
+best_estimator_ : estimator
+    The kernel model, fitted to the rows of `transform`: exact, local or budgeted.
+best_params_ : dict
+    Its "metric", "kernel", "gamma", "C" and "loss", and a regressor's "epsilon" or
+    a classifier's "balance": the power of the balanced class weights that is used.
+best_score_ : float
+    Its `scoring`, or else accuracy or R2, on rows that were held out of the
+    encoding, the metric and the fit.
+cv_results_ : dict
+    For each candidate tried: "params" and a ``"param_"`` column for each of them,
+    "mean_test_score", "mean_test_loss" (the squared error), "mean_fit_time" and
+    "rank_test_score", which is 1 for the one chosen.
+feature_importances_ : ndarray of shape (n_features,)
+    Each column's share of the variation in the model's scores. They sum to 1.
+n_features_in_ : int
+    The number of columns.
+feature_names_in_ : ndarray of shape (n_features,)
+    The names of the columns, if X had any.""",
+    "X": """\
+X : table, array-like or sparse matrix of shape (n_samples, n_features)
+    The rows. A pandas, Polars or Arrow table may hold numbers, text, categories,
+    booleans, dates, durations and missing values.""",
+}
+
+documented = partial(fill_entries, entries=_ENTRIES)

@@ -1,0 +1,192 @@
+"""The features of one column: of numbers or times, or of categories."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.preprocessing import TargetEncoder
+
+from nbsgd._auto.table.columns import DATE, DURATION, NUMBER, TEXT, Column
+from nbsgd._common.parameters import check_flag, check_option
+from nbsgd._io.persistence import take_array, take_number
+
+_DAY = 86_400.0
+# Periods in seconds: the time of day, of the week and of the year.
+_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_FIRST_MONDAY = 4 * _DAY
+
+# A column with more levels gets target means, and indicators for the commonest only.
+_MOST_INDICATORS, _COMMONEST = 32, 12
+# A level needs ten rows for an indicator, or in a small table this share of them.
+_FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
+_SMOOTHING = 10.0  # rows at the overall mean that are added to each level
+_CROSS_FITS = 5
+
+_ID_SHARE, _FEWEST_IDS = 0.9, 10  # of distinct values, and of values to judge by
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index)|unnamed: 0)|.*[a-z](Id|ID)")
+
+
+@dataclass(frozen=True)
+class NumberEncoder:
+    """The value, with `fill` where it is missing; a date's cycles; a missing flag."""
+
+    kind: str
+    fill: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        known = column.values[~np.isnan(column.values)].astype(np.float64)
+        return cls(
+            column.kind, float(np.median(known)), len(known) < len(column.values)
+        )
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> Self:
+        return cls(
+            check_option("kind", state["kind"], (NUMBER, DATE, DURATION)),
+            take_number(state, "fill"),
+            check_flag("flags_missing", state["flags_missing"]),
+        )
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "fill": self.fill,
+            "flags_missing": self.flags_missing,
+        }
+
+    @property
+    def width(self) -> int:
+        return 1 + len(_CYCLES) * (self.kind == DATE) + self.flags_missing
+
+    def write(self, column: Column, out: np.ndarray) -> None:
+        """Fill in `out`, which has a column for each feature."""
+        if column.kind != self.kind and not column.is_empty:
+            raise ValueError(
+                f"X's column {column.name!r} held {self.kind} at fit, but now holds "
+                f"{column.kind}. Convert it, with NaN or None for missing values."
+            )
+        out[:, 0] = column.values if column.kind == self.kind else np.nan
+        missing = np.isnan(out[:, 0])
+        out[missing, 0] = self.fill
+        if self.kind == DATE:
+            out[:, 1 : 1 + len(_CYCLES)] = (out[:, :1] - _FIRST_MONDAY) % _CYCLES
+        if self.flags_missing:
+            out[:, -1] = missing
+
+
+@dataclass(frozen=True)
+class CategoryEncoder:
+    """Indicators of the first `levels`, which are sorted by count, then `statistics`.
+
+    Those are a level's count and mean targets. Their last row is for unseen levels.
+    """
+
+    levels: tuple[str, ...]
+    n_indicators: int
+    statistics: np.ndarray
+
+    kind = TEXT
+
+    @classmethod
+    def fit(cls, column: Column, targets: np.ndarray) -> Self:
+        counts = np.bincount(column.values)
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        levels = tuple(column.levels[code] for code in order)
+        fewest = min(_FEWEST_ROWS, _LEAST_SHARE * len(column.values))
+        n_common = int(np.count_nonzero(counts >= fewest))
+        if len(levels) <= _MOST_INDICATORS:
+            n_indicators = 1 if len(levels) == 2 else n_common
+            return cls(levels, n_indicators, np.empty((len(levels) + 1, 0)))
+        plain = cls(levels, min(n_common, _COMMONEST), np.empty(0))
+        means = plain._means(plain._codes(column), targets)
+        return replace(plain, statistics=np.c_[np.r_[counts[order], 1], means])
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> Self:
+        levels = tuple(state["levels"])
+        if not all(isinstance(level, str) for level in levels):
+            raise ValueError("a column's levels are not text")
+        return cls(
+            levels,
+            take_number(state, "n_indicators", low=0, high=len(levels), integer=True),
+            take_array(state, "statistics", (len(levels) + 1, None)),
+        )
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "kind": TEXT,
+            "levels": list(self.levels),
+            "n_indicators": self.n_indicators,
+            "statistics": self.statistics,
+        }
+
+    @property
+    def width(self) -> int:
+        return self.n_indicators + self.statistics.shape[1]
+
+    @property
+    def uses_target(self) -> bool:
+        return self.statistics.size > 0
+
+    def write(self, column: Column, out: np.ndarray) -> None:
+        """Fill in `out`, which has a column for each feature."""
+        codes = self._codes(column)
+        out[:, : self.n_indicators] = codes[:, None] == np.arange(self.n_indicators)
+        out[:, self.n_indicators :] = self.statistics[codes]
+
+    def cross_fit(
+        self, column: Column, targets: np.ndarray, train: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Rewrite the means from the shuffled rows `train`, none seeing its target."""
+        codes, out = self._codes(column), out[:, self.n_indicators + 1 :]
+        out[:] = self._means(codes[train], targets[train])[codes]
+        for first in range(_CROSS_FITS):
+            own = slice(first, None, _CROSS_FITS)
+            others = np.delete(train, own)
+            means = self._means(codes[others], targets[others])
+            out[train[own]] = means[codes[train[own]]]
+
+    @cached_property
+    def _code_of(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def _codes(self, column: Column) -> np.ndarray:
+        known = [self._code_of.get(level, len(self.levels)) for level in column.levels]
+        return np.array(known)[column.values]
+
+    def _means(self, codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return each level's smoothed mean targets, less the overall means.
+
+        An overall mean that differed by fold would give the fold's targets away.
+        """
+        encoder = TargetEncoder(
+            categories=[np.arange(len(self.levels) + 1)],
+            target_type="continuous",
+            smooth=_SMOOTHING,
+        )
+        centred = (targets - targets.mean(axis=0)).T
+        return np.transpose(
+            [encoder.fit(codes[:, None], y).encodings_[0] for y in centred]
+        )
+
+
+def is_constant(column: Column) -> bool:
+    values = column.values
+    return bool((values == values[0]).all()) or column.is_empty
+
+
+def is_identifier(column: Column) -> bool:
+    """Whether nearly all values are distinct: of text, or of integers named as ids."""
+    values = column.values
+    if column.kind == TEXT:
+        values = values[np.array(list(map(bool, column.levels)))[values]]
+    elif not _ID_NAME.fullmatch(str(column.name)) or (values % 1).any():
+        return False
+    return len(values) >= _FEWEST_IDS and len(np.unique(values)) > _ID_SHARE * len(
+        values
+    )

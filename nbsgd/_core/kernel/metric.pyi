@@ -1,0 +1,3 @@
+import numpy as np
+
+def signed_sums(weights: np.ndarray, columns: np.ndarray) -> np.ndarray: ...
