@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from nbsgd._auto.estimators import AutoSVC, AutoSVR
 from nbsgd._budgeted.classifier import NBSGDClassifier
 from nbsgd._budgeted.regressor import NBSGDRegressor
 from nbsgd._exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
@@ -16,6 +17,8 @@ from nbsgd._local.estimators import LocalClassifier, LocalRegressor
 __version__ = "0.1.0"
 
 __all__ = [
+    "AutoSVC",
+    "AutoSVR",
     "LocalClassifier",
     "LocalRegressor",
     "NBSGDClassifier",

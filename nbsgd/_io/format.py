@@ -14,6 +14,8 @@ FORMAT_VERSION = 1
 
 # Stored name: where the public API has the class.
 CLASSES = {
+    "AutoSVC": "nbsgd:AutoSVC",
+    "AutoSVR": "nbsgd:AutoSVR",
     "NBSGDClassifier": "nbsgd:NBSGDClassifier",
     "NBSGDRegressor": "nbsgd:NBSGDRegressor",
     "ScreenedSVC": "nbsgd:ScreenedSVC",

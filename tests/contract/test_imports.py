@@ -77,6 +77,8 @@ def test_imports_run_in_one_direction():
 
 def test_public_names():
     assert sorted(nbsgd.__all__) == [
+        "AutoSVC",
+        "AutoSVR",
         "LocalClassifier",
         "LocalRegressor",
         "NBSGDClassifier",
