@@ -227,11 +227,12 @@ class CoefficientSolver:
             start, reuse = point, False
             negligible = _ROUND_GAIN * self.tolerance(end)
             converged |= point.value - end.value < negligible
-            point = self.complete(end, positions)
+            # Only the last round's gradient for the positions is of use.
+            point = self.complete(end, positions and converged)
             self.record(stage)
             if point.value > start.value + negligible:
                 # Rows that sat out have undone the whole round. Keep all in from now.
-                self.state.band, point = math.inf, self.resume(start, positions)
+                self.state.band, point = math.inf, self.resume(start)
             elif point.value - end.value > negligible:
                 self.state.band *= 2  # rows that sat out have gained a loss
             elif converged:
@@ -245,8 +246,11 @@ class CoefficientSolver:
             if self.incumbent.stopped or point.smoothing_error <= negligible:
                 break
             # Fewer rows are then curved, and each more so: the Hessian stays alike.
-            smoothing = point.query.smoothing / _NARROWING
-            point = self.evaluate(point.support, point.model, smoothing)
+            query = point.query._replace(
+                smoothing=point.query.smoothing / _NARROWING, single=self.state.single
+            )
+            narrow = self.was_last(point)
+            point = self.evaluate_active(point.support, point.model, query, narrow)
             point = self.converge(point, "polish", reuse=True)
 
     def _sweep(self, support: Support, query: Query, band: float | None) -> Evaluation:

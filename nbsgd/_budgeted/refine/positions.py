@@ -54,7 +54,7 @@ def move_vectors(
             break
         for attempt in range(_TRIES):
             reuse = attempt == 0 and (move + 1) % _HESSIAN_USES > 0
-            there = _settle(solver, here, step, reuse)
+            there = _settle(solver, here, step, reuse, is_retry=attempt > 0)
             if there.value < here.value or solver.incumbent.stopped:
                 break
             step /= 3
@@ -103,7 +103,8 @@ def _position_gradient(solver: CoefficientSolver, point: Evaluation) -> np.ndarr
     for_coef, pull = np.split(point.loss_gradient[:, :-1], [len(coef)])
     space = solver.problem.space
     packed = (point.model.vectors - space.centre) * space.scale
-    inside = coef.T @ support.factor.solve(for_coef)
+    slopes = support.factor.solve(for_coef)
+    inside = np.dot(coef.T, slopes)  # for one output, faster than matmul
     inside *= support.gram
     total = np.sum(coef * for_coef, axis=0) - inside.sum(axis=1)
     return math.log(2) * (pull.T - inside @ packed - total[:, None] * packed)
@@ -136,13 +137,19 @@ def _carry(
 
 
 def _settle(
-    solver: CoefficientSolver, here: Evaluation, step: np.ndarray, reuse: bool
+    solver: CoefficientSolver,
+    here: Evaluation,
+    step: np.ndarray,
+    reuse: bool,
+    is_retry: bool,
 ) -> Evaluation:
     """Move the vectors, take a few solver steps, and evaluate the result."""
     support, model = _carry(solver, here, step)
-    if solver.was_last(here):
-        start = solver.evaluate_active(support, model, here.query)
-    else:
+    if is_retry:  # the failed move says nothing of which rows matter
         start = solver.evaluate(support, model, here.query.smoothing)
+    else:  # a probe has narrowed the rows already
+        start = solver.evaluate_active(
+            support, model, here.query, solver.was_last(here)
+        )
     end, _ = solver.descend(start, _SOLVER_STEPS, reuse, positions=True)
     return solver.complete(end, positions=True)

@@ -19,6 +19,9 @@ _LEAST_STEPS = 10_000  # small data is passed over again, for about this many
 _MOST_PASSES = 20
 # Spans before the average begins, and again within it. Refinement needs only a start.
 _SPANS = {False: 16, True: 4}
+# A record needs |w|, at the cost of a step for each vector. Where the passes are only
+# a start, records are this many times as far apart.
+_RECORD_STEPS = 16
 
 
 def count_passes(settings: BudgetedSettings, n_rows: int) -> int:
@@ -117,14 +120,15 @@ class Passes:
         learner, descent = self.learner, self.learner.descent
         last = self.first_step + self.n_steps
         begin = max(last - round(self.problem.settings.average * last), self.first_step)
-        steps = self._take_steps()
+        steps, recorded = self._take_steps(), self.first_step
         for end in self._span_ends(begin, last):
             if end > begin:
                 self._advance(steps, learner.window_start(end), monitor)
                 learner.open_window()
             self._advance(steps, end, monitor)
             has_news = descent.export_state()["recent_weight"] > 0
-            if has_news and (descent.step < last or monitor.stopped):
+            if has_news and (self._is_record_due(recorded, last) or monitor.stopped):
+                recorded = descent.step
                 record = learner.take_record(self.problem.lam, self.pool)
                 step = monitor.first_step + descent.step - self.first_step
                 monitor.record(step=step, **record)
@@ -135,6 +139,11 @@ class Passes:
             else:
                 learner.skip_span()
         return learner.result(self.pool), descent.step - self.first_step
+
+    def _is_record_due(self, recorded: int, last: int) -> bool:
+        step, size = self.learner.descent.step, self.learner.expansion.size
+        is_dear = self.problem.settings.refine and size > FIRST_AUTO_SIZE
+        return step < last and step - recorded >= is_dear * _RECORD_STEPS * size
 
     def _span_ends(self, begin: int, last: int) -> list[int]:
         count, first = _SPANS[self.problem.settings.refine], self.first_step
