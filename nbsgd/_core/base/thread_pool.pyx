@@ -18,8 +18,15 @@ from libc.stdlib cimport calloc, free
 import threading
 
 
-cdef extern from "<sched.h>" nogil:
+cdef extern from * nogil:
     """
+    #ifdef _WIN32
+    __declspec(dllimport) int __stdcall SwitchToThread(void);
+    #define yield_core SwitchToThread
+    #else
+    #include <sched.h>
+    #define yield_core sched_yield
+    #endif
     #define atomic_get(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
     #define atomic_swap(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
     #if defined(__x86_64__)
@@ -35,7 +42,7 @@ cdef extern from "<sched.h>" nogil:
         Py_ssize_t* place, Py_ssize_t expected, Py_ssize_t value
     )
     void relax()
-    int sched_yield()
+    int yield_core()
 
 
 cdef enum:
@@ -144,7 +151,7 @@ cdef class ThreadPool:
                 spins += 1
                 relax()
                 if spins > SPINS_BEFORE_YIELD:
-                    sched_yield()
+                    yield_core()
         if self.failed:
             with gil:
                 error, self.error = self.error, None
