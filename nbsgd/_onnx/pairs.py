@@ -1,0 +1,86 @@
+"""An exact model's scores of pairs of classes, and their votes and probabilities."""
+
+from itertools import combinations
+
+import numpy as np
+
+from nbsgd._exact.calibration import LEAD, LEAST_SLOPE, MOST_LOG_ODDS, Calibration
+from nbsgd._exact.one_vs_one import OneVsOneModel
+from nbsgd._onnx.expansion import expansion_scores
+from nbsgd._onnx.graph import Graph
+
+
+def pair_scores(graph: Graph, rows: str, model: OneVsOneModel) -> str:
+    """Mirror `OneVsOneModel.scores`."""
+    op, n_classes = graph.op, len(model.counts)
+    if callable(model.kernel.name) or model.kernel.name == "precomputed":
+        raise ValueError(
+            "The model cannot be converted: a callable or precomputed kernel is "
+            "computed outside it. Fit it with one of the built-in kernels."
+        )
+    kernel = model.kernel.spec
+    if n_classes <= 2:
+        sums = expansion_scores(graph, rows, kernel, model.vectors, [model.coef])
+        return op("Add", sums, model.intercept)
+    coefs = np.split(model.coef, np.cumsum(model.counts)[:-1], axis=1)
+    sums = expansion_scores(graph, rows, kernel, model.vectors, coefs)
+    # A pair's score is the sum of two columns, one from each of its classes.
+    halves = _pairs_by_class(n_classes).argsort(axis=None).reshape(-1, 2)
+    sums = op("ReduceSum", op("Gather", sums, halves, axis=1), [2], keepdims=0)
+    return op("Add", sums, model.intercept)
+
+
+def votes(graph: Graph, scores: str, n_classes: int) -> tuple[str, str]:
+    """Mirror `OneVsOneModel.votes`, plain and graded."""
+    op = graph.op
+    own = op("Gather", scores, _pairs_by_class(n_classes), axis=1)
+    is_first = _is_first(n_classes)
+    has_won = op("Xor", op("Less", own, 0.0), is_first)
+    wins = op("ReduceSum", graph.double(has_won), [2], keepdims=0)
+    sums = op("ReduceSum", op("Mul", own, 2.0 * is_first - 1), [2], keepdims=0)
+    grades = op("Div", sums, op("Mul", op("Add", op("Abs", sums), 1.0), 3.0))
+    return wins, op("Add", wins, grades)
+
+
+def probabilities(
+    graph: Graph, scores: str, codes: str, calibration: Calibration, n_classes: int
+) -> str:
+    """Mirror `Calibration.probabilities`."""
+    op = graph.op
+    odds = op("Add", op("Mul", scores, calibration.slope), calibration.offset)
+    odds = op("Clip", odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
+    if n_classes == 2:
+        side = op("Gather", [[-1.0], [1.0]], codes)
+        least = op("Add", op("Mul", op("Abs", scores), LEAST_SLOPE), LEAD)
+        lead = op("Max", op("Mul", side, odds), op("Min", least, MOST_LOG_ODDS))
+        return op("Softmax", op("Mul", op("Mul", side, lead), [0.0, 1.0]), axis=1)
+    own = op("Gather", odds, _pairs_by_class(n_classes), axis=1)
+    against = op("Exp", op("Mul", own, 1 - 2.0 * _is_first(n_classes)))
+    shares = op("Div", 1.0, op("Add", op("ReduceSum", against, [2], keepdims=0), 1.0))
+    favoured = _favour(graph, shares, codes, n_classes)
+    return op("Div", favoured, op("ReduceSum", favoured, [1]))
+
+
+def _favour(graph: Graph, shares: str, codes: str, n_classes: int) -> str:
+    """Mirror `calibration.favour`, up to a factor for each row."""
+    op = graph.op
+    is_predicted = op("Gather", np.eye(n_classes), codes)
+    own = op("Mul", shares, is_predicted)
+    others = op("Sub", shares, own)
+    ranked, _ = graph.ops("TopK", 2, others, [n_classes - 1])
+    ranked = op("Concat", op("ReduceSum", own, [1]), ranked, axis=1)
+    means = op("Div", op("CumSum", ranked, 1), np.arange(1.0, n_classes + 1))
+    level, _ = graph.ops("TopK", 2, means, [1])
+    raised = op("Mul", is_predicted, op("Mul", level, 1 + LEAD))
+    return op("Add", op("Min", others, level), raised)
+
+
+def _is_first(n_classes: int) -> np.ndarray:
+    """Tell whether a class is the first of each of its pairs."""
+    return np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
+
+
+def _pairs_by_class(n_classes: int) -> np.ndarray:
+    """Number the pairs that each class is in, in the order of the other class."""
+    pairs = np.array(list(combinations(range(n_classes), 2)))
+    return (pairs.argsort(axis=None, kind="stable") // 2).reshape(n_classes, -1)

@@ -1,0 +1,95 @@
+"""Convert fitted models to ONNX, to predict without Python.
+
+This needs the ``onnx`` extra: ``pip install "nbsgd[onnx]"``. Importing the module also
+registers the estimators with skl2onnx, whose own functions then convert them.
+"""
+
+from typing import Any
+
+try:
+    import skl2onnx  # noqa: F401
+    from onnx import ModelProto
+except ImportError as error:
+    raise ImportError(
+        'nbsgd.onnx needs onnx and skl2onnx: pip install "nbsgd[onnx]"'
+    ) from error
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from nbsgd._common.parameters import ParameterError
+from nbsgd._local.base import LocalEstimator
+from nbsgd._onnx.models import WRITERS
+from nbsgd._onnx.outputs import append_estimator
+from nbsgd._onnx.pipeline import convert_transformers, flat_steps
+from nbsgd._onnx.registry import register
+
+__all__ = ["to_onnx"]
+
+register()
+
+
+def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
+    """Convert a fitted estimator, or a Pipeline that ends in one.
+
+    The estimator becomes standard operators of opset 18 that compute in float64. Steps
+    before it are converted by skl2onnx, and have its limits.
+
+    Parameters
+    ----------
+    model_or_pipeline : estimator or Pipeline
+        A budgeted, exact, cross-validated, nu or one-class estimator with a built-in
+        kernel. Of a ``GridSearchCV`` or ``RandomizedSearchCV``, the best is taken.
+    X_sample : {array-like, sparse matrix} of shape (n_rows, n_features)
+        A row or more, as ``predict`` takes them. The graph's input ``X`` is a dense
+        matrix of their type: float32, int64, string or else float64. A pipeline that
+        starts with a ``ColumnTransformer`` of named columns has one input of shape
+        (n_rows, 1) for each column instead.
+
+    Returns
+    -------
+    onnx.ModelProto
+        A regressor has the output ``prediction``. The others have ``label``, then
+        ``probabilities`` if they have ``predict_proba``, and then ``scores``, which is
+        ``decision_function``. Each has the shape that the method returns. Numbers are
+        float32 if the estimator's rows are, and float64 otherwise.
+
+    Examples
+    --------
+    >>> from onnxruntime import InferenceSession
+    >>> from sklearn.datasets import load_iris
+    >>> from nbsgd import ScreenedSVC
+    >>> from nbsgd.onnx import to_onnx
+    >>> X, y = load_iris(return_X_y=True)
+    >>> converted = to_onnx(ScreenedSVC().fit(X, y), X[:1])
+    >>> session = InferenceSession(converted.SerializeToString())
+    >>> session.run(["label"], {"X": X[::50]})[0].tolist()
+    [0, 1, 2]
+    """
+    if hasattr(model_or_pipeline, "fit"):
+        check_is_fitted(model_or_pipeline)
+    *transformers, estimator = flat_steps(model_or_pipeline) or [model_or_pipeline]
+    _check_convertible(estimator)
+    sample = X_sample.tocsr() if sparse.issparse(X_sample) else X_sample
+    # This refuses rows of the wrong width or kind.
+    model_or_pipeline.predict(sample[:1] if np.iterable(sample) else sample)
+    converted = convert_transformers(transformers, sample)
+    append_estimator(converted, estimator)
+    return converted
+
+
+def _check_convertible(estimator: Any) -> None:
+    if type(estimator) in WRITERS:
+        return
+    name = type(estimator).__name__
+    if isinstance(estimator, tuple(WRITERS)):
+        reason = "a subclass may predict in another way than its base"
+    elif isinstance(estimator, LocalEstimator):
+        reason = (
+            "the choice of each row's cell has no converter. Convert "
+            "its estimators_ one by one, or fit a budgeted learner"
+        )
+    else:
+        reason = "it is not an estimator of nbsgd. Try skl2onnx.to_onnx"
+    raise ParameterError(f"model_or_pipeline cannot be or end in a {name}: {reason}.")
