@@ -1,16 +1,19 @@
 """The plots show the fitted numbers, are labelled, and change no setting."""
 
+from types import SimpleNamespace
+
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from nbsgd import svm_path
-from nbsgd.plotting import plot_convergence, plot_path, plot_screening
+from nbsgd import NBSGDClassifier, ScreenedSVC, svm_path
+from nbsgd.plotting import plot_convergence, plot_importance, plot_path, plot_screening
 
-from subjects import BUDGETED, ESTIMATORS, EXACT, PATH, each, reference
+from subjects import BUDGETED, EXACT, PATH, each, reference
 
 pytestmark = pytest.mark.filterwarnings("error:::matplotlib")
 
@@ -27,7 +30,7 @@ def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-@each(ESTIMATORS)
+@each(BUDGETED + EXACT)
 def test_convergence_draws_the_history(subject):
     model = reference(subject)
     for x, y in [
@@ -49,6 +52,22 @@ def test_several_models_and_their_stages_share_the_given_axes():
     assert legend(ax).count("after polish") == 1
     assert len({line.get_color() for line in ax.lines if line.get_label() in "ab"}) == 2
     ax.figure.canvas.draw()
+
+
+@pytest.mark.parametrize("class_weight", [None, {0: 5}])
+def test_both_solvers_of_one_problem_meet_at_its_objective(class_weight):
+    X, y = PATH.data()
+    weight, settings = 1 + np.arange(len(y)) % 3, {"C": 3, "gamma": 0.2}
+    exact = ScreenedSVC(class_weight=class_weight, **settings).fit(X, y, weight)
+    budgeted = NBSGDClassifier(class_weight=class_weight, random_state=0, **settings)
+    ax = plot_convergence(exact)
+    plot_convergence(budgeted.fit(X, y, weight), ax=ax)
+    weight = weight * exact.class_weight_[y]
+    hinge = np.maximum(0, 1 - (2 * y - 1) * exact.decision_function(X))
+    sums = exact.decision_function(exact.support_vectors_) - exact.intercept_
+    objective = (exact.dual_coef_[0] @ sums / (2 * 3) + weight @ hinge) / weight.sum()
+    assert_allclose(ax.lines[0].get_ydata()[-1], objective, rtol=1e-4)
+    assert_allclose(ax.lines[1].get_ydata()[-1], objective, rtol=0.1)
 
 
 @each(BUDGETED)
@@ -76,6 +95,57 @@ def test_screening_stays_under_the_true_shares():
     assert "ball" in legend(ax)
 
 
+def test_shrinking_explains_a_rule_that_fixes_nothing():
+    X, y = PATH.data(600)
+    path = svm_path(X, y, [1, 10], screening=None)
+    ax = plot_screening(path)
+    shrunk = next(line for line in ax.lines if line.get_linestyle() == ":").get_ydata()
+    size = np.abs(path.dual_coefs.toarray())
+    is_settled = (size == 0) | np.isclose(size, path.Cs[:, None])
+    assert not ax.lines[0].get_ydata().any()
+    assert (shrunk > 30).all() and (shrunk <= 100 * is_settled.mean(axis=1)).all()
+    assert any("shrinking" in label for label in legend(ax))
+
+
+def ranking(names, shares):
+    return SimpleNamespace(feature_names_in_=names, feature_importances_=shares)
+
+
+def test_importance_shows_names_as_text_with_the_largest_on_top():
+    names = ["US$ per $ spent", r"$\nocommand$", "_hidden", "two\nlines"]
+    ax = plot_importance(ranking(names, [0.2, 0.1, 0.4, 0.3]))
+    ax.figure.canvas.draw()
+    bars = {bar.get_center()[1]: bar.get_width() for bar in ax.patches}
+    ticks = sorted(zip(ax.get_yticks(), ax.get_yticklabels(), strict=True))[::-1]
+    assert [(label.get_text(), bars[place]) for place, label in ticks] == [
+        ("_hidden", 0.4),
+        ("two lines", 0.3),
+        (names[0], 0.2),
+        (names[1], 0.1),
+    ]
+
+
+def test_importance_of_many_unnamed_columns_sums_up_the_rest():
+    ax = plot_importance(ranking(None, np.full(1000, 0.001)))
+    assert [label.get_text() for label in ax.get_yticklabels()][:2] == ["x0", "x1"]
+    assert len(ax.patches) == 20 and "980 more: 0.98" in ax.get_xlabel()
+
+
+def test_all_colours_come_from_the_style():
+    cycle, ink = ["#110000", "#220000"], "#330000"
+    style = {"axes.prop_cycle": matplotlib.cycler(color=cycle), "text.color": ink}
+    path = svm_path(*PATH.data(), 3)
+    with matplotlib.rc_context(style):
+        for ax in [
+            plot_convergence({1: reference(BUDGETED[0]), 2: reference(EXACT[0])}),
+            plot_screening({1: path, 2: path}),
+            plot_path({1: reference(EXACT[2]), 2: reference(EXACT[3])}),
+        ]:
+            assert {to_hex(line.get_color()) for line in ax.lines} == {*cycle, ink}
+        [bar] = plot_importance(ranking(["a"], [1.0])).patches
+        assert to_hex(bar.get_facecolor()) == cycle[0]
+
+
 @each(EXACT[2:])
 @pytest.mark.parametrize(("y", "key"), [("score", "test_score"), ("n_support",) * 2])
 def test_path_draws_a_line_for_each_gamma(subject, y, key):
@@ -101,6 +171,7 @@ def test_bad_arguments_are_named_and_open_no_figure():
         ("models must be", lambda: plot_convergence({})),
         ("ax must be", lambda: plot_convergence(exact, ax=3)),
         ("paths must be", lambda: plot_screening(exact)),
+        ("auto_model must be", lambda: plot_importance(exact)),
         ("cv_model must be", lambda: plot_path(exact)),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -1,0 +1,153 @@
+"""A fit's history."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbsgd import theory
+from nbsgd._common.parameters import check_flag, check_option
+from nbsgd.plotting._shared import add_key, by_label, finish, take_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STAGE_MARKERS = {"average": "s", "move": "^", "polish": "o", "grow": "D"}
+_AXIS_LABELS = {
+    "step": "Steps",
+    "time": "Time (s)",
+    "objective": "Objective per row",
+    "loss": "Mean loss",
+    "gap": "Duality gap",
+    "n_support": "Support vectors",
+    "n_active": "Active rows",
+    "n_screened": "Screened rows",
+}
+_LOG_SPAN = 10  # values that span more than this factor get a logarithmic axis
+
+
+def plot_convergence(
+    models: Any,
+    *,
+    x: str = "step",
+    y: str = "objective",
+    bound: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plot one column of ``history_`` against another.
+
+    For a budgeted learner, a marker ends each stage that follows the SGD steps.
+
+    Every objective is drawn as ``lam/2 |w|^2 + mean loss``, so an exact solver's is
+    divided by C times the rows' total weight. The two kinds of solver then meet if they
+    share the problem: two classes or a regression, with the same loss and settings.
+
+    Parameters
+    ----------
+    models : estimator or dict
+        A fitted estimator, or several under the labels for the legend.
+    x : str, default="step"
+        A numeric key of ``history_``, usually "step" or "time".
+    y : str, default="objective"
+        Another: "objective" or "n_support"; "loss" for budgeted learners; "gap",
+        "n_active" or "n_screened" for exact solvers.
+    bound : bool, default=False
+        Also draw a budgeted learner's lowest objective plus the excess that
+        :mod:`nbsgd.theory` allows to its averaged iterate. It is proved for the
+        paper's algorithm with removal, and is only an indication for other settings.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labelled = by_label(
+        "models", models, "a fitted budgeted or exact estimator", "history_"
+    )
+    for model in labelled.values():
+        keys = [key for key in model.history_ if key != "stage"]
+        check_option("x", x, keys)
+        check_option("y", y, keys)
+        if check_flag("bound", bound):
+            _check_has_bound(model, y)
+    ax = take_axes(ax)
+    stages: dict[str, str] = {}
+    for label, model in labelled.items():
+        history = _history_per_row(model)
+        alone = "o" if len(history[x]) == 1 else ""
+        [line] = ax.plot(history[x], history[y], marker=alone, label=label)
+        colour = line.get_color()
+        stages |= _mark_stages(ax, history, x, y, colour)
+        if bound:
+            rows, ceiling = _objective_bound(model)
+            ax.plot(history[x][rows], ceiling, "--", color=colour)
+    for stage, marker in stages.items():
+        add_key(ax, f"after {stage}", marker=marker)
+    if bound:
+        add_key(ax, "theoretical bound", linestyle="--")
+    if y == "gap" or (y in ("objective", "loss") and _spans_decades(ax)):
+        _use_log_scale(ax)
+    if ax.get_xscale() == "linear":
+        ax.locator_params("x", nbins=5)  # step counts are long labels
+    return finish(ax, _AXIS_LABELS.get(x, x), _AXIS_LABELS.get(y, y))
+
+
+def _history_per_row(model: Any) -> dict[str, np.ndarray]:
+    """Divide an exact solver's ``|w|^2/2 + C * summed loss`` by C times the weight."""
+    history = dict(model.history_)
+    if unit := getattr(model, "_objective_unit", None):
+        history["objective"] = history["objective"] / unit
+    return history
+
+
+def _drawn_values(ax: "Axes") -> np.ndarray:
+    values = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+    return values[np.isfinite(values)]
+
+
+def _spans_decades(ax: "Axes") -> bool:
+    values = _drawn_values(ax)
+    return len(values) > 0 and 0 < _LOG_SPAN * values.min() < values.max()
+
+
+def _use_log_scale(ax: "Axes") -> None:
+    if (_drawn_values(ax) > 0).any():
+        ax.set_yscale("log", nonpositive="mask")
+
+
+def _mark_stages(
+    ax: "Axes", history: Mapping[str, np.ndarray], x: str, y: str, colour: Any
+) -> dict[str, str]:
+    """Mark the last record of each run of a stage, and return the markers used."""
+    stage = history.get("stage", np.array([], str))
+    is_last = np.append(stage[1:] != stage[:-1], True)
+    used = {name: mark for name, mark in _STAGE_MARKERS.items() if name in stage}
+    for name, marker in used.items():
+        rows = is_last & (stage == name)
+        ax.plot(history[x][rows], history[y][rows], marker, color=colour, markersize=5)
+    return used
+
+
+def _check_has_bound(model: Any, y: str) -> None:
+    if y != "objective":
+        raise ValueError(f"bound=True needs y='objective', got y={y!r}.")
+    if not hasattr(model, "_problem_"):
+        raise ValueError(
+            f"bound=True is for the budgeted learners. For {type(model).__name__}, "
+            "plot y='gap', which bounds the distance from the optimum."
+        )
+
+
+def _objective_bound(model: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return which records the theorems speak of, and their bound on the objective."""
+    history, problem = model.history_, model._problem_
+    settings = {key: problem[key] for key in ("loss", "lam", "y_max")}
+    settings["beta"] = 0 if problem["budget"] is None else problem["beta"]
+    rows = (history["stage"] == "sgd") & (history["step"] >= 1)
+    if 0 < (average := problem["average"]) < 1:
+        rows &= history["step"] * (1 - average) >= 1
+        excess = theory.suffix_bound(history["step"][rows], average=average, **settings)
+    else:
+        excess = theory.average_bound(history["step"][rows], **settings)
+    return rows, np.nanmin(history["objective"]) + excess

@@ -1,0 +1,66 @@
+"""What all plots share: their arguments, axes and legend.
+
+A line that names no colour takes the next of the axes' cycle, also in a later call.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from nbsgd._common.parameters import ParameterError
+from nbsgd._common.validation import check_fitted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def by_label(name: str, objects: Any, wanted: str, *attributes: str) -> dict[str, Any]:
+    """Return the objects by label, once each is known to have the attributes."""
+    labelled = objects if isinstance(objects, Mapping) else {"": objects}
+    for item in labelled.values() or [objects]:
+        check_has(name, item, f"{wanted}, or a dict of such by label", *attributes)
+    return {str(label): item for label, item in labelled.items()}
+
+
+def check_has(name: str, item: Any, wanted: str, *attributes: str) -> None:
+    """Refuse an object that lacks one of the attributes."""
+    if all(hasattr(item, attribute) for attribute in attributes):
+        return
+    if hasattr(item, "_export_fitted"):
+        check_fitted(item)
+    raise ParameterError(
+        f"{name} must be {wanted}; got {type(item).__name__}. From a Pipeline or "
+        "another wrapper, pass the estimator inside it."
+    )
+
+
+def take_axes(ax: "Axes | None") -> "Axes":
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise ParameterError(f"ax must be one Matplotlib Axes or None, got {ax!r}.")
+    return ax
+
+
+def neutral_colour() -> Any:
+    """Return a colour that belongs to no line and shows on the style's background."""
+    from matplotlib import rcParams
+
+    return rcParams["text.color"]
+
+
+def add_key(ax: "Axes", label: str, **style: Any) -> None:
+    """Explain a marker or a line style in the legend, once."""
+    if label not in ax.get_legend_handles_labels()[1]:
+        plain = {"color": neutral_colour(), "linestyle": "", "marker": ""}
+        ax.plot([], [], label=label, **plain | style)
+
+
+def finish(ax: "Axes", xlabel: str, ylabel: str) -> "Axes":
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    if ax.get_legend_handles_labels()[1]:
+        ax.legend()
+    return ax
