@@ -9,13 +9,12 @@ from nbsgd import NBSGDRegressor
 
 
 @pytest.mark.parametrize(("rule", "n_used"), [("project_nearest", 4), ("project", 12)])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_victim_is_projected_on_the_nearest_vectors(rule, n_used, seed):
     rng = np.random.default_rng(seed)
-    X, y = (
-        rng.normal(size=(13, 6)) * rng.uniform(0.3, 1.5, (13, 1)),
-        rng.normal(size=13),
-    )
+    X, y = rng.normal(size=(13, 4)), rng.normal(size=13)
+    # Lengths and angles then count about alike for the distance.
+    X *= rng.uniform(1.6, 2.2, (13, 1)) / np.linalg.norm(X, axis=1, keepdims=True)
     weight = np.r_[1e-2, np.ones(12)]  # or the victim would be the shortest row
     model = NBSGDRegressor(
         "absolute_error", kernel="poly", gamma=0.3, coef0=1, C=0.01, update="explicit"
