@@ -1,6 +1,6 @@
 """From scores to probabilities whose most probable class is the predicted one.
 
-Each pair of classes gets a sigmoid (Platt 1999), fitted to scores of held-out rows.
+Each pair of classes gets Platt's sigmoid, fitted to scores of held-out rows.
 Scores have a column for each pair, as in SVC: a positive one means the second of two
 classes, but the first of a pair among more.
 """
@@ -20,6 +20,9 @@ LEAD = 1e-6
 LEAST_SLOPE = 1e-3
 # Beyond these log odds a probability would round to zero in float32.
 MOST_LOG_ODDS = 60.0
+# Coupling squares the pairs' probabilities, so like LIBSVM it keeps them above 1e-7.
+MOST_COUPLED_ODDS = 16.0
+COUPLING_STEPS = 3  # more change the log loss by under a hundredth
 
 _TYPICAL_SLOPE = 2.0  # a row on the margin is right nine times in ten
 # Gaussian priors on slope and offset, as precisions. The vague one only keeps the
@@ -84,19 +87,33 @@ def favour(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     level = (ranked.cumsum(axis=1) / np.arange(1, ranked.shape[1] + 1)).max(axis=1)
     pooled = np.minimum(others, level[:, None])
     pooled[own] = level * (1 + LEAD)
-    return pooled / pooled.sum(axis=1, keepdims=True)
+    return _normalised(pooled)
 
 
 def _couple(odds: np.ndarray) -> np.ndarray:
-    """Join the pairs' log odds z as Price et al. 1994 do.
+    """Join the pairs' probabilities r into those of the classes, p.
 
-    ``1 / p_i = 1 + sum_j exp(-z_ij)`` is exact where the pairs agree with each other.
+    ``1 / p_i = 1 + sum_j r_ji / r_ij`` is exact where the pairs agree with each other.
+    Where they do not, damped Jacobi steps go on towards the least
+    ``sum (r_ji p_i - r_ij p_j)^2``, which is LIBSVM's pairwise coupling.
     """
     n_classes = int(np.sqrt(2 * odds.shape[1])) + 1
-    pairs, is_positive = _own_pairs(n_classes)
-    against = np.exp(odds.take(pairs, axis=1) * np.where(is_positive, -1.0, 1.0))
-    probabilities = 1 / (1 + against.sum(axis=2))
-    return probabilities / probabilities.sum(axis=1, keepdims=True)
+    first, second = np.triu_indices(n_classes, 1)
+    against = np.zeros((len(odds), n_classes, n_classes))  # r_ji / r_ij
+    ratio = np.exp(odds.clip(-MOST_COUPLED_ODDS, MOST_COUPLED_ODDS))
+    against[:, first, second], against[:, second, first] = 1 / ratio, ratio
+    p = _normalised(1 / (1 + against.sum(axis=2)))
+    lost = against / (1 + against)  # r_ji
+    diagonal, cross = np.square(lost).sum(axis=2), lost / (1 + against)
+    for _ in range(COUPLING_STEPS):
+        pull = np.einsum("nij,nj->ni", cross, p)
+        misfit = (p * (diagonal * p - pull)).sum(axis=1, keepdims=True).clip(0)
+        p = (p + _normalised((pull + misfit) / diagonal)) / 2
+    return p
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(axis=1, keepdims=True)
 
 
 def _own_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:

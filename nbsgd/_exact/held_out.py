@@ -19,7 +19,7 @@ Refit: TypeAlias = Callable[[TrainingSet], OneVsOneModel]
 _N_FOLDS = 5
 # A sigmoid has two parameters, so further folds add nothing once so many rows are
 # scored, in all and of each class.
-_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 4000, 50
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 2500, 50
 _FOLD_ERROR = 0.1  # the folds' tolerance, as a share of the scores' spread
 
 

@@ -6,9 +6,12 @@ from nbsgd._exact.one_vs_one import OneVsOneModel
 from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.serial import take_in_order
 from nbsgd._exact.solver.training import WarmStart
+from nbsgd._kernel.spec import sample_rows
 
 # Pairs of smaller classes are solved from nothing faster than a start is prepared.
 _FEWEST_ROWS = 100
+# Non-zeros from which a start's float64 scores cost more than a whole rough solve.
+_LONG_ROW = 100
 
 
 def warm_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
@@ -25,12 +28,15 @@ def warm_start(model: OneVsOneModel, n_rows: int, C: float) -> WarmStart:
 
 
 def fold_start(model: OneVsOneModel, rows: TrainingSet, C: float) -> WarmStart | None:
-    """The same for a fold, whose coefficients no longer sum to zero.
+    """The same for a fold, if it pays. Its coefficients no longer sum to zero.
 
     A few of the heavier side are dropped. Scaling them all would take every one of
     them off its bound.
     """
     if rows.n_problems > 1 and len(rows.present) < _FEWEST_ROWS * len(rows.members):
+        return None
+    sample = sample_rows(rows.X, rows.present)
+    if len(sample.nonzero()[0]) >= _LONG_ROW * sample.shape[0]:
         return None
     whole = warm_start(model, len(rows.y), C)
 

@@ -1,4 +1,4 @@
-"""The nu problems (Schoelkopf et al. 2000), by a root search over ordinary ones.
+"""The nu problems, by a root search over ordinary ones.
 
 The solution at any C and epsilon also solves the nu problem whose nu is its *share*,
 ``sum(|c|) / (C sum(weight))``. The share falls as C or epsilon rises. So a classifier
@@ -31,6 +31,9 @@ _OVERSHOOT = 1.05  # so that trials fall on both sides of the root
 _LONGEST_FALL, _LONGEST_RISE = 3.0, 1.5
 # LIBSVM measures tol against a margin of 1 / C, so it cannot resolve one below tol.
 _LEAST_MARGIN = 0.1
+# A large pair's first C comes from rough solutions on one in 16, then 8, of its rows.
+_THINNINGS, _SAMPLE_TOL = (16, 8), 0.05
+_FEWEST_SAMPLED, _FEWEST_SAMPLED_OF_A_CLASS = 8000, 400
 
 
 class NuTraining(SerialTraining):
@@ -62,28 +65,66 @@ class NuTraining(SerialTraining):
             tube = _TubeSearch(solver, relay, self.nu)
             return tube.run(tube.first_point(start, self.Cs[0]))[1]
         if self.nu <= _largest_for(problem) * (1 + ROUNDING):
-            return self._search_margin(solver, relay, start)[1]
+            return self._search_margin(solver, relay, pool, start)[1]
         # The class weights rule nu out, so they become factors of the C it has without.
         factors = np.asarray(self.data.class_weight)[self.data.y[problem.positions]]
         lower, upper = problem.lower / factors, problem.upper / factors
         plain = replace(problem, lower=lower, upper=upper)
         first = DualSolver(plain, self._source, self.settings, pool, relay)
-        C = self._search_margin(first, relay, None)[0].C
+        C = self._search_margin(first, relay, pool, None)[0].C
         return relay.solve(solver, problem.origin(C), self.settings)[1]
 
     def _search_margin(
-        self, solver: DualSolver, relay: "_Relay", start: np.ndarray | None
+        self,
+        solver: DualSolver,
+        relay: "_Relay",
+        pool: ThreadPool,
+        start: np.ndarray | None,
     ) -> tuple[DualPoint, Solution]:
         nu = min(self.nu, _largest_for(solver.problem))  # a fold may allow a bit less
         search = _MarginSearch(solver, relay, nu)
-        found = search.run(search.first_point(start))
+        guess = self._guess_C(solver, nu, pool) if start is None else None
+        found = search.run(search.first_point(start, guess))
         self._least_nu = max(self._least_nu, search.share_at_limit)
         return found
+
+    def _guess_C(self, solver: DualSolver, nu: float, pool: ThreadPool) -> float | None:
+        """Extrapolate from two samples: all rows are about one such step further on."""
+        problem, Cs = solver.problem, []
+        n_fewer = min(np.count_nonzero(problem.upper), np.count_nonzero(problem.lower))
+        if len(problem) < _FEWEST_SAMPLED or n_fewer < _FEWEST_SAMPLED_OF_A_CLASS:
+            return None
+        settings = replace(self.settings, tol=_SAMPLE_TOL)
+        for thinning in _THINNINGS:
+            relay = _Relay(solver.progress.follower())
+            sample = DualSolver(
+                _thinned(problem, thinning), self._source, settings, pool, relay
+            )
+            search = _MarginSearch(sample, relay, nu)
+            Cs.append(search.run(search.first_point(None, *Cs))[0].C)
+        return Cs[1] * min(max(Cs[1] / Cs[0], 1), exp(1))
 
 
 def largest_nu(first: float, second: float) -> float:
     """Return the most that nu can be for two classes of these total weights."""
     return float(2 * min(first, second) / (first + second))
+
+
+def _thinned(problem: DualProblem, thinning: int) -> DualProblem:
+    """Keep one in so many rows of each class, with the weight of them all."""
+    generator, bound = np.random.RandomState(0), problem.upper + problem.lower
+    kept = np.zeros(len(problem))
+    for side in (bound > 0, bound < 0):
+        rows = generator.permutation(np.flatnonzero(side))[::thinning]
+        kept[rows] = bound[rows] * (bound[side].sum() / bound[rows].sum())
+    rows = np.flatnonzero(kept)
+    return replace(
+        problem,
+        positions=problem.positions[rows],
+        target=problem.target[rows],
+        lower=np.minimum(kept[rows], 0),
+        upper=np.maximum(kept[rows], 0),
+    )
 
 
 def _largest_for(problem: DualProblem) -> float:
@@ -197,7 +238,7 @@ class _NuSearch:
         point = self.centred(_mix(trial, other) if other else trial.point)
         if point.box.violation(point.coef, point.residual) <= self._settings.tol:
             return point
-        if other is None or abs(other.place - trial.place) <= 2 * self._finest:
+        if other is None or abs(other.place - trial.place) <= self._finest:
             self._finest /= 1 + (trial.accuracy <= self._finest)
         return None
 
@@ -206,12 +247,12 @@ class _NuSearch:
     ) -> float:
         if not trial.excess:
             return trial.place
-        length = self.unit(trial.point) * min(1, 2 * abs(trial.excess) / self._nu)
+        length = self.unit(trial.point) * min(1, 1.5 * abs(trial.excess) / self._nu)
         if last and (before := trial.place - last.place):
             fall = (last.excess - trial.excess) / before
             secant = _OVERSHOOT * abs(trial.excess) / fall if fall > 0 else inf
             length = min(secant, _MOST_GROWTH * abs(before))
-        length = max(length, self._finest)
+        length = max(length, self._finest / 2)
         if other and length >= (width := abs(other.place - trial.place)) * 3 / 4:
             length = width / 2
         return self.limited(trial.place, copysign(length, trial.excess))
@@ -223,13 +264,15 @@ class _NuSearch:
 class _MarginSearch(_NuSearch):
     """A classification, whose place is ln C. LIBSVM's margin rho is 1 / C."""
 
-    def first_point(self, coef: np.ndarray | None) -> DualPoint:
+    def first_point(
+        self, coef: np.ndarray | None, guess: float | None = None
+    ) -> DualPoint:
         solver, weight = self._solver, float(self._weight.mean())
         size = float(np.square(solver.norms).mean()) or 1.0
         least = _LEAST_MARGIN * min(self._settings.tol, 1e-3) * min(size, 1) * weight
         self.highest = -log(least)
         if coef is None or not coef.any():
-            return self._problem.origin(1 / (size * weight))
+            return self._problem.origin(min(guess or 1 / (size * weight), 1 / least))
         C = min(float((np.abs(coef) / self._weight).max()), 1 / least)
         return solver.point(self._problem.feasible(coef, C), C)
 
