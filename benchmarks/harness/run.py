@@ -27,6 +27,7 @@ class Run:
     """What the parts of a run share, so that nothing slow is measured twice."""
 
     def __init__(self, options: argparse.Namespace) -> None:
+        self.folder: Path = options.data
         self.output: Path = options.output
         self._options = options
         self._data: dict[str, Dataset] = {}
