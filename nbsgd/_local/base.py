@@ -57,7 +57,7 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         estimator: Any = None,
         *,
         cell_size: int = 10_000,
-        overlap: float = 0.3,
+        overlap: float = 0.5,
         random_state: int | np.random.RandomState | None = None,
         n_threads: int | None = None,
         verbose: bool = False,
@@ -123,7 +123,10 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         tree, members = Tree(), [rows]
         if len(rows) > settings.cell_size:
             rng = np.random.default_rng(fitter.seed)
-            grower = Grower(data.X, settings.cell_size, settings.overlap, rng)
+            n_threads = resolve_threads(self.n_threads)
+            grower = Grower(
+                data.X, settings.cell_size, settings.overlap, rng, n_threads
+            )
             with single_threaded_blas():
                 tree, members = grower.grow(Members.owning(rows))
         cells = self._fit_cells(settings, fitter, data, members, callback)

@@ -14,7 +14,7 @@ _FEWEST_ROWS_PER_CENTRE = 16
 _SAMPLE_ENTRIES = 1 << 20
 _LLOYD_STEPS = 10
 # A cluster below this fraction of an even share would make a cell too small to learn.
-_SMALLEST_SHARE = 1 / 8
+_SMALLEST_SHARE = 1 / 3
 # Projections that differ by less, relative to their size, may differ by rounding alone.
 _RESOLUTION = 1e-13
 

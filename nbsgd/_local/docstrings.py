@@ -13,7 +13,7 @@ cell_size : int, default=10000
     The most rows that a cell owns, unless they are all identical. Data of at most so
     many rows gives `estimator`'s own model. Larger cells come nearer to one model of
     all rows, and take longer.
-overlap : float, default=0.3
+overlap : float, default=0.5
     A cell also trains on the rows nearest beyond its border: so many for each row that
     it owns. They have no part in finding a row's cell.
 random_state : int, RandomState or None, default=None

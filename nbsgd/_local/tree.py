@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from nbsgd._common.features import Matrix
 from nbsgd._io.persistence import take_array, take_matrix
 from nbsgd._local.centres import draw_sample, k_means_split, median_split
 from nbsgd._local.split import INSIDE, Split, blocks
+from nbsgd._local.workers import side_by_side
 
 _MOST_PARTS = 16
 _FILL = 0.75  # of a cell that parts aim at, since k-means makes them unequal
@@ -134,12 +136,14 @@ class Grower:
     cell_size: int
     overlap: float
     rng: np.random.Generator
+    n_threads: int = 1
 
     def grow(self, members: Members) -> tuple[Tree, list[np.ndarray]]:
         """Return a tree for these rows, and the rows that each cell trains on."""
-        chosen = self._choose(members) if members.n_owned > self.cell_size else None
-        if chosen is None:
+        if members.n_owned <= self.cell_size:
             return Tree(), [members.with_halo(self.overlap).rows]
+        if (chosen := self._choose(members)) is None:
+            return Tree(), [members.owned]  # one point, which no halo says more about
         split, reach, parts = chosen
         children, cells = [], []
         while parts:
@@ -157,7 +161,7 @@ class Grower:
             if (split := find(self.X, owned, rng=self.rng)) is None:
                 continue
             reach = self._reach(split, node)
-            parts = _divide(split, reach, self.X, node)
+            parts = _divide(split, reach, self.X, node, self.n_threads)
             if all(0 < part.n_owned <= share * len(owned) for part in parts):
                 return split, reach, parts
         return None
@@ -185,13 +189,22 @@ def _distances(split: Split, X: Matrix, members: Members) -> np.ndarray:
     return np.maximum(distances, members.distance[:, None], out=distances)
 
 
-def _divide(split: Split, reach: np.ndarray, X: Matrix, node: Members) -> list[Members]:
+def _divide(
+    split: Split, reach: np.ndarray, X: Matrix, node: Members, n_threads: int = 1
+) -> list[Members]:
     """Give each part the node's members that are within its reach."""
-    pieces = [[node.take(slice(0))] for _ in reach]
-    for block in blocks(X, len(node.rows)):
+
+    def divide(block: slice) -> list[Members]:
         members = node.take(block)
         distances = _distances(split, X, members)
-        for part, is_near in enumerate((distances <= reach).T):
-            near = np.flatnonzero(is_near)
-            pieces[part].append(Members(members.rows[near], distances[near, part]))
-    return [Members(*map(np.concatenate, zip(*own, strict=True))) for own in pieces]
+        parts, places = (distances <= reach).T.nonzero()
+        near = Members(members.rows[places], distances[places, parts])
+        ends = parts.searchsorted(np.arange(len(reach) + 1))
+        return [near.take(slice(*span)) for span in pairwise(ends)]
+
+    jobs = list(blocks(X, len(node.rows))) or [slice(0)]
+    with side_by_side(divide, jobs, n_threads) as pieces:
+        return [
+            Members(*map(np.concatenate, zip(*own, strict=True)))
+            for own in zip(*pieces, strict=True)
+        ]

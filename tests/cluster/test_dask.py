@@ -270,7 +270,7 @@ def test_local_models_on_sorted_partitions(n_classes, storage, monkeypatch, caps
     present = (weight > 0) & (y != 2)
     owned = np.bincount(model.apply(X[present]))
     assert owned.max() <= 250
-    assert_allclose(model._model.sizes, 1.3 * owned, atol=1)
+    assert_allclose(model._model.sizes, 1.5 * owned, atol=1)
     if n_classes:
         assert_array_equal(model.classes_, [0, 1, 3])
 
