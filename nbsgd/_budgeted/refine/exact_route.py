@@ -14,7 +14,7 @@ from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
 from nbsgd._budgeted.refine.crammer_singer import ChunkDual
 from nbsgd._budgeted.refine.row_sums import LocalSums, Query
-from nbsgd._budgeted.refine.sizing import exact_work, least_gain, refinement_work
+from nbsgd._budgeted.refine.sizing import exact_work, least_gain
 from nbsgd._common.monitor import Monitor
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
@@ -35,37 +35,26 @@ _CACHE_BYTES = 1 << 28
 _STEPS_PER_VECTOR = 200
 
 
-def is_exact_cheaper(
-    solver: CoefficientSolver, point: Evaluation, size: float, cap: int
-) -> bool:
-    """Whether the dual should fit in `cap`, and cost less than refining `size`."""
-    problem = solver.problem
-    if not (isinstance(solver.sums, LocalSums) and problem.space.spec.is_definite):
-        return False
-    work = exact_work(problem, point)
-    if solver.is_smooth:  # every row is a vector
-        fits = problem.settings.loss == "squared_error" and problem.n_rows <= cap
-        work += problem.n_rows**3 / 2  # a Cholesky factor, in float64
-    else:
-        fits = point.n_lossy <= cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
-    return fits and work < refinement_work(problem, size)
-
-
 class ExactRoute:
     """Offers the dual's solutions, cut down to `cap` vectors, to the incumbent."""
 
     def __init__(self, solver: CoefficientSolver, cap: int, stage: str) -> None:
-        assert isinstance(solver.sums, LocalSums)
-        self.solver, self.problem, self.cap = solver, solver.problem, cap
-        self.table, self.pool, self.stage = solver.sums.table, solver.pool, stage
-        self.sums = LocalSums(self.problem, self.table, self.pool, solver.sums.rng)
+        self.solver, self.cap, self.stage = solver, cap, stage
+        self.problem, self.pool = solver.problem, solver.pool
         self.is_capped = False  # whether `cap` has cost more than a point
+        self._is_open = self.problem.space.spec.is_definite
 
-    def run(self, point: Evaluation) -> bool:
-        """Tell whether that has given the best model so far."""
-        incumbent = self.solver.incumbent
-        before = incumbent.objective
+    def try_within(self, limit: float, point: Evaluation) -> bool:
+        """Solve once, if that is less work. Tell if it gave the best model so far."""
+        sums, incumbent = self.solver.sums, self.solver.incumbent
+        if not (isinstance(sums, LocalSums) and self._is_open) or incumbent.stopped:
+            return False
+        if not self._work(point) < limit:
+            return False
+        self._is_open, before = False, incumbent.objective
         self.solver.forget()
+        self.table = sums.table
+        self.sums = LocalSums(self.problem, sums.table, self.pool, sums.rng)
         if self.problem.n_outputs > 1:
             self._solve_in_chunks(point)
         elif self.solver.is_smooth:
@@ -73,6 +62,20 @@ class ExactRoute:
         else:
             self._solve_by_smo(point)
         return incumbent.objective < before
+
+    def _work(self, point: Evaluation) -> float:
+        """Infinite if no dual solver suits the loss, or its solution would not fit."""
+        problem, work = self.problem, exact_work(self.problem, point)
+        if self.solver.is_smooth:  # every row is a vector
+            fits = (
+                problem.settings.loss == "squared_error" and problem.n_rows <= self.cap
+            )
+            work += problem.n_rows**3 / 2  # a Cholesky factor, in float64
+        else:
+            fits = point.n_lossy <= self.cap * (
+                _OVERSIZE if problem.n_outputs > 1 else 1
+            )
+        return work if fits else math.inf
 
     def _solve_in_chunks(self, point: Evaluation) -> None:
         """Solve on some rows, and replace those that do not matter by those that do."""

@@ -1,4 +1,4 @@
-"""After the SGD passes: fill or grow the support, move it, and polish."""
+"""After the SGD passes: fill or grow the support, move it, and anneal the smoothing."""
 
 from typing import TypeAlias
 
@@ -7,11 +7,11 @@ from sklearn.exceptions import ConvergenceWarning
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
-from nbsgd._budgeted.refine import sizing
 from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
-from nbsgd._budgeted.refine.exact_route import ExactRoute, is_exact_cheaper
+from nbsgd._budgeted.refine.exact_route import ExactRoute
 from nbsgd._budgeted.refine.growth import add_vectors, rebase
 from nbsgd._budgeted.refine.positions import move_vectors
+from nbsgd._budgeted.refine.sizing import CHEAP_SIZE, Doubling, refinement_work
 from nbsgd._common.memory import require_memory
 from nbsgd._common.warning import warn_caller
 
@@ -125,13 +125,10 @@ def _solve_budget(solver: CoefficientSolver, point: Evaluation, size: int) -> So
     budget, n_rows = solver.problem.settings.budget, solver.problem.n_rows
     cap = n_rows if budget is None else min(size, n_rows)
     needed = min(max(point.n_sloped, point.model.size), solver.problem.space.dimension)
-    if (
-        sizing.CHEAP_SIZE < needed <= cap
-        and not solver.incumbent.stopped
-        and is_exact_cheaper(solver, point, needed, cap)
-        and ExactRoute(solver, cap, "polish").run(point)
-    ):
-        return None
+    if CHEAP_SIZE < needed <= cap:
+        work = refinement_work(solver.problem, needed)
+        if ExactRoute(solver, cap, "polish").try_within(work, point):
+            return None
     return _fill(solver, point, size, "polish"), size
 
 
@@ -154,32 +151,28 @@ def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
     problem, incumbent = solver.problem, solver.incumbent
     cap = min(problem.settings.max_budget, problem.n_rows)
     size = min(max(FIRST_AUTO_SIZE, point.model.size), cap)
-    # The first two sizes are compared unmoved, which soon tells if the dual is cheaper.
-    point, n_moves, may_switch = _fill(solver, point, size, "polish"), 0, True
+    first = point = _fill(solver, point, size, "polish")
+    route = ExactRoute(solver, cap, "grow")
     while point.model.size >= size and not incumbent.stopped:
         if size >= cap:
             _warn_of_cap(problem, cap)
             break
         before, size = point, 2 * size if 3 * size <= cap else cap
         require_refinement_memory(size)
-        point = _move(solver, _fill(solver, point, size, "grow"), size, n_moves)
+        point = _fill(solver, point, size, "grow")
         solver.release(before.support)
         if point.model.size < size or incumbent.stopped:
             break
-        goal = min(
-            sizing.final_size(problem, before, point), cap, problem.space.dimension
-        )
-        if may_switch and goal > size and is_exact_cheaper(solver, point, goal, cap):
-            route, may_switch = ExactRoute(solver, cap, "grow"), False
-            if route.run(point):
+        # The dual is considered before the moves too, which it would make needless.
+        for n_moves in (0, _GROWING_MOVES):
+            point = _move(solver, point, size, n_moves)
+            doubling = Doubling.between(problem, before, point, before is first)
+            if route.try_within(doubling.work_to_spare(cap), point):
                 if route.is_capped:
                     _warn_of_cap(problem, cap)
                 return None
-        if not sizing.has_paid(problem, before, point):
+        if not doubling.has_paid:
             break
-        if n_moves == 0:
-            n_moves = _GROWING_MOVES
-            point = _move(solver, point, size, n_moves)
     return point, size
 
 

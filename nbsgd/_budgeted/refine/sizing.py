@@ -4,6 +4,7 @@ Costs are estimated multiply-adds and never clock times, so that a fit can be re
 """
 
 import math
+from typing import NamedTuple
 
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.refine.coefficients import Evaluation
@@ -13,7 +14,8 @@ from nbsgd._budgeted.refine.row_sums import HELD_OUT_SHARE
 _PAYING_POINTS = 0.25
 _PAYING_SHARE = 0.1
 CHEAP_SIZE = 800  # beyond it, the gain that is asked for rises with the size
-# Work beyond that of an exact fit, or beyond this if that is more, raises it further.
+# It rises further with work beyond that of an exact fit, or beyond this much, which
+# takes a second or so.
 _FREE_WORK = 6e10
 _DECISIVE_POINTS = 4  # a gain that pays at any cost
 
@@ -21,6 +23,7 @@ _DECISIVE_POINTS = 4  # a gain that pays at any cost
 # which are in float64, this many times the cube of the size.
 _SWEEPS = 25
 _CUBES = 16
+_ALL_SIZES = 2  # the smaller sizes and the last moves take as much again
 # A dual solver's work for each pair of a row and a vector: kernel values, and the rest.
 _DUAL_VALUES = 3
 _DUAL_STEPS = 100
@@ -43,31 +46,54 @@ def least_gain(problem: PrimalProblem, objective: float) -> float:
     return min(points, _PAYING_SHARE * objective)
 
 
-def has_paid(problem: PrimalProblem, before: Evaluation, after: Evaluation) -> bool:
-    """Whether a doubling has gained enough for another, also on held-out rows."""
-    gain = before.value - after.value
-    if after.query.holds_out:
-        # A standard error is added, so that few or noisy rows do not end the growth.
-        folds = (before.held_out - after.held_out) / HELD_OUT_SHARE
-        gain = min(gain, folds.sum() + folds.std(ddof=1) * math.sqrt(len(folds)))
-    size = after.model.size
-    allowance = max(exact_work(problem, after), _FREE_WORK)
-    overrun = max(refinement_work(problem, 2 * size) / allowance, 1)
-    asked = least_gain(problem, after.value) * max(size / CHEAP_SIZE, 1) * overrun**2
-    return bool(
-        gain / _doublings(before, after) > min(asked, _DECISIVE_POINTS * problem.point)
-    )
+class Doubling(NamedTuple):
+    """What a growth to `point` has gained, for each doubling of the size."""
 
+    problem: PrimalProblem
+    point: Evaluation
+    gain: float  # in the objective
+    held_out_gain: float  # infinite if unknown
 
-def final_size(problem: PrimalProblem, before: Evaluation, after: Evaluation) -> float:
-    """Where the objective would stop paying, if each doubling gained half the last."""
-    gain = (before.value - after.value) / _doublings(before, after)
-    least, size = least_gain(problem, after.value), after.model.size
-    return size * max(gain / least, 2) if gain > least > 0 else size
+    @classmethod
+    def between(
+        cls, problem: PrimalProblem, before: Evaluation, after: Evaluation, first: bool
+    ) -> "Doubling":
+        """The `first` starts from the vectors of SGD, which saw the held-out rows."""
+        count = math.log2(after.model.size / before.model.size)
+        held_out_gain = math.inf
+        if after.query.holds_out and not first:
+            # A standard error is added, so that few or noisy rows do not end growth.
+            folds = (before.held_out - after.held_out) / HELD_OUT_SHARE
+            held_out_gain = folds.sum() + folds.std(ddof=1) * math.sqrt(len(folds))
+        gain = before.value - after.value
+        return cls(problem, after, gain / count, float(held_out_gain) / count)
 
+    @property
+    def has_paid(self) -> bool:
+        """Whether it has gained enough for another."""
+        problem, size = self.problem, self.point.model.size
+        allowance = max(exact_work(problem, self.point), _FREE_WORK)
+        overrun = max(refinement_work(problem, 2 * size) / allowance, 1)
+        asked = least_gain(problem, self.point.value) * max(size / CHEAP_SIZE, 1)
+        asked = min(asked * overrun**2, _DECISIVE_POINTS * problem.point)
+        return min(self.gain, self.held_out_gain) > asked
 
-def _doublings(before: Evaluation, after: Evaluation) -> float:
-    return math.log2(after.model.size / before.model.size)
+    def work_to_spare(self, cap: int) -> float:
+        """The cost of growing on, or 0 if the dual's larger model is not worth it.
+
+        Each doubling is taken to gain half as much as the last.
+        """
+        problem, point = self.problem, self.point
+        least = least_gain(problem, point.value)
+        if not min(self.gain, self.held_out_gain) > least > 0:
+            return 0.0
+        size = point.model.size * max(self.gain / least, 2)
+        size = min(size, cap, problem.space.dimension)
+        work = refinement_work(problem, size)
+        is_much_smaller = 2 * size < point.n_lossy
+        if size <= point.model.size or (is_much_smaller and work < _FREE_WORK):
+            return 0.0
+        return _ALL_SIZES * work
 
 
 def _score_cost(problem: PrimalProblem) -> float:

@@ -13,7 +13,7 @@ from sklearn.svm import SVC, SVR
 from nbsgd import NBSGDClassifier
 from nbsgd._budgeted import source
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, BudgetedSettings
-from nbsgd._budgeted.refine import schedule, sizing
+from nbsgd._budgeted.refine import schedule
 
 from plain_sgd import objective
 from problems import assert_same_model, make_data, make_model
@@ -24,8 +24,8 @@ WEIGHT = np.arange(400) % 4 / 2
 @pytest.fixture
 def dual_first(monkeypatch):
     """Take the dual's route on small data too, and allow nothing after it."""
-    monkeypatch.setattr(sizing, "CHEAP_SIZE", 0)
-    monkeypatch.setattr(schedule, "is_exact_cheaper", lambda *_: True)
+    monkeypatch.setattr(schedule, "CHEAP_SIZE", 0)
+    monkeypatch.setattr(schedule, "refinement_work", lambda *_: np.inf)
     monkeypatch.setattr(schedule, "_fill", None)
 
 
