@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
+from nbsgd._common.warning import warn_caller
 from nbsgd._exact.calibration import Calibration, own_scores
 from nbsgd._exact.one_vs_one import OneVsOneModel
 from nbsgd._exact.scoring import row_blocks
@@ -13,8 +15,8 @@ from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._kernel.spec import sample_rows
 from nbsgd._search.folds import Fold
 
-# Solves other weights of the same rows, roughly, starting from the full solution.
-Refit: TypeAlias = Callable[[TrainingSet], OneVsOneModel]
+# Solves other weights of the same rows, roughly, or gives None once the time is up.
+Refit: TypeAlias = Callable[[TrainingSet], OneVsOneModel | None]
 
 _N_FOLDS = 5
 # A sigmoid has two parameters, so further folds add nothing once so many rows are
@@ -30,13 +32,26 @@ def fold_tolerance(model: OneVsOneModel, rows: TrainingSet) -> float:
 
 
 def calibrate(
-    rows: TrainingSet, refit: Refit, folds: Sequence[Fold] | None, n_threads: int
+    whole: OneVsOneModel,
+    rows: TrainingSet,
+    refit: Refit,
+    folds: Sequence[Fold] | None,
+    n_threads: int,
 ) -> Calibration:
     """Fit the sigmoids on `folds`, or else on stratified ones."""
     n_classes = len(rows.members)
     scores, scored = [], np.empty(0, np.intp)
     for train, test in folds or _stratified_folds(rows):
         model = refit(replace(rows, weight=_fold_weights(rows, train)))
+        if model is None and scores:
+            break
+        if model is None:
+            warn_caller(
+                "The fit was stopped before a fold was solved, so probabilities are "
+                "calibrated on training rows and may be overconfident. Raise max_time.",
+                ConvergenceWarning,
+            )
+            model = whole
         for block in row_blocks(len(test), max(rows.n_problems, rows.X.shape[1])):
             chosen = test[block]
             all_scores = model.scores(rows.X[chosen], n_threads)

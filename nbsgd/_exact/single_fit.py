@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from math import inf, isinf
+from math import inf, isfinite, isinf
 from typing import Any, Self
 
 import numpy as np
@@ -37,8 +37,6 @@ from nbsgd._io.persistence import take_array, take_history, take_number
 from nbsgd._kernel.gamma import resolve_gamma
 from nbsgd._search.folds import Fold
 from nbsgd._search.protocol import PathPoint
-
-_NO_TIME = 1e-9  # a time limit that has always run out
 
 
 class SingleFit(ExactModel):
@@ -129,9 +127,10 @@ class SingleFit(ExactModel):
         training, unit = self._pose(data, self._check_parameters(), Cs.tolist(), False)
         progress = SolveProgress(Monitor(["step"], max_time=self.max_time), token)
         path = training.run(progress, resolve_threads(self.n_threads))
+        no_history = Monitor(HISTORY_KEYS).history()
         for self.C, solutions in zip(training.Cs, path, strict=True):
             progress.poll()
-            self._adopt(training, unit, self.C, solutions, {})
+            self._adopt(training, unit, self.C, solutions, no_history)
             if getattr(self, "probability", False):  # put off, as few scorers need it
                 job = partial(self._calibrate, training, self.C, self._model, progress)
                 self._calibration = cache(job)
@@ -197,15 +196,19 @@ class SingleFit(ExactModel):
         rows, n_threads = training.data, resolve_threads(self.n_threads)
         tol = max(training.settings.tol, fold_tolerance(model, rows))
         settings = replace(training.settings, tol=tol, screening=None)
-        seconds = _NO_TIME if progress.poll() else progress.monitor.time_left
+        seconds = progress.monitor.time_left
         quiet = SolveProgress(Monitor(["step"], max_time=seconds), progress.token)
         warm = fold_start(model, rows, C)
 
-        def refit(fold: TrainingSet) -> OneVsOneModel:
+        def refit(fold: TrainingSet) -> OneVsOneModel | None:
+            if progress.poll():
+                return None
             again = self._training(fold, settings, training.kernel.gamma, [C])
-            return OneVsOneModel.assemble(again, again.run(quiet, n_threads, warm)[0])
+            [solutions] = again.run(quiet, n_threads, warm)
+            is_cut = isfinite(seconds) and shortfall(solutions, tol) is not None
+            return None if is_cut else OneVsOneModel.assemble(again, solutions)
 
-        return calibrate(rows, refit, folds, n_threads)
+        return calibrate(model, rows, refit, folds, n_threads)
 
     def _adopt(
         self,

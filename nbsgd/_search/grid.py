@@ -10,7 +10,6 @@ import numpy as np
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.base import clone
-from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.parallel import Parallel, delayed
 
 from nbsgd._common.cancel import CancelToken
@@ -143,8 +142,7 @@ class Search:
             warn_caller(
                 f"{n_missing} of {len(scores)} scores are NaN. Their candidates rank "
                 "last, but a fold without any score is left out of the means. "
-                + "".join(failures[:1]),
-                FitFailedWarning,
+                + "".join(failures[:1])
             )
 
     def _threads_of_a_path(self) -> int | None:

@@ -15,6 +15,8 @@ _MOST_GAMMA_STEPS = 8
 _PATIENCE = 2  # steps without a gain, since one may be the folds' noise
 _C_STEPS = 10 ** (np.arange(1, 5) / 4)  # an extension of C, by one decade
 _MOST_EXTENSIONS = 4
+_C_REACH = 3  # an end is compared with the values at least this factor away
+_LEAST_GAIN = 0.1  # in standard deviations of the folds' scores
 
 
 def walk(
@@ -30,10 +32,10 @@ def walk(
             gamma *= factor
             if not (path := _best_path(measure, Cs, gamma)):
                 break
-            gain, noise = _compare(path, tried)
-            tried = tried + path
-            misses = 0 if gain > 0 else misses + (1 if gain >= -noise else _PATIENCE)
-            if misses >= _PATIENCE:
+            before, tried = tried, tried + path
+            gain, noise = _compare(path, before)
+            misses = 0 if _is_rising(path, before) else misses + 1
+            if misses >= _PATIENCE or gain < -noise:
                 break
         if len(tried) > len(first) and np.greater(*_compare(tried, first)):
             break  # a clear gain on one side rules out the other
@@ -41,17 +43,31 @@ def walk(
 
 
 def _best_path(measure: Measure, Cs: np.ndarray, gamma: float | str) -> list[Candidate]:
-    """Score `Cs`, and go on beyond an end that is better than all other values."""
+    """Score `Cs`, and go on beyond an end towards which the score rises."""
     path = measure(Cs, gamma)
     for _ in range(_MOST_EXTENSIONS if path else 0):
-        means, n_before = _means(path), len(path)
-        if means[-1] > means[:-1].max(initial=-np.inf):
-            path = path + measure(path[-1].C * _C_STEPS, gamma)
-        elif means[0] > means[1:].max(initial=-np.inf):
-            path = measure(path[0].C / _C_STEPS[::-1], gamma) + path
+        lowest, highest, n_before = path[0], path[-1], len(path)
+        below = [each for each in path if each.C <= highest.C / _C_REACH]
+        above = [each for each in path if each.C >= lowest.C * _C_REACH]
+        if _is_rising([highest], below):
+            path = path + measure(highest.C * _C_STEPS, gamma)
+        elif _is_rising([lowest], above):
+            path = measure(lowest.C / _C_STEPS[::-1], gamma) + path
         if len(path) == n_before:
             break
     return path
+
+
+def _is_rising(new: list[Candidate], old: list[Candidate]) -> bool:
+    """Tell whether the best of `new` beats that of `old` by enough to matter."""
+    if not old:
+        return True
+    scores, means = fold_scores(new + old), _means(new + old)
+    best = means[: len(new)].argmax()
+    if not np.isfinite(means[best]):
+        return False
+    least = _LEAST_GAIN * scores[:, best].std()
+    return bool(means[best] - least > means[len(new) :].max())
 
 
 def _compare(new: list[Candidate], old: list[Candidate]) -> tuple[float, float]:

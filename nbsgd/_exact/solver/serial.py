@@ -95,6 +95,7 @@ class OneClassTraining(SerialTraining):
         if (missing := total - coef.sum()) > ROUNDING * total:
             coef = np.minimum(coef + take_in_order(upper - coef, missing), upper)
         solver = DualSolver(problem, self._source, self.settings, pool, progress)
+        solver.solves_once = True
         solution = Solve(solver, solver.point(coef, 1.0)).finish(use_gap=False)[1]
         # The primal has one more term, -offset * sum(c).
         objective = solution.status.objective + solution.intercept * total
