@@ -172,3 +172,87 @@ def test_refusal_leaves_the_model_as_it_was(options, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(**options).fit(X, y)
     assert model.dual_coef_ is coef
+
+
+@pytest.mark.parametrize("kinds", [(ScreenedSVC, SVC), (ScreenedSVR, SVR)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "sigmoid", "gamma": 0.02, "coef0": -0.5},
+        {"gamma": 0},
+        {"gamma": 0.0, "kernel": "poly", "coef0": 1},
+        {"C": np.inf, "gamma": 1},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("error")
+def test_limits_and_the_sigmoid_are_those_of_scikit_learn(kinds, options, tmp_path):
+    X, y = classification(61)
+    ours, theirs = (kind(tol=1e-6, **options).fit(X, y) for kind in kinds)
+    ours.save(tmp_path / "model.npz")
+    ours = nbsgd.load(tmp_path / "model.npz")
+    method = "predict" if kinds[1] is SVR else "decision_function"
+    found = getattr(ours, method)(sparse.csr_array(X))
+    assert_allclose(found, getattr(theirs, method)(X), atol=1e-3)
+    assert np.isinf(ours.dual_gap_) == ("sigmoid" in options.values())
+
+
+def test_a_hard_margin_that_does_not_exist_is_reported():
+    with pytest.warns(UserWarning, match="C=inf"):
+        ScreenedSVC(C=np.inf, kernel="linear").fit([[0], [1], [2]], [0, 1, 0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_an_indefinite_kernel_gets_a_warning_and_no_gap():
+    X, y = classification(100)
+    model = ScreenedSVC(kernel="precomputed")
+    assert model.fit((X @ X.T).astype(np.float32), y).dual_gap_ < 1
+    with pytest.warns(UserWarning, match="indefinite"):
+        assert model.fit(np.tanh(X @ X.T - 1), y).dual_gap_ == np.inf
+    with pytest.warns(UserWarning, match="indefinite"):
+        model.set_params(kernel=lambda A, B: -A @ B.T).fit(X, y)
+    assert np.isinf(model.history_["gap"]).all()
+
+
+def shared_letters(first, second):
+    return [[len(set(one) & set(two)) for two in second] for one in first]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ScreenedSVC(probability=True), nbsgd.ScreenedSVCCV(Cs=[1], cv=2), ScreenedSVR()],
+)
+@pytest.mark.parametrize("form", [list, lambda words: [set(word) for word in words]])
+def test_a_kernel_function_reads_rows_that_are_not_numbers(model, form, tmp_path):
+    words = form(["aa", "ab", "abc", "ca", "xy", "yz", "xyz", "zb"])
+    y, new = [0] * 4 + [1] * 4, form(["cab", "zzy"])
+    model.set_params(kernel="precomputed").fit(shared_letters(words, words), y)
+    expected = model.predict(shared_letters(new, words))
+    model.set_params(kernel=shared_letters).fit(words, y)
+    words.clear()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(new), expected)
+    with pytest.raises(TypeError, match="pickle"):
+        model.set_params(kernel="rbf").save(tmp_path / "model.npz")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model", [ScreenedSVR(), nbsgd.ScreenedSVRCV(Cs=[1], cv=2), nbsgd.svm.NuSVR()]
+)
+def test_normalize_y_makes_the_unit_irrelevant(model):
+    X, y = regression(100)
+    y, weight = (y - y.mean()) / y.std(), np.full(len(y), 2)
+    expected = (
+        model.set_params(normalize_y=False, tol=1e-6).fit(X, y, weight).predict(X)
+    )
+    with pytest.warns(UserWarning, match="dwarfs C.*normalize_y"):
+        model.fit(X, 1e5 * y)
+    model.set_params(normalize_y=True).fit(X, 1e5 * y + 1e6, weight)
+    assert_allclose((model.predict(X) - 1e6) / 1e5, expected, atol=1e-4)
+    assert_allclose(model.fit(X, np.full(len(y), 0.1)).predict(X), 0.1)
+
+
+def test_a_warm_start_finds_its_solution_in_the_caller_s_unit():
+    X, y = regression(100)
+    model = ScreenedSVR(normalize_y=True, warm_start=True).fit(X, 1e4 * y)
+    assert model.n_iter_ > 10 * model.fit(X, 1e4 * y).n_iter_

@@ -5,8 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 
 from nbsgd import ScreenedSVC, ScreenedSVCCV, ScreenedSVRCV, load
@@ -26,7 +29,8 @@ def assert_same_search(ours, theirs, atol=1e-9):
         if key.endswith("test_score"):
             assert_allclose(ours.cv_results_[key], expected[key], atol=atol)
     assert ours.best_index_ == theirs.best_index_
-    assert theirs.best_params_["C"] == ours.C_
+    assert theirs.best_params_["C"] == ours.C_ == ours.best_estimator_.C
+    assert theirs.best_params_ == ours.best_params_
 
 
 @pytest.mark.parametrize(
@@ -89,7 +93,8 @@ def assert_jobs_change_no_bit():
         assert_array_equal(one.cv_results_[key], two.cv_results_[key])
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_folds_run_on_a_joblib_backend(backend):
     with joblib.parallel_config(backend):
         assert_jobs_change_no_bit()
@@ -157,3 +162,129 @@ def test_a_grid_given_as_a_series_can_be_saved(tmp_path):
     search = ScreenedSVCCV(Cs=pd.Series([1.0, 2.0])).fit(X, X[:, 0] > 0)
     search.save(tmp_path / "model.npz")
     assert load(tmp_path / "model.npz").Cs.tolist() == [1.0, 2.0]
+
+
+def test_groups_are_checked_and_never_dropped_silently():
+    X, y = classification(60)
+    with pytest.warns(UserWarning, match="groups is ignored"):
+        ScreenedSVCCV(Cs=[1]).fit(X, y, groups=np.arange(60) % 6)
+    with pytest.raises(ValueError, match="groups has shape"):
+        ScreenedSVCCV(Cs=[1]).fit(X, y, groups=np.arange(59))
+
+
+def weighted_hits(y, predicted, sample_weight=None, bonus=0):
+    return np.average((y == predicted) + bonus, weights=sample_weight)
+
+
+@pytest.mark.parametrize("weighs", [False, "score_weight"])
+def test_metadata_is_routed_as_in_grid_search(weighs):
+    X, y = classification(90, noise=2)
+    rng = np.random.default_rng(0)
+    params = {"groups": np.arange(90) % 7, "sample_weight": rng.random(90)}
+    params |= {"bonus": rng.random(90)} | ({weighs: rng.random(90)} if weighs else {})
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(weighted_hits)
+        scorer.set_score_request(sample_weight=weighs, bonus=True)
+        shared = {"cv": GroupKFold(3), "scoring": scorer}
+        ours = ScreenedSVCCV(Cs=CS, gammas=0.2, tol=1e-7, **shared)
+        pipeline = make_pipeline(ours.set_fit_request(sample_weight=True))
+        pipeline.fit(X, y, **params)
+        model = SVC(tol=1e-7).set_fit_request(sample_weight=True)
+        theirs = GridSearchCV(model, {"C": CS, "gamma": [0.2]}, **shared)
+        assert_same_search(ours, theirs.fit(X, y, **params))
+    with pytest.raises(TypeError, match="bonus"):
+        ours.fit(X, y, **params)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated")
+def test_a_fold_may_lack_a_weighted_class():
+    X, y = classification(90, n_classes=3)
+    y[0] = 3
+    listed, all_listed = (
+        ScreenedSVCCV(Cs=CS, class_weight=weights).fit(X, y).cv_results_
+        for weights in ({3: 5, 0: 2}, {3: 5, 0: 2, 1: 1, 2: 1})
+    )
+    assert_array_equal(listed["mean_test_score"], all_listed["mean_test_score"])
+    assert np.isfinite(listed["split0_test_score"]).all()
+
+
+def fails_at_30(model, X, y):
+    return float(model.score(X, y)) / (model.C != 30)
+
+
+@pytest.mark.filterwarnings("ignore:Scoring failed", "ignore:One or more")
+def test_a_scorer_that_fails_at_one_C_ranks_it_last():
+    X, y = classification(90)
+    with pytest.warns(UserWarning, match="5 of 15 .*C=30.*ZeroDivisionError"):
+        ours = ScreenedSVCCV(Cs=CS, scoring=fails_at_30, tol=1e-7).fit(X, y)
+    grid = {"C": CS, "gamma": ["scale"]}
+    theirs = GridSearchCV(SVC(tol=1e-7), grid, scoring=fails_at_30)
+    assert_same_search(ours, theirs.fit(X, y))
+
+
+def test_a_gamma_or_a_fold_that_cannot_be_fitted_does_not_end_the_search():
+    X, y = classification(60)
+    with pytest.warns(UserWarning, match="overflows"):
+        search = ScreenedSVCCV(Cs=[1], gammas=[1e90, 1], kernel="poly").fit(X, y)
+    assert search.gamma_ == 1
+    folds = [(np.flatnonzero(y), np.arange(9)), (np.arange(30), np.arange(30, 60))]
+    with pytest.warns(UserWarning, match="Fold 0 .* class"):
+        results = ScreenedSVCCV(Cs=CS, cv=folds).fit(X, y).cv_results_
+    assert_array_equal(results["mean_test_score"], results["split1_test_score"])
+
+
+class BySign:
+    def __init__(self, column):
+        self.column = column
+
+    def split(self, X, y, groups):
+        yield np.flatnonzero(self.column(X) > 0), np.flatnonzero(self.column(X) <= 0)
+
+    def get_n_splits(self, *data):
+        return 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("column", [lambda X: X["b"], lambda X: X[:, 1]])
+def test_splitters_and_scorers_read_the_frame_or_the_array(column):
+    X, y = classification(80)
+
+    def scoring(model, X, y):
+        return np.mean(column(X) * (model.predict(X) == y))
+
+    search = ScreenedSVCCV(Cs=[1], cv=BySign(column), scoring=scoring)
+    search.fit(pd.DataFrame(X, columns=list("abcde")), pd.Series(y))
+    train = X[:, 1] > 0
+    hits = SVC().fit(X[train], y[train]).predict(X[~train]) == y[~train]
+    assert search.best_score_ == pytest.approx(np.mean(X[~train, 1] * hits))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("start", "best"), [(1e3, 1), (1e-4, -1)])
+def test_the_walk_climbs_to_a_peak_beyond_the_grid(start, best):
+    def closeness(model, X, y):
+        gamma = np.log10(model.gamma * len(X.T))
+        return -((np.log10(model.C / start)) ** 2) - (gamma - 1.5 * best) ** 2
+
+    X, y = regression(20)
+    search = ScreenedSVRCV(Cs=[0.1, 1], gammas="search", scoring=closeness, cv=2)
+    search.fit((X - X.mean(0)) / X.std(0), y / 1e3)
+    assert pytest.approx(start) == search.C_
+    assert search.gamma_ == pytest.approx(10 ** (1.5 * best) / X.shape[1])
+
+
+def test_the_walk_finds_the_small_gamma_of_a_linear_target(tmp_path):
+    X = regression(80, 20)[0]
+    y = X.sum(axis=1) / 4
+    usual, walked = (
+        ScreenedSVRCV(Cs=3, cv=2, gammas=gammas).fit(X, y)
+        for gammas in ("scale", "search")
+    )
+    assert walked.best_score_ > usual.best_score_ + 0.1
+    walked.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").best_params_["gamma"] < usual.gamma_ / 3
+
+
+def test_the_edge_warning_points_at_gamma():
+    with pytest.warns(UserWarning, match="gammas='search'.* the value 1, not a count"):
+        ScreenedSVCCV(Cs=[0.001, 1], gammas=1).fit(*classification())
