@@ -1,0 +1,39 @@
+"""
+Novelty detection
+=================
+
+How do I flag rows unlike any seen before? ``OneClassSVM`` learns the region that holds
+all but a share ``nu`` of the training rows. It needs no examples of what is unusual.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn.datasets import make_moons
+from sklearn.inspection import DecisionBoundaryDisplay
+
+from nbsgd.svm import OneClassSVM
+
+X = make_moons(10_000, noise=0.08, random_state=0)[0]
+usual = make_moons(2000, noise=0.08, random_state=1)[0]
+strays = np.random.default_rng(0).uniform([-1.5, -1], [2.5, 1.5], size=(200, 2))
+
+# %%
+# ``nu`` sets the rate of false alarms, and ``gamma`` how closely the border follows the
+# rows. A stray that falls among the usual rows cannot be told from them.
+
+fig, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+for ax, gamma in zip(axes, [0.5, 10], strict=True):
+    model = OneClassSVM(nu=0.02, gamma=gamma).fit(X)
+    false_alarms, flagged = model.predict(usual) < 0, model.predict(strays) < 0
+    DecisionBoundaryDisplay.from_estimator(
+        model, strays, eps=0.1, plot_method="contour", levels=[0], colors="k", ax=ax
+    )
+    ax.scatter(*usual.T, s=2, color="0.7", label="usual")
+    ax.scatter(*strays[flagged].T, s=14, marker="x", label="stray, flagged")
+    ax.scatter(*strays[~flagged].T, s=14, label="stray, missed")
+    ax.set_title(
+        f"gamma={gamma}: {flagged.mean():.0%} flagged, "
+        f"{false_alarms.mean():.1%} false alarms"
+    )
+fig.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+plt.show()
