@@ -50,7 +50,7 @@ class CellFitter:
             return Cell(constant(y[:1], self.class_weight is not None), len(rows))
         weight = None if data.weight is None else data.weight[rows]
         if len(rows) > limit:
-            places, weight = _quantiles(y, weight, limit)
+            places, weight = _condense(y, weight, limit)
             thinned = TrainingData(data.X[rows[places]], y[places], weight, None)
             return self.fit(thinned, np.arange(len(places)), limit, n_threads)
         params = self.estimator.get_params(deep=False)
@@ -167,13 +167,18 @@ def warn_once(cells: Sequence[Cell]) -> None:
         warn_caller(f"{where if len(cells) > 1 else ''}{first}", category)
 
 
-def _quantiles(
+def _condense(
     y: np.ndarray, weight: np.ndarray | None, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return up to `count` places in y, with weights that keep its distribution."""
-    order = y.argsort(kind="stable")
-    below = np.cumsum(np.ones(len(y)) if weight is None else weight[order])
-    step = below[-1] / count
-    chosen = order[below.searchsorted((np.arange(count) + 0.5) * step)]
-    _, first, counts = np.unique(y[chosen], return_index=True, return_counts=True)
-    return chosen[first], counts * step
+    """Return up to `count` places in y, with weights that keep its distribution.
+
+    Equal values are merged and, if too many are left, replaced by their quantiles.
+    """
+    _, places, codes = np.unique(y, return_index=True, return_inverse=True)
+    totals = np.bincount(codes, weight).astype(np.float64)
+    if len(places) <= count:
+        return places, totals
+    step = totals.sum() / count
+    chosen = totals.cumsum().searchsorted((np.arange(count) + 0.5) * step)
+    chosen, repeats = np.unique(chosen, return_counts=True)
+    return places[chosen], repeats * step

@@ -128,7 +128,8 @@ class LocalRegressor(RegressorMixin, LocalEstimator):
     ----------
     estimator : nbsgd regressor, default=None
         What each cell fits a clone of. None is ``ScreenedSVR(gamma="variance")``. A
-        rule for gamma, cross-validation, `budget` and `max_time` apply to each cell.
+        rule for gamma, cross-validation, `normalize_y`, `budget` and `max_time` apply
+        to each cell.
     {cells}
 
     Attributes

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -124,7 +125,7 @@ class LocalModel:
         _run_all(run, jobs, X, n_threads if self._allows_threads else 1)
         return result
 
-    @property
+    @cached_property
     def _allows_threads(self) -> bool:
         return not any(map(calls_user_code, self.estimators))
 
@@ -167,7 +168,7 @@ class LocalModel:
         scores[:, seen] = own
         return scores
 
-    @property
+    @cached_property
     def _counts_votes(self) -> bool:
         return any(hasattr(each, "decision_function_shape") for each in self.estimators)
 

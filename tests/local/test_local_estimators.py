@@ -1,5 +1,6 @@
 """What the local estimators add to their cells' estimators."""
 
+import threading
 import tracemalloc
 import warnings
 
@@ -15,6 +16,7 @@ from sklearn.svm import SVC, SVR
 
 import nbsgd
 from nbsgd import LocalClassifier, LocalRegressor, NBSGDClassifier, ScreenedSVC
+from nbsgd.svm import NuSVC
 
 LABELS = np.array(["ant", "bee", "cow", "dog", "eel"])
 SOFTMAX = NBSGDClassifier("log_loss", C=30, budget=12, refine=False)
@@ -77,7 +79,13 @@ def test_small_data_gives_the_estimator_s_own_model(estimator):
 
 @pytest.mark.parametrize("n_classes", [2, 5])
 @pytest.mark.parametrize(
-    "estimator", [ScreenedSVC(C=30, decision_function_shape="ovo"), SOFTMAX], ids=repr
+    "estimator",
+    [
+        ScreenedSVC(C=30, decision_function_shape="ovo"),
+        NuSVC(nu=0.1, probability=True),  # infeasible in some cells as it is
+        SOFTMAX,
+    ],
+    ids=repr,
 )
 def test_every_class_has_a_column_in_every_cell(estimator, n_classes, tmp_path):
     model = local(estimator).fit(*stripes(n_classes))
@@ -91,7 +99,7 @@ def test_every_class_has_a_column_in_every_cell(estimator, n_classes, tmp_path):
     assert_array_equal(model.classes_[scores.argmax(axis=1)], predicted)
     for label, column in zip(model.classes_, scores.T, strict=True):
         assert roc_auc_score(y == label, column) > 0.98  # cells share one scale
-    if estimator is SOFTMAX:
+    if hasattr(estimator, "predict_proba"):
         probabilities = model.predict_proba(X)
         assert_allclose(probabilities.sum(axis=1), 1)
         assert_allclose(np.exp(model.predict_log_proba(X)), probabilities)
@@ -151,6 +159,26 @@ def test_the_callback_and_the_bar_count_cells(capsys):
     stopped = local(n_threads=1).fit(X, y, callback=lambda record: True)
     assert sum(isinstance(cell, ScreenedSVC) for cell in stopped.estimators_) <= 1
     assert 0.8 < stopped.score(X, y) < whole.score(X, y)
+
+
+def test_a_failure_in_one_cell_ends_the_search_of_another():
+    """Ctrl-C takes the same way, and must not wait for hundreds of folds."""
+    begun, folds = threading.Event(), []
+
+    def scoring(model, X, y):
+        if len(X) > 30:  # the large cell
+            begun.wait(60)
+            raise KeyboardInterrupt
+        folds.append(len(X))
+        begun.set()
+        return 0.0
+
+    X = np.r_[np.linspace(0, 1, 100), np.linspace(9, 10, 50)][:, None]
+    search = nbsgd.ScreenedSVRCV(Cs=1, gammas=np.ones(2000), cv=2, scoring=scoring)
+    model = local(search, LocalRegressor, overlap=0, n_threads=2)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, np.sin(X[:, 0]))
+    assert 0 < len(folds) < 2000
 
 
 @pytest.mark.resources
