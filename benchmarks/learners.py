@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nbsgd import NBSGDClassifier, NBSGDRegressor
+from nbsgd import NBSGDClassifier, NBSGDRegressor, ScreenedSVC, ScreenedSVR
 
 from harness import Dataset, Result, Run
 
@@ -18,6 +18,12 @@ def refined(run: Run, data: Dataset, budget: int | str | None = None) -> Result:
     """Measure a default fit, at the case's budget unless another is given."""
     budget = budget or data.case.budget
     return run.measure(f"nbsgd {budget}", learner(data, budget=budget), data)
+
+
+def exact(run: Run, data: Dataset) -> Result:
+    """Measure nbsgd's exact solver, as the yardstick of a budgeted fit."""
+    kind = ScreenedSVR if data.is_regression else ScreenedSVC
+    return run.measure("nbsgd exact", kind(**data.settings), data)
 
 
 def single_pass(run: Run, data: Dataset) -> Result:

@@ -1,36 +1,78 @@
 """The default fit: refinement, and a budget that sizes itself."""
 
+import gzip
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from harness import CASES, Dataset, Run, main, nystroem, print_results, print_table
-from learners import learner, refined
+from harness import (
+    CASES,
+    Case,
+    Dataset,
+    Result,
+    Run,
+    main,
+    nystroem,
+    print_results,
+    print_table,
+)
+from learners import exact, learner, refined
 
 TIMED = ("a9a", "ijcnn1", "cod-rna", "w8a", "cadata")
-# For each case: the score to reach, and the fewest and the most vectors.
-AUTO = {"a9a": (84.8, 1, 500), "casp": (56, 1000, 4096), "letter": (97, 1000, 4096)}
+MODERATE = [
+    name for name, case in CASES.items() if case.score_to_reach and name != "covtype"
+]
+AUTO_SCORES = {"letter": 97.0, "casp": 59.5}
+DEBIAN_DATA = Path("/usr/share/datasets")  # of the package dataset-fashion-mnist
 SWEEP_ROWS, SWEEP_BUDGET, SWEEP_SEEDS = 4000, 100, (0, 1)
 NOISE = 1.0  # points by which two seeds of one method can differ at that size
 
 
-def accuracy(run: Run) -> None:
-    """Each case at its budget, beside Nystroem; five beside the exact peers too."""
-    names = [name for name, case in CASES.items() if case.score_to_reach]
+def speed(run: Run) -> None:
+    """Five cases at 500 vectors, beside scikit-learn-intelex."""
     results, speed_ups = [], []
-    for data in run.cases(*(name for name in names if name != "covtype")):
+    for data in run.cases(*TIMED):
+        ours, intelex = refined(run, data), run.peer("intelex", data)
+        results += [ours, intelex]
+        speed_ups.append(intelex.fit_time / ours.fit_time)
+        run.target(
+            f"refined, {data.case.name}: score", ours.score, data.case.score_to_reach
+        )
+    print_results(results)
+    run.speed_target("refined: times as fast as intelex", speed_ups, 25)
+
+
+def accuracy(run: Run) -> None:
+    """Each case at its budget, beside Nystroem; five beside scikit-learn too. Slow."""
+    results = []
+    for data in run.cases(*MODERATE):
         case, ours = data.case, refined(run, data)
         results += [ours, run.peer("Nystroem", data)]
         run.target(f"refined, {case.name}: score", ours.score, case.score_to_reach)
         if case.name in TIMED:
-            intelex = run.peer("intelex", data)
-            results += [intelex, run.peer("scikit-learn", data)]
-            speed_ups.append(intelex.fit_time / ours.fit_time)
+            results += [run.peer("intelex", data), run.peer("scikit-learn", data)]
     print_results(results)
-    run.speed_target("refined: times as fast as intelex", speed_ups, 20)
+
+
+def second_thread(run: Run) -> None:
+    """Refinement of 500 vectors on 100,000 rows of covtype, on two threads and one."""
+    for data in run.cases("covtype"):
+        data = data.subset(100_000)
+        one, two = (_refinement_seconds(data, n_threads) for n_threads in (1, 2))
+        print_table(["one thread s", "two threads s"], [[one, two]])
+        run.target("two threads, covtype refinement: times as fast", one / two, 1.6)
+
+
+def _refinement_seconds(data: Dataset, n_threads: int) -> float:
+    model, seconds = learner(data, budget=500, n_threads=n_threads), []
+    for _ in range(2):
+        history = model.fit(data.X_train, data.y_train).history_
+        seconds.append(np.ptp(history["time"][history["stage"] != "sgd"]))
+    return min(seconds)
 
 
 def large(run: Run) -> None:
@@ -46,26 +88,67 @@ def large(run: Run) -> None:
 
 
 def auto(run: Run) -> None:
-    """budget="auto", beside one fit at the size that it chose."""
+    """budget="auto" on each case but covtype, beside nbsgd's exact fit."""
     results = []
-    for data in run.cases(*AUTO):
-        name, ours = data.case.name, refined(run, data, "auto")
-        fixed = refined(run, data, ours.vectors)
-        results += [ours, fixed]
-        score, fewest, most = AUTO[name]
-        run.target(f"auto, {name}: score", ours.score, score)
-        run.target(f"auto, {name}: vectors", ours.vectors, fewest, most)
-        ratio = ours.fit_time / fixed.fit_time
-        run.target(f"auto, {name}: time over that of a fixed budget", ratio, high=3)
+    for data in run.cases(*MODERATE):
+        name, ours, theirs = data.case.name, _auto(run, data), exact(run, data)
+        results += [ours, theirs]
+        limit = 3 * theirs.fit_time
+        if name in AUTO_SCORES:
+            run.target(f"auto, {name}: score", ours.score, AUTO_SCORES[name])
+        else:
+            limit = max(limit, 2)
+        run.target(f"auto, {name}: seconds", ours.fit_time, high=limit)
+        if name == "a9a":  # a simple boundary
+            run.target("auto, a9a: score", ours.score, 84.8)
+            run.target("auto, a9a: vectors", ours.vectors, high=500)
+        run.target(f"auto, {name}: peak MB", ours.peak_mb, high=500)
     print_results(results)
+
+
+def images(run: Run) -> None:
+    """Fashion-MNIST: "auto" on 10,000 rows, and 500 vectors on 20,000."""
+    few, many = (_load_fashion(run.folder, n_rows) for n_rows in (10_000, 20_000))
+    ours, theirs = _auto(run, few), exact(run, few)
+    run.target("auto, images: points behind", theirs.score - ours.score, high=0.5)
+    run.target("auto, images: time over exact", ours.fit_time / theirs.fit_time, high=3)
+    run.target("auto, images: peak MB", ours.peak_mb, high=500)
+    fixed, larger = refined(run, many), exact(run, many)
+    run.target("refined, images: score", fixed.score, many.case.score_to_reach)
+    ratio = fixed.fit_time / larger.fit_time
+    run.target("refined, images: time over exact", ratio, high=0.5)
+    print_results([ours, theirs, fixed, larger])
+
+
+def _load_fashion(folder: Path, n_rows: int) -> Dataset:
+    """Read the first rows from fashion-mnist/, in the data folder or in Debian's."""
+    parent = folder if (folder / "fashion-mnist").is_dir() else DEBIAN_DATA
+
+    def read(name: str, header: int) -> np.ndarray:
+        packed = (parent / "fashion-mnist" / f"{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header)
+
+    parts = []
+    for name, rows in (("train", slice(n_rows)), ("t10k", slice(None))):
+        pixels = read(f"{name}-images-idx3", 16).reshape(-1, 28 * 28)[rows]
+        parts += [pixels / np.float32(255), read(f"{name}-labels-idx1", 8)[rows]]
+    gamma = 1 / float(parts[0].var(axis=0, dtype=np.float64).sum())
+    case = Case(f"fashion {n_rows:,}", "multiclass", None, 10, gamma, 500, 86.8)
+    return Dataset(case, *parts)
+
+
+def _auto(run: Run, data: Dataset) -> Result:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # of the cap
+        return refined(run, data, "auto")
 
 
 def text(run: Run) -> None:
     """Sparse text with 500 vectors."""
     for data in run.cases("reuters"):
-        ours, exact = refined(run, data), run.peer("scikit-learn", data)
-        print_results([ours, exact, run.peer("intelex", data)])
-        run.target("reuters: points behind SVC", exact.score - ours.score, high=0.5)
+        ours, svc = refined(run, data), run.peer("scikit-learn", data)
+        print_results([ours, svc, run.peer("intelex", data)])
+        run.target("reuters: points behind SVC", svc.score - ours.score, high=0.5)
 
 
 def sweep(run: Run) -> None:
@@ -106,9 +189,12 @@ def _scores(data: Dataset, C: float, gamma: float) -> list[float]:
 
 
 PARTS = {
+    "refined-speed": speed,
+    "second-thread": second_thread,
     "refined": accuracy,
     "large": large,
     "auto": auto,
+    "images": images,
     "text": text,
     "sweep": sweep,
 }

@@ -7,12 +7,12 @@ Each stage takes L-BFGS steps that are preconditioned by a sampled Hessian.
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
+from nbsgd._budgeted.refine.evaluation import Evaluation, clip, tolerance
 from nbsgd._budgeted.refine.hessian import Hessian
 from nbsgd._budgeted.refine.incumbent import Incumbent
 from nbsgd._budgeted.refine.lbfgs import LBFGS
@@ -29,19 +29,7 @@ _NARROWING = 3
 _FIRST_BAND = 0.25  # of the targets' spread: a round seldom moves a score further
 _ROWS_TO_HOLD_OUT = 4000  # a tenth of fewer would tell too little
 
-# The tolerance is a share of the objective. It is tight where a sweep is cheap, and
-# grows with the sweep's kernel values, rows x vectors, up to a twentieth of a point.
-_TOLERANCE_RANGE = (1e-4, 2e-3)
-_FLAT_TOLERANCE = 1e-6  # the least where outlying rows can flatten the objective
-_TOLERANCE_PER_VALUE = 5e9  # kernel values at which the share would be 1
-# With a tiny C the intercept makes nearly all of the objective. So the tolerance falls
-# with the kernel's part of the scores, once that is below this share of the spread.
-_FULL_SWING = 0.25
-_LEAST_SWING = 1e-4  # of the full one, so that w = 0 has a tolerance too
-# A small objective counts as up to this many points, since accuracy is all but settled,
-# but never as more than this many times itself.
-_SETTLED = 10
-# The rest are in tolerances. A Newton step gains half of its predicted decrease.
+# These are in tolerances. A Newton step gains half of its predicted decrease.
 _STEP_GAIN = 0.5
 _FIRST_STEP_GAIN = 1e-9  # a sampled Hessian alone may be far off, so try its step
 _ROUND_GAIN = 4  # a round costs a Hessian and a full sweep, or about four steps
@@ -50,26 +38,6 @@ _STAGE_GAIN = 8  # the smoothing's error overstates what narrowing it would gain
 _BACKTRACKS = 20
 _ARMIJO = 1e-4  # the customary share of the predicted decrease that a step must gain
 _BACKTRACK_RANGE = (0.02, 0.6)  # safeguards on the interpolated step length
-
-
-class Evaluation(NamedTuple):
-    """A model, with the smoothed objective and its gradient [coef, intercept]."""
-
-    support: Support
-    query: Query
-    value: float
-    gradient: np.ndarray
-    smoothing_error: float  # what the smoothing adds to the value
-    loss: float
-    loss_gradient: np.ndarray
-    swing: float  # the size of the kernel's part of the scores
-    held_out: np.ndarray
-    n_lossy: int
-    n_sloped: int
-
-    @property
-    def model(self) -> Model:
-        return self.query.model
 
 
 @dataclass
@@ -116,18 +84,8 @@ class CoefficientSolver:
         self.incumbent.record(stage, self.sums.n_visited)
 
     def tolerance(self, point: Evaluation) -> float:
-        """A gain that is not worth a step: less, where steps are cheap."""
-        problem = self.problem
-        n_values = problem.n_rows * point.model.size
-        least = _FLAT_TOLERANCE if problem.space.is_unbounded else _TOLERANCE_RANGE[0]
-        share = _clip(n_values / _TOLERANCE_PER_VALUE, least, _TOLERANCE_RANGE[1])
-        value = problem.reducible(point.value)
-        gain = share * _clip(_SETTLED * problem.point, value, _SETTLED * value)
-        if self.state.is_growing:
-            gain = max(gain, _TOLERANCE_RANGE[1] * value)
-        return gain * _clip(
-            point.swing / _FULL_SWING / problem.y_spread, _LEAST_SWING, 1
-        )
+        """A gain that is not worth a step."""
+        return tolerance(self.problem, point, rough=self.state.is_growing)
 
     def evaluate(
         self, support: Support, model: Model, smoothing: float, positions: bool = False
@@ -305,13 +263,8 @@ class CoefficientSolver:
             if rise <= -_ARMIJO * length * predicted_decrease:
                 return there
             expected = length * predicted_decrease
-            length *= _clip(expected / (2 * (rise + expected)), *_BACKTRACK_RANGE)
+            length *= clip(expected / (2 * (rise + expected)), *_BACKTRACK_RANGE)
         return None
-
-
-def _clip(value: float, low: float, high: float) -> float:
-    """NaN gives `low`."""
-    return min(value, high) if value > low else low
 
 
 def _flatten(model: Model) -> np.ndarray:

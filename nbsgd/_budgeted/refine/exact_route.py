@@ -11,8 +11,9 @@ import numpy as np
 
 from nbsgd._budgeted.primal.cholesky import Cholesky
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver
 from nbsgd._budgeted.refine.crammer_singer import ChunkDual
+from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.row_sums import LocalSums, Query
 from nbsgd._budgeted.refine.sizing import exact_work, least_gain
 from nbsgd._common.monitor import Monitor

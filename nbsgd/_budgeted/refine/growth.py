@@ -4,7 +4,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nbsgd._budgeted.primal.feature_space import Model, stack
-from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver
+from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.support import ridge_share
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.kernel.products import row_terms

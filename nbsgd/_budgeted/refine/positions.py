@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from nbsgd._budgeted.primal.feature_space import Model
-from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver
+from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.lbfgs import LBFGS
 from nbsgd._budgeted.refine.support import Support
 

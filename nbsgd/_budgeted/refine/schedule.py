@@ -7,7 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
-from nbsgd._budgeted.refine.coefficients import CoefficientSolver, Evaluation
+from nbsgd._budgeted.refine.coefficients import CoefficientSolver
+from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.exact_route import ExactRoute
 from nbsgd._budgeted.refine.growth import add_vectors, rebase
 from nbsgd._budgeted.refine.positions import move_vectors
@@ -151,8 +152,8 @@ def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
     problem, incumbent = solver.problem, solver.incumbent
     cap = min(problem.settings.max_budget, problem.n_rows)
     size = min(max(FIRST_AUTO_SIZE, point.model.size), cap)
-    first = point = _fill(solver, point, size, "polish")
-    route = ExactRoute(solver, cap, "grow")
+    point = _fill(solver, point, size, "polish")
+    route, last = ExactRoute(solver, cap, "grow"), None
     while point.model.size >= size and not incumbent.stopped:
         if size >= cap:
             _warn_of_cap(problem, cap)
@@ -166,12 +167,12 @@ def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
         # The dual is considered before the moves too, which it would make needless.
         for n_moves in (0, _GROWING_MOVES):
             point = _move(solver, point, size, n_moves)
-            doubling = Doubling.between(problem, before, point, before is first)
+            doubling = Doubling.between(problem, before, point, last)
             if route.try_within(doubling.work_to_spare(cap), point):
                 if route.is_capped:
                     _warn_of_cap(problem, cap)
                 return None
-        if not doubling.has_paid:
+        if not (last := doubling).has_paid:
             break
     return point, size
 

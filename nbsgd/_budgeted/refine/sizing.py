@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from nbsgd._budgeted.primal.problem import PrimalProblem
-from nbsgd._budgeted.refine.coefficients import Evaluation
+from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.row_sums import HELD_OUT_SHARE
 
 # A doubling pays if it gains this many points, or this share of the objective.
@@ -17,11 +17,14 @@ CHEAP_SIZE = 800  # beyond it, the gain that is asked for rises with the size
 # It rises further with work beyond that of an exact fit, or beyond this much, which
 # takes a second or so.
 _FREE_WORK = 6e10
+# A doubling this cheap is tried before the dual, whose model is larger. Not so where a
+# class is rare: its recall comes last, and its dual solution is small.
+_SLIGHT_WORK = _FREE_WORK / 3
 _DECISIVE_POINTS = 4  # a gain that pays at any cost
 
 # Refinement at one size takes about this many sweeps, and for its Hessians and factors,
 # which are in float64, this many times the cube of the size.
-_SWEEPS = 25
+_SWEEPS = 25  # twice as many for several classes, which share one Hessian
 _CUBES = 16
 _ALL_SIZES = 2  # the smaller sizes and the last moves take as much again
 # A dual solver's work for each pair of a row and a vector: kernel values, and the rest.
@@ -31,7 +34,8 @@ _DUAL_STEPS = 100
 
 def refinement_work(problem: PrimalProblem, size: float) -> float:
     """The cost of filling, solving and moving at one size."""
-    return _SWEEPS * problem.n_rows * size * _score_cost(problem) + _CUBES * size**3
+    n_sweeps = _SWEEPS * min(problem.n_outputs, 2)
+    return n_sweeps * problem.n_rows * size * _score_cost(problem) + _CUBES * size**3
 
 
 def exact_work(problem: PrimalProblem, point: Evaluation) -> float:
@@ -53,20 +57,26 @@ class Doubling(NamedTuple):
     point: Evaluation
     gain: float  # in the objective
     held_out_gain: float  # infinite if unknown
+    decay: float  # the factor by which the gains are expected to fall
 
     @classmethod
     def between(
-        cls, problem: PrimalProblem, before: Evaluation, after: Evaluation, first: bool
+        cls,
+        problem: PrimalProblem,
+        before: Evaluation,
+        after: Evaluation,
+        last: "Doubling | None",
     ) -> "Doubling":
-        """The `first` starts from the vectors of SGD, which saw the held-out rows."""
+        """Without a `last` one, `before` has SGD's vectors, which saw all rows."""
         count = math.log2(after.model.size / before.model.size)
         held_out_gain = math.inf
-        if after.query.holds_out and not first:
+        if after.query.holds_out and last is not None:
             # A standard error is added, so that few or noisy rows do not end growth.
             folds = (before.held_out - after.held_out) / HELD_OUT_SHARE
             held_out_gain = folds.sum() + folds.std(ddof=1) * math.sqrt(len(folds))
-        gain = before.value - after.value
-        return cls(problem, after, gain / count, float(held_out_gain) / count)
+        gain = (before.value - after.value) / count
+        decay = max(last.gain / gain, 2) if last is not None and gain > 0 else 2
+        return cls(problem, after, gain, float(held_out_gain) / count, decay)
 
     @property
     def has_paid(self) -> bool:
@@ -76,18 +86,24 @@ class Doubling(NamedTuple):
         overrun = max(refinement_work(problem, 2 * size) / allowance, 1)
         asked = least_gain(problem, self.point.value) * max(size / CHEAP_SIZE, 1)
         asked = min(asked * overrun**2, _DECISIVE_POINTS * problem.point)
-        return min(self.gain, self.held_out_gain) > asked
+        return self._credit > asked
+
+    @property
+    def _credit(self) -> float:
+        """The lesser gain, marked down if the gains fall faster than by half."""
+        return min(self.gain, self.held_out_gain) * 2 / self.decay
 
     def work_to_spare(self, cap: int) -> float:
-        """The cost of growing on, or 0 if the dual's larger model is not worth it.
-
-        Each doubling is taken to gain half as much as the last.
-        """
+        """The cost of growing on, or 0 if the dual's larger model is not worth it."""
         problem, point = self.problem, self.point
         least = least_gain(problem, point.value)
-        if not min(self.gain, self.held_out_gain) > least > 0:
+        if not self._credit > least > 0:
             return 0.0
-        size = point.model.size * max(self.gain / least, 2)
+        next_work = refinement_work(problem, 2 * point.model.size)
+        if next_work < _SLIGHT_WORK * problem.balance:
+            return 0.0
+        n_doublings = max(math.log(self.gain / least, self.decay), 1)
+        size = point.model.size * 2**n_doublings
         size = min(size, cap, problem.space.dimension)
         work = refinement_work(problem, size)
         is_much_smaller = 2 * size < point.n_lossy
