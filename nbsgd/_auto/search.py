@@ -34,7 +34,7 @@ class CoordinateSearch:
     def run(self, starts: Sequence[Candidate], seconds: float) -> None:
         """Try the starts, and improve on the best while `seconds` last."""
         self._deadline = self._monitor.elapsed + seconds
-        self._try(starts, None)
+        self._try(starts[:1] if self._monitor.stopped else starts, None)
         if self._by_score and self.best.candidate.classifies:
             self._move([replace(self.best.candidate, balance=b) for b in _BALANCES])
         for name, factor in _FACTORS.items():

@@ -24,7 +24,7 @@ _STEPS = (30, 70, 100, 200)
 _RIGID_STEPS = 30  # enough for a width and a ridge
 _ROUNDS = 5  # in each of which the regions are cut anew
 
-# By parameter: Adam's step, and the deviation of a Gaussian prior around zero.
+# By parameter: Adam's step, and the deviation of a prior around zero.
 _RATES_AND_PRIORS = {
     "overall": (0.1, 3.0),
     "scales": (0.2, 1.0),
@@ -33,6 +33,7 @@ _RATES_AND_PRIORS = {
     "ridge": (0.2, 3.0),
     "sharpness": (0.06, 1.0),
 }
+_FREEDOM = 2  # the scales' prior is Student's t, since a few may dwarf all others
 _MOMENTUM, _MEMORY = 0.8, 0.95
 _FIRST_RIDGE, _LEAST_RIDGE, _FIRST_SHARPNESS = 0.1, 1e-4, 4.0
 _ERROR_MEMORY, _LEAST_ERROR = 0.9, 1e-6
@@ -101,8 +102,8 @@ class MetricLearner:
             )
             pace = min(1, 2 * max(0, 1 - done))  # falls to zero in the second half
             for key, value in self.parameters.items():
-                rate, prior = _RATES_AND_PRIORS[key]
-                slope = gradient[key] / len(rows) + value / prior**2 / len(self._rows)
+                rate = _RATES_AND_PRIORS[key][0]
+                slope = gradient[key] / len(rows) + _pull(key, value) / len(self._rows)
                 value -= pace * rate * adam.direction(key, slope, step)
             if clock.stopped:
                 break
@@ -166,6 +167,14 @@ class MetricLearner:
         X = self._family.embedding(self.parameters).apply(self._features)
         regions = split_regions(X, self._rows, self._block_rows, self._rng, count)
         return cycle([regions[i] for i in self._rng.permutation(len(regions))])
+
+
+def _pull(key: str, value: np.ndarray) -> np.ndarray:
+    """Return the slope of a parameter's negative log prior."""
+    variance = _RATES_AND_PRIORS[key][1] ** 2
+    if key == "scales":
+        return (_FREEDOM + 1) * value / (_FREEDOM * variance + value**2)
+    return value / variance
 
 
 class _Adam:
