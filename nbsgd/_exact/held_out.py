@@ -40,7 +40,8 @@ def calibrate(
 ) -> Calibration:
     """Fit the sigmoids on `folds`, or else on stratified ones."""
     n_classes = len(rows.members)
-    scores, scored = [], np.empty(0, np.intp)
+    scores: list[np.ndarray] = []
+    scored = np.empty(0, np.intp)
     for train, test in folds or _stratified_folds(rows):
         model = refit(replace(rows, weight=_fold_weights(rows, train)))
         if model is None and scores:

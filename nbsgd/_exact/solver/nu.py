@@ -31,6 +31,7 @@ _OVERSHOOT = 1.05  # so that trials fall on both sides of the root
 _LONGEST_FALL, _LONGEST_RISE = 3.0, 1.5
 # LIBSVM measures tol against a margin of 1 / C, so it cannot resolve one below tol.
 _LEAST_MARGIN = 0.1
+_FEWEST_REPORTED = 2000  # rows; a smaller pair gets one record, as it is soon solved
 # A large pair's first C comes from rough solutions on one in 16, then 8, of its rows.
 _THINNINGS, _SAMPLE_TOL = (16, 8), 0.05
 _FEWEST_SAMPLED, _FEWEST_SAMPLED_OF_A_CLASS = 8000, 400
@@ -43,10 +44,11 @@ class NuTraining(SerialTraining):
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
     ) -> list[Solutions]:
         self._least_nu = 0.0
+        self._last_C: float | None = None
         solutions = super().run(progress, n_threads, warm)
         if self._least_nu and progress.detailed:
             warn_caller(
-                f"Classes overlap too much to leave a margin at nu={self.nu:g}, so "
+                f"Classes overlap too much for a clear margin at nu={self.nu:g}, so "
                 f"those were solved with nu up to {self._least_nu:.3g}. Raise nu above "
                 "that, or use a more flexible kernel or a lower tol."
             )
@@ -60,6 +62,7 @@ class NuTraining(SerialTraining):
         progress: SolveProgress,
     ) -> Solution:
         relay = _Relay(progress)
+        relay.detailed &= self.data.n_problems == 1 or len(problem) >= _FEWEST_REPORTED
         solver = DualSolver(problem, self._source, self.settings, pool, relay)
         if self.data.classes is None:
             tube = _TubeSearch(solver, relay, self.nu)
@@ -86,15 +89,20 @@ class NuTraining(SerialTraining):
         guess = self._guess_C(solver, nu, pool) if start is None else None
         found = search.run(search.first_point(start, guess))
         self._least_nu = max(self._least_nu, search.share_at_limit)
+        self._last_C = None if search.share_at_limit else found[0].C
         return found
 
     def _guess_C(self, solver: DualSolver, nu: float, pool: ThreadPool) -> float | None:
-        """Extrapolate from two samples: all rows are about one such step further on."""
-        problem, Cs = solver.problem, []
+        """Extrapolate from two samples: all rows are about one such step further on.
+
+        A small pair takes the C of the pair before it.
+        """
+        problem = solver.problem
         n_fewer = min(np.count_nonzero(problem.upper), np.count_nonzero(problem.lower))
         if len(problem) < _FEWEST_SAMPLED or n_fewer < _FEWEST_SAMPLED_OF_A_CLASS:
-            return None
+            return self._last_C
         settings = replace(self.settings, tol=_SAMPLE_TOL)
+        Cs: list[float] = []
         for thinning in _THINNINGS:
             relay = _Relay(solver.progress.follower())
             sample = DualSolver(
