@@ -40,6 +40,7 @@ def calibrate(
 ) -> Calibration:
     """Fit the sigmoids on `folds`, or else on stratified ones."""
     n_classes = len(rows.members)
+    width = rows.n_problems + rows.X.size // len(rows.y)  # values held for a row
     scores: list[np.ndarray] = []
     scored = np.empty(0, np.intp)
     for train, test in folds or _stratified_folds(rows):
@@ -53,7 +54,7 @@ def calibrate(
                 ConvergenceWarning,
             )
             model = whole
-        for block in row_blocks(len(test), max(rows.n_problems, rows.X.shape[1])):
+        for block in row_blocks(len(test), width):
             chosen = test[block]
             all_scores = model.scores(rows.X[chosen], n_threads)
             scores.append(own_scores(all_scores, rows.y[chosen], n_classes))
