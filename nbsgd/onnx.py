@@ -14,15 +14,15 @@ except ImportError as error:
         'nbsgd.onnx needs onnx and skl2onnx: pip install "nbsgd[onnx]"'
     ) from error
 
-import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from nbsgd._auto.base import AutoEstimator
 from nbsgd._common.parameters import ParameterError
 from nbsgd._local.base import LocalEstimator
+from nbsgd._onnx.assembly import assemble
 from nbsgd._onnx.models import WRITERS
-from nbsgd._onnx.outputs import append_estimator
-from nbsgd._onnx.pipeline import convert_transformers, flat_steps
+from nbsgd._onnx.pipeline import flat_steps
 from nbsgd._onnx.registry import register
 
 __all__ = ["to_onnx"]
@@ -43,9 +43,8 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
         kernel. Of a ``GridSearchCV`` or ``RandomizedSearchCV``, the best is taken.
     X_sample : {array-like, sparse matrix} of shape (n_rows, n_features)
         A row or more, as ``predict`` takes them. The graph's input ``X`` is a dense
-        matrix of their type: float32, int64, string or else float64. A pipeline that
-        starts with a ``ColumnTransformer`` of named columns has one input of shape
-        (n_rows, 1) for each column instead.
+        matrix of their type. A pipeline that starts with a ``ColumnTransformer`` of
+        named columns has one input of shape (n_rows, 1) for each column instead.
 
     Returns
     -------
@@ -53,7 +52,7 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
         A regressor has the output ``prediction``. The others have ``label``, then
         ``probabilities`` if they have ``predict_proba``, and then ``scores``, which is
         ``decision_function``. Each has the shape that the method returns. Numbers are
-        float32 if the estimator's rows are, and float64 otherwise.
+        float32 if all the sample's are, and float64 otherwise.
 
     Examples
     --------
@@ -73,10 +72,8 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
     _check_convertible(estimator)
     sample = X_sample.tocsr() if sparse.issparse(X_sample) else X_sample
     # This refuses rows of the wrong width or kind.
-    model_or_pipeline.predict(sample[:1] if np.iterable(sample) else sample)
-    converted = convert_transformers(transformers, sample)
-    append_estimator(converted, estimator)
-    return converted
+    model_or_pipeline.predict(sample[:1] if getattr(sample, "shape", ()) else sample)
+    return assemble(transformers, estimator, sample)
 
 
 def _check_convertible(estimator: Any) -> None:
@@ -89,6 +86,11 @@ def _check_convertible(estimator: Any) -> None:
         reason = (
             "the choice of each row's cell has no converter. Convert "
             "its estimators_ one by one, or fit a budgeted learner"
+        )
+    elif isinstance(estimator, AutoEstimator):
+        reason = (
+            "its encoding of tables has no converter. Convert its best_estimator_, "
+            "which takes the rows that transform returns"
         )
     else:
         reason = "it is not an estimator of nbsgd. Try skl2onnx.to_onnx"

@@ -33,6 +33,10 @@ class Graph:
     def double(self, tensor: str) -> str:
         return self.op("Cast", tensor, to=TensorProto.DOUBLE)
 
+    def join_columns(self, matrices: list[str]) -> str:
+        """Put matrices of any numbers side by side, in float64."""
+        return self.op("Concat", *map(self.double, matrices), axis=1)
+
     def cast_into(self, name: str, tensor: str, element_type: int) -> None:
         """Give a tensor the name and the type of an output."""
         self.nodes.append(helper.make_node("Cast", [tensor], [name], to=element_type))

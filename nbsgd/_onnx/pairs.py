@@ -4,7 +4,14 @@ from itertools import combinations
 
 import numpy as np
 
-from nbsgd._exact.calibration import LEAD, LEAST_SLOPE, MOST_LOG_ODDS, Calibration
+from nbsgd._exact.calibration import (
+    COUPLING_STEPS,
+    LEAD,
+    LEAST_SLOPE,
+    MOST_COUPLED_ODDS,
+    MOST_LOG_ODDS,
+    Calibration,
+)
 from nbsgd._exact.one_vs_one import OneVsOneModel
 from nbsgd._onnx.expansion import expansion_scores
 from nbsgd._onnx.graph import Graph
@@ -54,11 +61,36 @@ def probabilities(
         least = op("Add", op("Mul", op("Abs", scores), LEAST_SLOPE), LEAD)
         lead = op("Max", op("Mul", side, odds), op("Min", least, MOST_LOG_ODDS))
         return op("Softmax", op("Mul", op("Mul", side, lead), [0.0, 1.0]), axis=1)
+    shares = _couple(graph, odds, n_classes)
+    return _normalised(graph, _favour(graph, shares, codes, n_classes))
+
+
+def _couple(graph: Graph, odds: str, n_classes: int) -> str:
+    """Mirror `calibration._couple`, with a column for each other class."""
+    op, is_first = graph.op, _is_first(n_classes)
+
+    def over_others(terms: str) -> str:
+        return op("ReduceSum", terms, [2], keepdims=0)
+
+    odds = op("Clip", odds, -MOST_COUPLED_ODDS, MOST_COUPLED_ODDS)
     own = op("Gather", odds, _pairs_by_class(n_classes), axis=1)
-    against = op("Exp", op("Mul", own, 1 - 2.0 * _is_first(n_classes)))
-    shares = op("Div", 1.0, op("Add", op("ReduceSum", against, [2], keepdims=0), 1.0))
-    favoured = _favour(graph, shares, codes, n_classes)
-    return op("Div", favoured, op("ReduceSum", favoured, [1]))
+    against = op("Exp", op("Mul", own, 1 - 2.0 * is_first))
+    p = _normalised(graph, op("Div", 1.0, op("Add", over_others(against), 1.0)))
+    both = op("Add", against, 1.0)
+    lost = op("Div", against, both)
+    diagonal, cross = over_others(op("Mul", lost, lost)), op("Div", lost, both)
+    others = np.arange(n_classes - 1) + is_first
+    for _ in range(COUPLING_STEPS):
+        pull = over_others(op("Mul", cross, op("Gather", p, others, axis=1)))
+        terms = op("Mul", p, op("Sub", op("Mul", diagonal, p), pull))
+        misfit = op("Max", op("ReduceSum", terms, [1]), 0.0)
+        step = _normalised(graph, op("Div", op("Add", pull, misfit), diagonal))
+        p = op("Div", op("Add", p, step), 2.0)
+    return p
+
+
+def _normalised(graph: Graph, rows: str) -> str:
+    return graph.op("Div", rows, graph.op("ReduceSum", rows, [1]))
 
 
 def _favour(graph: Graph, shares: str, codes: str, n_classes: int) -> str:

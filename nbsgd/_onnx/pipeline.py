@@ -3,17 +3,27 @@
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, checker, compose, helper
+from onnx.shape_inference import InferenceError
 from scipy import sparse
 from skl2onnx import convert_sklearn
 from skl2onnx.common import data_types
-from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
+from skl2onnx.operator_converters.imputer_op import convert_sklearn_imputer
 from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 
-OPSET = 18  # of 2023: runtimes have caught up with it
-_OPSETS = {"": OPSET, "ai.onnx.ml": 3}
+from nbsgd._onnx.graph import Graph
+from nbsgd._onnx.registry import add_nodes
+
+OPSETS = {"": 18, "ai.onnx.ml": 3}  # of 2023: runtimes have caught up with them
+
+_STEP_TYPES = {
+    TensorProto.STRING: data_types.StringTensorType,
+    TensorProto.FLOAT: data_types.FloatTensorType,
+    TensorProto.DOUBLE: data_types.DoubleTensorType,
+}
 
 
 def flat_steps(model: Any) -> list[Any]:
@@ -25,42 +35,88 @@ def flat_steps(model: Any) -> list[Any]:
     return [] if model is None or isinstance(model, str) else [model]
 
 
-def convert_transformers(steps: list[Any], sample: Any) -> ModelProto:
-    """Return a model that takes rows like `sample` through the steps, if any."""
-    inputs = _inputs(steps, sample)
-    if not steps:
-        [(name, kind)] = inputs
-        rows = helper.make_value_info(name, kind.to_onnx_type())
-        graph = helper.make_graph([], "", [rows], [rows])
-        return helper.make_model_gen_version(
-            graph, opset_imports=[helper.make_opsetid("", OPSET)]
-        )
-    try:
-        return convert_sklearn(make_pipeline(*steps), "", inputs, target_opset=_OPSETS)
-    except (MissingConverter, MissingShapeCalculator, RuntimeError) as error:
-        raise ValueError(
-            f"skl2onnx cannot convert a step before the estimator: {error}"
-        ) from error
-
-
-def _inputs(steps: list[Any], sample: Any) -> list[tuple[str, Any]]:
-    """Only a ColumnTransformer can take columns of different types."""
+def describe_inputs(steps: list[Any], sample: Any) -> list[ValueInfoProto]:
+    """One matrix, or named columns for a ColumnTransformer, in the sample's types."""
     first = steps[0] if steps else None
     if isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_"):
-        return [
-            (name, _tensor_type(np.asarray(sample[name])[:, None]))
-            for name in first.feature_names_in_
-        ]
-    rows = sample if sparse.issparse(sample) else np.asarray(sample)
-    return [("X", _tensor_type(rows))]
+        names = first.feature_names_in_
+        return [_describe(name, np.asarray(sample[name])[:, None]) for name in names]
+    return [_describe("X", sample if sparse.issparse(sample) else np.asarray(sample))]
 
 
-def _tensor_type(values: Any) -> Any:
-    shape = [None, *values.shape[1:]]
-    if values.dtype.kind in "OU" and any(isinstance(v, str) for v in values.flat):
-        return data_types.StringTensorType(shape)
-    if values.dtype == np.float32:
-        return data_types.FloatTensorType(shape)
-    if values.dtype.kind in "iu":
-        return data_types.Int64TensorType(shape)
-    return data_types.DoubleTensorType(shape)
+def write_steps(
+    graph: Graph, steps: list[Any], inputs: list[ValueInfoProto], real: int
+) -> str:
+    """Take the inputs through the steps, and return the estimator's float64 rows."""
+    if not steps:
+        return graph.double(inputs[0].name)
+    # Given numbers of several types, skl2onnx's converters disagree on them.
+    types = [
+        kind if (kind := element_type(each)) == TensorProto.STRING else real
+        for each in inputs
+    ]
+    converted = compose.add_prefix(_convert_steps(steps, inputs, types), "steps/").graph
+    for outer, inner, kind in zip(inputs, converted.input, types, strict=True):
+        graph.cast_into(inner.name, outer.name, kind)
+    graph.nodes += [
+        helper.make_node("Constant", [], [each.name], value=each)
+        for each in converted.initializer
+    ]
+    graph.nodes += converted.node
+    return graph.double(converted.output[0].name)
+
+
+def element_type(tensor: ValueInfoProto) -> int:
+    return tensor.type.tensor_type.elem_type
+
+
+def _describe(name: str, values: Any) -> ValueInfoProto:
+    if values.dtype.kind in "biuf":
+        kind = helper.np_dtype_to_tensor_dtype(values.dtype)
+    elif any(isinstance(value, str) for value in values.flat):
+        kind = TensorProto.STRING
+    else:
+        kind = TensorProto.DOUBLE
+    return helper.make_tensor_value_info(name, kind, [None, *values.shape[1:]])
+
+
+def _convert_steps(
+    steps: list[Any], inputs: list[ValueInfoProto], types: list[int]
+) -> ModelProto:
+    declared = []
+    for each, kind in zip(inputs, types, strict=True):
+        shape = [size.dim_value or None for size in each.type.tensor_type.shape.dim]
+        declared.append((each.name, _STEP_TYPES[kind](shape)))
+    try:
+        converted = convert_sklearn(
+            make_pipeline(*steps),
+            "steps",
+            declared,
+            target_opset=OPSETS,
+            custom_conversion_functions={SimpleImputer: _convert_imputer},
+        )
+        checker.check_model(converted, full_check=True)
+    except (RuntimeError, ValueError, InferenceError, checker.ValidationError) as error:
+        cure = " Some need a float32 X_sample." if TensorProto.DOUBLE in types else ""
+        raise ValueError(
+            f"skl2onnx cannot convert a step before the estimator.{cure} {error}"
+        ) from error
+    return converted
+
+
+def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
+    """Fill in numbers without ONNX's Imputer, which holds and takes only float32."""
+    imputer, [output] = operator.raw_operator, operator.outputs
+    if isinstance(output.type, data_types.StringTensorType):
+        return convert_sklearn_imputer(scope, operator, container)
+    fills = imputer.statistics_.astype(np.float64)
+    if imputer.add_indicator or np.isnan(fills).any():
+        raise ValueError("A SimpleImputer must neither add nor drop columns.")
+    graph = Graph(scope.get_unique_variable_name)
+    rows = graph.join_columns([each.full_name for each in operator.inputs])
+    is_missing = graph.op("IsNaN", rows)
+    if isinstance(marker := imputer.missing_values, int | float) and marker == marker:
+        is_missing = graph.op("Equal", rows, float(marker))
+    filled = graph.op("Where", is_missing, fills, rows)
+    graph.cast_into(output.full_name, filled, data_types.guess_proto_type(output.type))
+    add_nodes(container, graph)

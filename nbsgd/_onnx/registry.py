@@ -32,6 +32,24 @@ def register() -> None:
         )
 
 
+def add_nodes(container: Any, graph: Graph) -> None:
+    """Hand a graph's nodes to skl2onnx."""
+    opset = container.target_opset
+    for node in graph.nodes:
+        attributes = {
+            each.name: helper.get_attribute_value(each) for each in node.attribute
+        }
+        inputs, outputs = list(node.input), list(node.output)
+        container.add_node(
+            node.op_type,
+            inputs,
+            outputs,
+            op_version=opset,
+            name=outputs[0],
+            **attributes,
+        )
+
+
 def _set_shapes(operator: Any) -> None:
     model, outputs = operator.raw_operator, operator.outputs
     check_fitted(model)
@@ -49,25 +67,12 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if (opset := container.target_opset) < OLDEST_OPSET:
         raise ValueError(f"target_opset must be at least {OLDEST_OPSET}, got {opset}.")
     graph, model = Graph(scope.get_unique_variable_name), operator.raw_operator
-    columns = [graph.double(each.full_name) for each in operator.inputs]
-    rows = graph.op("Concat", *columns, axis=1)
+    rows = graph.join_columns([each.full_name for each in operator.inputs])
     tensors = _outputs(graph, rows, model, container.get_options(model))
     for tensor, output in zip(tensors, operator.outputs, strict=True):
         kind = data_types.guess_proto_type(output.type)
         graph.cast_into(output.full_name, tensor, kind)
-    for node in graph.nodes:
-        attributes = {
-            each.name: helper.get_attribute_value(each) for each in node.attribute
-        }
-        inputs, outputs = list(node.input), list(node.output)
-        container.add_node(
-            node.op_type,
-            inputs,
-            outputs,
-            op_version=opset,
-            name=outputs[0],
-            **attributes,
-        )
+    add_nodes(container, graph)
 
 
 def _outputs(graph: Graph, rows: str, model: Any, options: Any) -> list[str]:

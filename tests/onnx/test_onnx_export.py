@@ -13,13 +13,20 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.svm import SVC
 
 from nbsgd import (
+    AutoSVC,
     LocalClassifier,
     NBSGDClassifier,
     NBSGDRegressor,
@@ -158,8 +165,10 @@ def test_labels_keep_their_kind(labels):
     assert_converts(ScreenedSVC().fit(X, np.array(labels)[y]), X)
 
 
-@pytest.mark.parametrize("form", [sp.coo_array, pd.DataFrame, np.ndarray.tolist])
-@pytest.mark.parametrize("dtype", [float, np.int64])
+@pytest.mark.parametrize(
+    ("form", "dtype"),
+    [(sp.coo_array, np.int32), (pd.DataFrame, np.int8), (np.ndarray.tolist, float)],
+)
 def test_any_sample_stands_for_a_dense_matrix(form, dtype):
     X, y = data(3)
     X = (4 * X).astype(dtype)
@@ -180,12 +189,16 @@ def test_a_pipeline_on_a_frame(dtype, rounding):
 def test_named_columns_of_several_types(table):
     X, y = data(0)
     columns = {
-        "size": X[:, 0] + 1e8,
-        "count": (4 * X[:, 1]).astype(np.int64),
+        "size (m)": np.where(X[:, 3] > 1, np.nan, X[:, 0] + 1e8),
+        "count": (4 * X[:, 1]).astype(np.int32),
         "town": np.where(X[:, 2] > 0, "Ayr", "Ely"),
+        "floor": np.sign(X[:, 4]).astype(np.int64),
+        "is_new": X[:, 3] > 0,
     }
     encode = make_column_transformer(
-        (OneHotEncoder(), ["town"]), (StandardScaler(), ["size", "count"])
+        (OneHotEncoder(), ["town", "floor"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["count", "size (m)"]),
+        (StandardScaler(), ["is_new"]),
     )
     model = make_pipeline(encode, ScreenedSVR()).fit(table(columns), y)
     feed = {name: values[:, None] for name, values in columns.items()}
@@ -233,6 +246,8 @@ def test_refusals_give_the_reason():
         ("callable", ScreenedSVC(kernel=rbf_kernel), X, y),
         ("precomputed", ScreenedSVC(kernel="precomputed"), rbf_kernel(X), y),
         ("cell", LocalClassifier(), X, y),
+        ("best_estimator_", AutoSVC(), X[:20], y[:20]),
+        ("float32 X_sample", make_pipeline(PolynomialFeatures(), ScreenedSVC()), X, y),
         ("subclass", Tweaked(), X, y),
         ("not an estimator of nbsgd", SVC(), X, y),
         ("a step", make_pipeline(FunctionTransformer(np.sin), ScreenedSVC()), X, y),

@@ -1,0 +1,56 @@
+"""A whole ONNX model: inputs, steps, estimator, and an output for each method."""
+
+from itertools import count
+from typing import Any
+
+from onnx import ModelProto, TensorProto, helper
+
+from nbsgd._onnx.graph import Graph
+from nbsgd._onnx.models import WRITERS, labels_of
+from nbsgd._onnx.pipeline import OPSETS, describe_inputs, element_type, write_steps
+
+_NOT_NUMBERS = {TensorProto.STRING, TensorProto.BOOL}
+
+
+def assemble(steps: list[Any], estimator: Any, sample: Any) -> ModelProto:
+    """Return the model that takes rows like `sample` through steps and estimator."""
+    numbers = count()
+    graph = Graph(lambda kind: f"nbsgd/{kind}_{next(numbers)}")
+    inputs, outputs = describe_inputs(steps, sample), []
+    # Not beside integers, of which float32 would run large ones together.
+    is_single = set(map(element_type, inputs)) - _NOT_NUMBERS == {TensorProto.FLOAT}
+    real = TensorProto.FLOAT if is_single else TensorProto.DOUBLE
+    rows = write_steps(graph, steps, inputs, real)
+    for name, (tensor, kind, shape) in _outputs(graph, rows, estimator, real).items():
+        while any(name == column.name for column in inputs):
+            name += "_"
+        graph.cast_into(name, tensor, kind)
+        outputs.append(helper.make_tensor_value_info(name, kind, [None, *shape]))
+    domains = sorted({node.domain for node in graph.nodes})
+    opsets = [helper.make_opsetid(name, OPSETS.get(name, 1)) for name in domains]
+    return helper.make_model(
+        helper.make_graph(graph.nodes, type(estimator).__name__, inputs, outputs),
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets[:1]),
+        producer_name="nbsgd",
+    )
+
+
+def _outputs(
+    graph: Graph, rows: str, estimator: Any, real: int
+) -> dict[str, tuple[str, int, list[int]]]:
+    """Return each output's tensor, its element type, and the shape of one row."""
+    results = WRITERS[type(estimator)](graph, rows, estimator)
+    scores = results.scores, real, [results.n_scores]
+    if results.n_scores == 1:
+        scores = graph.op("Squeeze", results.scores, [1]), real, []
+    if results.codes is None:
+        return {"prediction": scores}
+    labels = labels_of(estimator)
+    kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
+    outputs: dict[str, Any] = {
+        "label": (graph.op("Gather", labels, results.codes), kind, [])
+    }
+    if results.probabilities:
+        outputs["probabilities"] = results.probabilities, real, [len(labels)]
+    return outputs | {"scores": scores}
