@@ -19,7 +19,7 @@ problems = {
     "Two noisy moons": (make_moons(40_000, noise=0.3, random_state=0), 2),
     "A 12 x 12 chessboard": ((squares, squares.astype(int).sum(axis=1) % 2), 3),
 }
-budgets = [8, 16, 32, 64, 128, 256, 512, 1024]
+budgets = [8, 16, 32, 64, 128, 256, 512]
 
 figure, axes = plt.subplots(1, 2, sharey=True, figsize=(9, 3.8), layout="constrained")
 for ax, (title, (data, gamma)) in zip(axes, problems.items(), strict=True):
@@ -30,11 +30,11 @@ for ax, (title, (data, gamma)) in zip(axes, problems.items(), strict=True):
         ('budget="auto"', [NBSGDClassifier(**settings)]),
         ("exact SVM", [ScreenedSVC(**settings)]),
     ]
-    styles = [("o-", "#0072B2", 5), ("*", "#D55E00", 15), ("s", "black", 7)]
-    for (label, models), (shape, colour, size) in zip(groups, styles, strict=True):
+    styles = [("o-", 5), ("*", 15), ("s", 7)]
+    for (label, models), (shape, size) in zip(groups, styles, strict=True):
         scores = [100 * model.fit(X, y).score(X_test, y_test) for model in models]
         sizes = [len(model.support_vectors_) for model in models]
-        ax.plot(sizes, scores, shape, color=colour, markersize=size, label=label)
+        ax.plot(sizes, scores, shape, markersize=size, label=label)
     ax.set(title=title, xscale="log", xlabel="Support vectors")
     ax.legend(loc="lower right")
 axes[0].set_ylabel("Test accuracy (%)")

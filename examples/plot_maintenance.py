@@ -17,7 +17,8 @@ from nbsgd import NBSGDClassifier
 
 X, y = make_moons(5000, noise=0.2, random_state=0)
 X_test, y_test = make_moons(5000, noise=0.2, random_state=1)
-colours = ListedColormap(["#0072B2", "#E69F00"])
+colours = ListedColormap(["C0", "C1"])
+ink = plt.rcParams["text.color"]
 
 figure, axes = plt.subplots(
     2, 2, figsize=(8, 6.5), sharex=True, sharey=True, layout="constrained"
@@ -29,11 +30,11 @@ for ax, rule in zip(axes.flat, rules, strict=True):
     ).fit(X, y)
     ax.scatter(*X[:600].T, c=y[:600], cmap=colours, s=8, alpha=0.5, linewidths=0)
     DecisionBoundaryDisplay.from_estimator(
-        model, X, plot_method="contour", levels=[0], colors="black", eps=0.1, ax=ax
+        model, X, plot_method="contour", levels=[0], colors=ink, eps=0.1, ax=ax
     )
     for sign, marker, side in [(-1, "v", "upper"), (1, "^", "lower")]:
         vectors = model.support_vectors_[np.sign(model.dual_coef_[0]) == sign]
-        style = {"marker": marker, "color": colours(max(sign, 0)), "edgecolor": "black"}
+        style = {"marker": marker, "color": colours(max(sign, 0)), "edgecolor": ink}
         ax.scatter(*vectors.T, s=80, label=f"vector for the {side} moon", **style)
     ax.set_title(f'"{rule}": {model.score(X_test, y_test):.1%} correct')
     ax.set(xlabel="Feature 1", ylabel="Feature 2")

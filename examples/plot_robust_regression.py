@@ -20,18 +20,19 @@ y[outliers] += rng.uniform(1, 3, outliers.sum())
 
 grid = np.linspace(-4, 4, 400)
 figure, ax = plt.subplots(figsize=(8, 4.8), layout="constrained")
-ax.scatter(X, y, s=5, color="0.7", linewidths=0)
-ax.plot(grid, np.sinc(grid), color="black", linewidth=1, label="truth")
-for loss, colour, line in [
-    ("squared_error", "#D55E00", "-"),
-    ("absolute_error", "#0072B2", "--"),
-    ("epsilon_insensitive", "#009E73", ":"),
+ink = plt.rcParams["text.color"]
+ax.scatter(X, y, s=5, color=ink, alpha=0.25, linewidths=0)
+ax.plot(grid, np.sinc(grid), color=ink, linewidth=1, label="truth")
+for loss, line in [
+    ("squared_error", "-"),
+    ("absolute_error", "--"),
+    ("epsilon_insensitive", ":"),
 ]:
     model = NBSGDRegressor(loss, gamma=1, budget=20, random_state=0).fit(X, y)
     curve = model.predict(grid[:, None])
     error = np.abs(curve - np.sinc(grid)).mean()
     label = f"{loss}: off by {error:.3f}"
-    ax.plot(grid, curve, line, color=colour, linewidth=2.5, label=label)
+    ax.plot(grid, curve, line, linewidth=2.5, label=label)
 ax.set(xlabel="Feature", ylabel="Target")
 figure.legend(loc="outside lower center", ncols=2)
 plt.show()

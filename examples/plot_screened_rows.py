@@ -32,18 +32,19 @@ paths = {rule: svm_path(X, y, [1, 3, 10], screening=rule, **options) for rule in
 # works on the rest alone. The count depends on the sample; the paper's had 530.
 
 fig, axes = plt.subplots(1, 2, figsize=(9, 5.4), sharey=True, layout="constrained")
+ink = plt.rcParams["text.color"]
 ticks = np.linspace(-4.6, 4.6, 50)
 grid = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
 for ax, (rule, path) in zip(axes, paths.items(), strict=True):
     at_zero, at_bound = path.screened_at_zero[1], path.screened_at_bound[1]
     left = ~(at_zero | at_bound)
-    ax.scatter(*X[at_zero].T, s=9, color="0.7", label="fixed at 0")
-    ax.scatter(*X[left].T, s=22, color="#0072B2", label="left to the solver")
-    ax.scatter(*X[at_bound].T, s=40, color="#D55E00", marker="x", label="fixed at C")
+    ax.scatter(*X[at_zero].T, s=9, color=ink, alpha=0.25, lw=0, label="fixed at 0")
+    ax.scatter(*X[left].T, s=22, color="C0", label="left to the solver")
+    ax.scatter(*X[at_bound].T, s=40, color="C1", marker="x", label="fixed at C")
     scores = path.decision_function(grid)[1].reshape(50, 50)
     styles = ["dashed", "solid", "dashed"]
     ax.contour(
-        ticks, ticks, scores, [-1, 0, 1], colors="k", linestyles=styles, linewidths=0.8
+        ticks, ticks, scores, [-1, 0, 1], colors=ink, linestyles=styles, linewidths=0.8
     )
     ax.set(aspect="equal", xlabel="Feature 1")
     ax.set_title(f"{titles[rule]}:\n{len(y) - left.sum()} of {len(y)} rows fixed")

@@ -20,7 +20,7 @@ X = scale(X) / np.sqrt(X.shape[1])
 rules = ["dome", "ball", "intersection", "gap"]
 
 # %%
-# The grey bands are the shares that really lie at 0 and at C: no safe rule can pass
+# The faint bands are the shares that really lie at 0 and at C: no safe rule can pass
 # them. The dome covers five values of C with one region, which on these 30 columns is
 # too wide to fix much.
 
@@ -40,5 +40,8 @@ fig.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=7)
 plt.show()
 
 # %%
-# These are rates, not speed-ups. With shrinking, which is the default, the solver skips
-# most of these rows anyway; see :doc:`/paths`.
+# These are rates, not speed-ups. At the defaults, on a coarse grid, little is proved.
+# But shrinking skips most of the other rows anyway; see :doc:`/paths`.
+
+plot_screening(svm_path(X, y, 16, gamma=1)).set_title("The default settings")
+plt.show()

@@ -24,6 +24,7 @@ _AXIS_LABELS = {
     "n_screened": "Screened rows",
 }
 _LOG_SPAN = 10  # values that span more than this factor get a logarithmic axis
+_PLAIN_SPAN = 1000  # up to this one, its ticks read 0.1, 0.2, 0.5, 1
 
 
 def plot_convergence(
@@ -88,6 +89,8 @@ def plot_convergence(
         add_key(ax, "theoretical bound", linestyle="--")
     if y == "gap" or (y in ("objective", "loss") and _spans_decades(ax)):
         _use_log_scale(ax)
+    if _lengths_differ(ax):
+        ax.set_xscale("log", nonpositive="mask")
     if ax.get_xscale() == "linear":
         ax.locator_params("x", nbins=5)  # step counts are long labels
     return finish(ax, _AXIS_LABELS.get(x, x), _AXIS_LABELS.get(y, y))
@@ -112,8 +115,23 @@ def _spans_decades(ax: "Axes") -> bool:
 
 
 def _use_log_scale(ax: "Axes") -> None:
-    if (_drawn_values(ax) > 0).any():
-        ax.set_yscale("log", nonpositive="mask")
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    values = _drawn_values(ax)
+    if not (values > 0).any():
+        return
+    ax.set_yscale("log", nonpositive="mask")
+    if values.max() < _PLAIN_SPAN * values[values > 0].min():
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _lengths_differ(ax: "Axes") -> bool:
+    """Whether a linear x axis would squeeze one of the fits into its left edge."""
+    lines = [line for line in ax.lines if line.get_linestyle() != "None"]
+    ends = [np.max(line.get_xdata(), initial=0) for line in lines]
+    return _LOG_SPAN * min(filter(None, ends), default=0) < max(ends, default=0)
 
 
 def _mark_stages(

@@ -46,7 +46,7 @@ def plot_screening(paths: Any, *, ax: "Axes | None" = None) -> "Axes":
     for path, colour in zip(labelled.values(), colours, strict=True):
         if (shrunk := _shrunk_share(path)) is not None:
             _draw(ax, path.Cs, shrunk, color=colour, **_SHRUNK_STYLE)
-            add_key(ax, "not fixed, but skipped by shrinking", **_SHRUNK_STYLE)
+            add_key(ax, "skipped by shrinking (at 0 or C)", **_SHRUNK_STYLE)
     ax.set(xscale="log", ylim=(-2, 102))
     return finish(ax, "C", "Rows (%)")
 
