@@ -19,7 +19,7 @@ from nbsgd._onnx.registry import add_nodes
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}  # of 2023: runtimes have caught up with them
 
-_STEP_TYPES = {
+_STEP_TYPES: dict[int, Any] = {
     TensorProto.STRING: data_types.StringTensorType,
     TensorProto.FLOAT: data_types.FloatTensorType,
     TensorProto.DOUBLE: data_types.DoubleTensorType,
