@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from signatures import public_signatures
 
 import nbsgd
 
+from signatures import public_signatures
 from subjects import BUDGETED, ESTIMATORS, PATH
 
 FOLDER = Path(__file__).parent / "frozen"

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
-from signatures import public_signatures
 
 from freeze import FOLDER
+from signatures import public_signatures
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.json"))
 each_release = pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.stem)
