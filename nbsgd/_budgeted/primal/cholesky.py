@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from nbsgd._common.cancel import CancelToken
 from nbsgd._core.base.thread_pool import ThreadPool
 
 _TILE = 256
@@ -85,6 +86,7 @@ def _tiles(size: int) -> list[slice]:
 def _factorise(matrix: np.ndarray, pool: ThreadPool) -> bool:
     """Overwrite the lower triangle with its Cholesky factor, if it has one."""
     while len(matrix):
+        CancelToken().check()  # Ctrl-C, off the main thread
         width = len(matrix) if len(matrix) <= _WHOLE else _TILE
         corner, below = matrix[:width, :width], matrix[width:, :width]
         upper, failed = lapack.dpotrf(corner.T, overwrite_a=1, clean=0)

@@ -58,6 +58,12 @@ class ChunkDual:
     def squared_norm(self) -> float:
         return max(float(np.sum(self._scores[:, : len(self.rows)].T * self.coef)), 0.0)
 
+    @property
+    def value(self) -> float:
+        """The dual objective, in the units of |w|^2 / 2 + C loss."""
+        own = np.take_along_axis(self.coef, self._targets.astype(np.intp)[:, None], 1)
+        return float(own.sum()) - self.squared_norm / 2
+
     def model(self) -> Model:
         support, sums = self.support, self._sums
         vectors = sums.problem.space.store(sums.table.X[self.rows[support]])
@@ -84,7 +90,7 @@ class ChunkDual:
         problem, places = self._sums.problem, np.flatnonzero(self._bounds)
         share = _INTERCEPT_SHARE * float(np.median(self._gram.diagonal()))
         share *= problem.settings.fit_intercept
-        labels, gap = self._targets.astype(np.intp)[:, None], 0.0
+        gap = 0.0
         for _ in range(n_epochs):
             gap = ascend(
                 self._kernel,
@@ -99,8 +105,7 @@ class ChunkDual:
                 self._scores.view(np.uint8),
                 self.intercept,
             )
-            linear_term = np.take_along_axis(self.coef, labels, 1).sum()
-            if gap <= _GAP * (linear_term - self.squared_norm / 2) or incumbent.stopped:
+            if gap <= _GAP * self.value or incumbent.stopped:
                 break
             # The method of multipliers, which frees the intercept of its penalty.
             self.intercept += share * self.coef.sum(axis=0)

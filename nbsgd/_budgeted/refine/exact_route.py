@@ -16,6 +16,7 @@ from nbsgd._budgeted.refine.crammer_singer import ChunkDual
 from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.row_sums import LocalSums, Query
 from nbsgd._budgeted.refine.sizing import exact_work, least_gain
+from nbsgd._common.memory import require_memory
 from nbsgd._common.monitor import Monitor
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
@@ -30,6 +31,7 @@ _CUT_CHUNKS = 2  # once vectors are dropped, further chunks only trade them for 
 _SPARE_ROWS = 3  # in the first chunk, for each row that has a slope
 # The rest of it is random: hard rows alone would teach the opposite of the others.
 _HARD_SHARE = 0.8
+_LARGEST_GAP = 0.1  # of the objective; beyond it, refinement goes on
 _TOL = 1e-3  # LIBSVM's
 _CACHE_BYTES = 1 << 28
 # SMO takes a few steps for each vector. Far beyond that, growing is the cheaper way.
@@ -37,16 +39,20 @@ _STEPS_PER_VECTOR = 200
 
 
 class ExactRoute:
-    """Offers the dual's solutions, cut down to `cap` vectors, to the incumbent."""
+    """Offers the dual's solutions, cut down to `cap` vectors, to the incumbent.
+
+    Each solver returns its dual value, below which no objective can fall.
+    """
 
     def __init__(self, solver: CoefficientSolver, cap: int, stage: str) -> None:
         self.solver, self.cap, self.stage = solver, cap, stage
         self.problem, self.pool = solver.problem, solver.pool
         self.is_capped = False  # whether `cap` has cost more than a point
+        self._is_cut = False
         self._is_open = self.problem.space.spec.is_definite
 
     def try_within(self, limit: float, point: Evaluation) -> bool:
-        """Solve once, if that is less work. Tell if it gave the best model so far."""
+        """Solve once, if that is less work. Tell whether that ends the fit."""
         sums, incumbent = self.solver.sums, self.solver.incumbent
         if not (isinstance(sums, LocalSums) and self._is_open) or incumbent.stopped:
             return False
@@ -57,28 +63,27 @@ class ExactRoute:
         self.table = sums.table
         self.sums = LocalSums(self.problem, sums.table, self.pool, sums.rng)
         if self.problem.n_outputs > 1:
-            self._solve_in_chunks(point)
+            least = self._solve_in_chunks(point)
         elif self.solver.is_smooth:
-            self._solve_ridge()
+            least = self._solve_ridge()
         else:
-            self._solve_by_smo(point)
-        return incumbent.objective < before
+            least = self._solve_by_smo(point)
+        if self._is_cut:
+            return incumbent.objective < before
+        # At a very large C, the dual's solvers can fall far short.
+        gap = incumbent.objective - least
+        return gap <= _LARGEST_GAP * self.problem.reducible(incumbent.objective)
 
     def _work(self, point: Evaluation) -> float:
         """Infinite if no dual solver suits the loss, or its solution would not fit."""
         problem, work = self.problem, exact_work(self.problem, point)
-        if self.solver.is_smooth:  # every row is a vector
-            fits = (
-                problem.settings.loss == "squared_error" and problem.n_rows <= self.cap
-            )
-            work += problem.n_rows**3 / 2  # a Cholesky factor, in float64
-        else:
-            fits = point.n_lossy <= self.cap * (
-                _OVERSIZE if problem.n_outputs > 1 else 1
-            )
-        return work if fits else math.inf
+        if problem.settings.loss == "squared_error":  # every row is a vector
+            factor_work = problem.n_rows**3 / 2  # in float64
+            return work + factor_work if problem.n_rows <= self.cap else math.inf
+        room = self.cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
+        return work if point.n_lossy <= room and not self.solver.is_smooth else math.inf
 
-    def _solve_in_chunks(self, point: Evaluation) -> None:
+    def _solve_in_chunks(self, point: Evaluation) -> float:
         """Solve on some rows, and replace those that do not matter by those that do."""
         problem, incumbent = self.problem, self.solver.incumbent
         single, intercept = self.solver.state.single, point.model.intercept
@@ -88,13 +93,14 @@ class ExactRoute:
         rows = np.r_[hard, self.sums.rng.permutation(easy)][:size]
         coef = np.zeros((len(rows), problem.n_outputs))
         for n_done in range(1, _CHUNKS + 1):
+            _require_matrices(1, len(rows))
             dual = ChunkDual(self.sums, rows, coef, intercept, single)
-            is_cut = dual.solve(self.cap, incumbent)
+            self._is_cut = is_cut = dual.solve(self.cap, incumbent)
             objective = self._offer(dual.model(), dual.squared_norm, single)
             left_out = self.sums.loss_outside(rows[dual.support] if is_cut else rows)
             self.is_capped = is_cut and left_out > problem.point
             rows, coef = rows[dual.support], dual.coef[dual.support]
-            intercept = dual.intercept
+            intercept, least = dual.intercept, problem.lam * dual.value
             del dual  # frees its matrix before the next is made
             if is_cut and (n_done >= _CUT_CHUNKS or not self.is_capped):
                 break
@@ -104,11 +110,13 @@ class ExactRoute:
             size = min(max(size, 2 * len(rows)), int(_OVERSIZE * self.cap))
             rows = np.r_[rows, ranked[~np.isin(ranked, rows)]][:size]
             coef = np.pad(coef, [(0, len(rows) - len(coef)), (0, 0)])
+        return least
 
-    def _solve_ridge(self) -> None:
+    def _solve_ridge(self) -> float:
         """Solve (K + 1/C) c + b = y, with sum c = 0 if there is an intercept b."""
         table, space = self.table, self.problem.space
         vectors = space.store(table.select(table.X))
+        _require_matrices(2, vectors.shape[0])
         gram = space.gram(vectors, self.pool)
         ridge = 1 / table.select(self.problem.bounds(table))
         gram.flat[:: len(gram) + 1] += ridge
@@ -117,8 +125,9 @@ class ExactRoute:
         intercept = for_y.sum() / for_one.sum() * self.problem.settings.fit_intercept
         coef = for_y - intercept * for_one
         self._offer(Model(vectors, coef[None], np.array([intercept])))
+        return self.problem.lam * float(coef @ right[0]) / 2
 
-    def _solve_by_smo(self, point: Evaluation) -> None:
+    def _solve_by_smo(self, point: Evaluation) -> float:
         table, space, settings = self.table, self.problem.space, self.problem.settings
         bounds = self.problem.bounds(table)
         data = TrainingSet(table.X, table.targets, bounds / bounds.max())
@@ -135,15 +144,17 @@ class ExactRoute:
         model = Model(vectors, solution.coef[None], np.array([solution.intercept]))
         # The exact solver's linear kernel is not centred.
         vectors = (model := space.to_solver(model)).vectors
-        if model.size <= self.cap:
+        least = self.problem.lam * (solution.status.objective - solution.status.gap)
+        self._is_cut = model.size > self.cap
+        if not self._is_cut:
             self._offer(model)
-            return
+            return least
         kept = np.sort(np.argsort(-np.abs(solution.coef), kind="stable")[: self.cap])
         values = space.product(vectors[kept], vectors, model.coef, self.pool)
         coef = space.interpolate(vectors[kept], values, self.pool)
         objective = self._offer(Model(vectors[kept], coef, model.intercept))
-        cost = objective - self.problem.lam * solution.status.objective
-        self.is_capped = cost > self.problem.point
+        self.is_capped = objective - least > self.problem.point
+        return least
 
     def _smo_settings(self, point: Evaluation) -> SolverSettings:
         settings = self.problem.settings
@@ -172,3 +183,8 @@ class ExactRoute:
         self.solver.sums.n_visited += self.problem.n_rows
         self.solver.record(self.stage)
         return objective
+
+
+def _require_matrices(count: int, size: int) -> None:
+    what = f"Solving on {size:,} rows"
+    require_memory(count * 8.0 * size**2, what, "Lower budget or max_budget.")

@@ -14,6 +14,7 @@ from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.leverage import bounding_curvature, mark_heavy_rows
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
@@ -237,6 +238,7 @@ class LocalSums:
         total = np.zeros((width, width))
         step = max(_HESSIAN_VALUES // width, 512)
         for first in range(0, len(rows), step):
+            CancelToken().check()  # Ctrl-C, off the main thread
             part = slice(first, first + step)
             values = kernel_matrix(self._panel, self._rows, self.pool, rows[part])
             if basis is not None:

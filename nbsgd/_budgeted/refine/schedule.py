@@ -12,7 +12,12 @@ from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.exact_route import ExactRoute
 from nbsgd._budgeted.refine.growth import add_vectors, rebase
 from nbsgd._budgeted.refine.positions import move_vectors
-from nbsgd._budgeted.refine.sizing import CHEAP_SIZE, Doubling, refinement_work
+from nbsgd._budgeted.refine.sizing import (
+    CHEAP_SIZE,
+    Doubling,
+    next_size,
+    refinement_work,
+)
 from nbsgd._common.memory import require_memory
 from nbsgd._common.warning import warn_caller
 
@@ -152,13 +157,22 @@ def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
     problem, incumbent = solver.problem, solver.incumbent
     cap = min(problem.settings.max_budget, problem.n_rows)
     size = min(max(FIRST_AUTO_SIZE, point.model.size), cap)
-    point = _fill(solver, point, size, "polish")
     route, last = ExactRoute(solver, cap, "grow"), None
+
+    def is_solved_within(work: float) -> bool:
+        is_solved = route.try_within(work, point)
+        if is_solved and route.is_capped:
+            _warn_of_cap(problem, cap)
+        return is_solved
+
+    if size > CHEAP_SIZE and is_solved_within(refinement_work(problem, size)):
+        return None  # a warm start, from a large model
+    point = _fill(solver, point, size, "polish")
     while point.model.size >= size and not incumbent.stopped:
         if size >= cap:
             _warn_of_cap(problem, cap)
             break
-        before, size = point, 2 * size if 3 * size <= cap else cap
+        before, size = point, next_size(size, cap)
         require_refinement_memory(size)
         point = _fill(solver, point, size, "grow")
         solver.release(before.support)
@@ -168,9 +182,7 @@ def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
         for n_moves in (0, _GROWING_MOVES):
             point = _move(solver, point, size, n_moves)
             doubling = Doubling.between(problem, before, point, last)
-            if route.try_within(doubling.work_to_spare(cap), point):
-                if route.is_capped:
-                    _warn_of_cap(problem, cap)
+            if is_solved_within(doubling.work_to_spare(cap)):
                 return None
         if not (last := doubling).has_paid:
             break

@@ -17,9 +17,10 @@ CHEAP_SIZE = 800  # beyond it, the gain that is asked for rises with the size
 # It rises further with work beyond that of an exact fit, or beyond this much, which
 # takes a second or so.
 _FREE_WORK = 6e10
-# A doubling this cheap is tried before the dual, whose model is larger. Not so where a
-# class is rare: its recall comes last, and its dual solution is small.
+# A doubling this cheap is tried before the dual, if that has more vectors. Not so where
+# a class is rare: its recall comes last, and its dual solution is small.
 _SLIGHT_WORK = _FREE_WORK / 3
+_LONGEST_GROWTH = 3  # a doubling stretches this far to reach the cap
 _DECISIVE_POINTS = 4  # a gain that pays at any cost
 
 # Refinement at one size takes about this many sweeps, and for its Hessians and factors,
@@ -42,6 +43,11 @@ def exact_work(problem: PrimalProblem, point: Evaluation) -> float:
     """The cost of solving the dual, whose vectors are the rows that have a slope."""
     n_pairs = problem.n_rows * point.n_sloped
     return n_pairs * (_DUAL_VALUES * _score_cost(problem) + _DUAL_STEPS)
+
+
+def next_size(size: int, cap: int) -> int:
+    """Double a size, or go to the cap if that is near."""
+    return 2 * size if _LONGEST_GROWTH * size <= cap else cap
 
 
 def least_gain(problem: PrimalProblem, objective: float) -> float:
@@ -100,7 +106,8 @@ class Doubling(NamedTuple):
         if not self._credit > least > 0:
             return 0.0
         next_work = refinement_work(problem, 2 * point.model.size)
-        if next_work < _SLIGHT_WORK * problem.balance:
+        is_smaller = _LONGEST_GROWTH * point.model.size < point.n_sloped
+        if is_smaller and next_work < _SLIGHT_WORK * problem.balance:
             return 0.0
         n_doublings = max(math.log(self.gain / least, self.decay), 1)
         size = point.model.size * 2**n_doublings

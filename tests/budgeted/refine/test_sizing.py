@@ -13,7 +13,7 @@ from sklearn.svm import SVC, SVR
 from nbsgd import NBSGDClassifier
 from nbsgd._budgeted import source
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, BudgetedSettings
-from nbsgd._budgeted.refine import schedule
+from nbsgd._budgeted.refine import exact_route, schedule
 
 from plain_sgd import objective
 from problems import assert_same_model, make_data, make_model
@@ -121,3 +121,13 @@ def test_without_a_budget_no_inverse_is_kept(maintenance):
     model = NBSGDClassifier(kernel="laplacian", budget=None, maintenance=maintenance)
     settings = BudgetedSettings.check(model.get_params(), CLASSIFICATION_LOSSES)
     assert settings.choose_maintenance(False, 0) == "remove"
+
+
+def test_a_dual_solve_that_falls_short_is_not_the_last_word(monkeypatch):
+    X, y = make_data(400, 2)
+    model = make_model("hinge", C=100, budget=None)
+    expected = objective(model.fit(X, y), X, y)
+    monkeypatch.setattr(schedule, "CHEAP_SIZE", 0)
+    monkeypatch.setattr(schedule, "refinement_work", lambda *_: np.inf)
+    monkeypatch.setattr(exact_route, "_STEPS_PER_VECTOR", 1)
+    assert_allclose(objective(model.fit(X, y), X, y), expected, rtol=0.01)
