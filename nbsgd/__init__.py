@@ -33,7 +33,7 @@ __all__ = [
     "svm_path",
 ]
 
-_LAZY_MODULES = ("dask", "plotting", "svm", "theory")
+_LAZY_MODULES = ("dask", "onnx", "plotting", "svm", "theory")
 
 
 def __getattr__(name: str) -> _ModuleType:

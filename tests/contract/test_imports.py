@@ -43,7 +43,7 @@ def state():
 before = state()
 import nbsgd, nbsgd.plotting, nbsgd.theory
 assert state() == before
-assert not {"matplotlib", "dask", "distributed", "tqdm"} & sys.modules.keys()
+assert not {"matplotlib", "dask", "distributed", "tqdm", "onnx"} & sys.modules.keys()
 """
 
 
