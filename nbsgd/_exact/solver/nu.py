@@ -17,7 +17,7 @@ from nbsgd._exact.solver.training import WarmStart
 
 _FEWEST_REPORTED = 2000  # rows; a smaller pair gets one record, as it is soon solved
 # A large pair's first C comes from rough solutions on one in 16, then 8, of its rows.
-_THINNINGS, _SAMPLE_TOL = (16, 8), 0.05
+_THINNINGS = (16, 8)
 _FEWEST_SAMPLED, _FEWEST_SAMPLED_OF_A_CLASS = 8000, 400
 
 
@@ -70,31 +70,34 @@ class NuTraining(SerialTraining):
     ) -> tuple[DualPoint, Solution]:
         nu = min(self.nu, _largest_for(solver.problem))  # a fold may allow a bit less
         search = MarginSearch(solver, relay, nu)
-        guess = self._guess_C(solver, nu, pool) if start is None else None
+        guess = None
+        if start is None:
+            guess, search.fall = self._guess(solver, nu, pool)
         found = search.run(search.first_point(start, guess))
         self._least_nu = max(self._least_nu, search.share_at_limit)
         self._last_C = None if search.share_at_limit else found[0].C
         return found
 
-    def _guess_C(self, solver: DualSolver, nu: float, pool: ThreadPool) -> float | None:
-        """Extrapolate from two samples: all rows are about one such step further on.
+    def _guess(
+        self, solver: DualSolver, nu: float, pool: ThreadPool
+    ) -> tuple[float | None, float]:
+        """Guess C, and the share's fall there. A small pair takes the last pair's C.
 
-        A small pair takes the C of the pair before it.
+        From one sample to one twice as large, C goes about half the way to all rows'.
         """
         problem = solver.problem
         n_fewer = min(np.count_nonzero(problem.upper), np.count_nonzero(problem.lower))
         if len(problem) < _FEWEST_SAMPLED or n_fewer < _FEWEST_SAMPLED_OF_A_CLASS:
-            return self._last_C
-        settings = replace(self.settings, tol=_SAMPLE_TOL)
+            return self._last_C, 0.0
         Cs: list[float] = []
         for thinning in _THINNINGS:
             relay = Relay(solver.progress.follower())
             sample = DualSolver(
-                _thinned(problem, thinning), self._source, settings, pool, relay
+                _thinned(problem, thinning), self._source, self.settings, pool, relay
             )
             search = MarginSearch(sample, relay, nu)
-            Cs.append(search.run(search.first_point(None, *Cs))[0].C)
-        return Cs[1] * min(max(Cs[1] / Cs[0], 1), exp(1))
+            Cs.append(exp(search.estimate(search.first_point(None, *Cs))))
+        return Cs[1] * min(max(Cs[1] / Cs[0], 1), exp(1)), search.fall
 
 
 def largest_nu(first: float, second: float) -> float:

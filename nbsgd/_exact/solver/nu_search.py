@@ -19,7 +19,7 @@ from nbsgd._exact.solver.serial import ROUNDING
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
 
-_MOST_TRIALS = 200
+_MOST_TRIALS, _MOST_ROUGH_TRIALS = 200, 8
 _ACCURACY = 0.1  # a solve's tolerance, as a share of the step that led to it
 _MOST_GROWTH = 4  # of a step over the last
 _OVERSHOOT = 1.05  # so that trials fall on both sides of the root
@@ -71,6 +71,7 @@ class NuSearch:
         self._weight = np.maximum(self._problem.upper, -self._problem.lower)
         self._finest = self._settings.tol / 2
         self.share_at_limit = 0.0
+        self.fall = 0.0  # of the share for a step of one, if known
 
     def place_of(self, point: DualPoint) -> float:
         raise NotImplementedError
@@ -103,6 +104,17 @@ class NuSearch:
             accuracy = max(self._finest, _ACCURACY * abs(place - trial.place))
             start, last = self.moved(point, place), trial
         return point, solution._replace(violation=inf)
+
+    def estimate(self, start: DualPoint) -> float:
+        """Return roughly the place whose share is nu, from a few rough solves."""
+        accuracy, last = _ACCURACY * self.unit(start), None
+        for _ in range(_MOST_ROUGH_TRIALS):
+            trial = self._trial(self._solve(start, accuracy)[0], accuracy)
+            place = self._next_place(trial, last, None)
+            if last and abs(place - trial.place) <= 2 * accuracy:
+                break
+            start, last = self.moved(trial.point, place), trial
+        return place
 
     def _solve(self, start: DualPoint, tol: float) -> tuple[DualPoint, Solution]:
         return self._relay.solve(self._solver, start, replace(self._settings, tol=tol))
@@ -147,9 +159,12 @@ class NuSearch:
             return trial.place
         length = self.unit(trial.point) * min(1, 1.5 * abs(trial.excess) / self._nu)
         if last and (before := trial.place - last.place):
-            fall = (last.excess - trial.excess) / before
-            secant = _OVERSHOOT * abs(trial.excess) / fall if fall > 0 else inf
-            length = min(secant, _MOST_GROWTH * abs(before))
+            self.fall = (last.excess - trial.excess) / before
+            length = _MOST_GROWTH * abs(before)
+        elif self.fall > 0:
+            length *= 2
+        if self.fall > 0:
+            length = min(length, _OVERSHOOT * abs(trial.excess) / self.fall)
         length = max(length, self._finest / 2)
         if other and length >= (width := abs(other.place - trial.place)) * 3 / 4:
             length = width / 2
