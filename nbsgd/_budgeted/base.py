@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,11 +13,15 @@ from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import FittedState, Predictor
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.source import LocalSource, Source
+from nbsgd._budgeted.stream.continuation import Continuation, can_continue
+from nbsgd._budgeted.stream.new_classes import NewClasses
 from nbsgd._budgeted.stream.online import Stream
+from nbsgd._budgeted.stream.turns import turn_at
 from nbsgd._budgeted.stream.warm_up import WarmUp
 from nbsgd._common.features import Matrix, check_features
 from nbsgd._common.monitor import Callback, History
 from nbsgd._common.parameters import ParameterError, check_number
+from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import (
     TrainingData,
     check_fitted,
@@ -27,9 +31,17 @@ from nbsgd._common.validation import (
     check_weights,
     record_features,
 )
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._io.persistence import Persistent
 
-_STREAM_KINDS: dict[str, Any] = {"warm_up": WarmUp, "stream": Stream}
+_Running: TypeAlias = WarmUp | Stream | Continuation
+_STREAM_KINDS: dict[str, Any] = {
+    "warm_up": WarmUp,
+    "stream": Stream,
+    "continuation": Continuation,
+}
+# A chunk gets threads if it has this many entries, in rows wide enough to be shared.
+_THREADED_ENTRIES, _THREADED_COLUMNS = 1 << 18, 128
 # These shape the stored vectors and coefficients, so a stream cannot change them.
 _FIXED_IN_A_STREAM = (
     "kernel",
@@ -45,10 +57,11 @@ class BudgetedEstimator(Persistent, BaseEstimator):
     """Holds either the `FittedState` of a fit or a running stream, in `_learned`."""
 
     _losses: ClassVar[tuple[str, ...]]
-    _learned: FittedState | WarmUp | Stream
+    _learned: FittedState | _Running
     _checked: tuple[tuple[str, ...], list[Any], BudgetedSettings]
 
     max_time: float | None
+    n_features_in_: int
     n_threads: int | None
     random_state: Any
     verbose: bool
@@ -66,7 +79,13 @@ class BudgetedEstimator(Persistent, BaseEstimator):
     @support_vectors_.setter
     def support_vectors_(self, vectors: Any) -> None:
         vectors = check_features(vectors, allow_empty=True, name="support_vectors_")
-        self._replace_model(vectors=vectors.astype(np.float64))
+        check_fitted(self)
+        if vectors.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"support_vectors_ must have {self.n_features_in_} columns, got "
+                f"{vectors.shape[1]}."
+            )
+        self._edit(vectors=vectors.astype(np.float64))
 
     @property
     def dual_coef_(self) -> np.ndarray:
@@ -74,9 +93,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
 
     @dual_coef_.setter
     def dual_coef_(self, coef: Any) -> None:
-        self._replace_model(
-            coef=_own_array(coef, "dual_coef_", len(self.intercept_), 2)
-        )
+        self._edit(coef=_own_array(coef, "dual_coef_", len(self.intercept_), 2))
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -85,7 +102,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
     @intercept_.setter
     def intercept_(self, intercept: Any) -> None:
         n_outputs = len(self.intercept_)
-        self._replace_model(intercept=_own_array(intercept, "intercept_", n_outputs, 1))
+        self._edit(intercept=_own_array(intercept, "intercept_", n_outputs, 1))
 
     @property
     def gamma_(self) -> float:
@@ -93,9 +110,16 @@ class BudgetedEstimator(Persistent, BaseEstimator):
 
     @gamma_.setter
     def gamma_(self, gamma: float) -> None:
-        old = self._predictor
-        gamma = check_number("gamma_", gamma, low=0, open_low=True)
-        self._replace_predictor(Predictor(replace(old.spec, gamma=gamma), old.model))
+        self._edit(gamma=float(check_number("gamma_", gamma, low=0, open_low=True)))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        predictor = self._predictor
+        if predictor.spec.name != "linear":
+            raise AttributeError("coef_ is only available with kernel='linear'.")
+        coef = np.asarray(predictor.model.coef @ predictor.model.vectors)
+        coef.flags.writeable = False
+        return coef
 
     @property
     def history_(self) -> History:
@@ -114,28 +138,31 @@ class BudgetedEstimator(Persistent, BaseEstimator):
 
     @property
     def _predictor(self) -> Predictor:
-        check_fitted(self)
-        return self._learned.predictor
+        with turn_at(self):
+            check_fitted(self)
+            return self._learned.predictor
 
     @property
     def _fitted(self) -> FittedState:
-        check_fitted(self)
-        learned = self._learned
-        return learned if isinstance(learned, FittedState) else learned.fitted
+        with turn_at(self):
+            check_fitted(self)
+            learned = self._learned
+            return learned if isinstance(learned, FittedState) else learned.fitted
 
     @property
     def _is_fitted(self) -> bool:
         return hasattr(self, "n_features_in_")
 
-    def _replace_model(self, **parts: Any) -> None:
-        old = self._predictor
-        self._replace_predictor(Predictor(old.spec, old.model._replace(**parts)))
-
-    def _replace_predictor(self, predictor: Predictor) -> None:
-        if isinstance(self._learned, FittedState):
-            self._learned = self._learned._replace(predictor=predictor)
-        else:
-            self._learned.predictor = predictor
+    def _edit(self, gamma: float | None = None, **parts: Any) -> None:
+        """Make an edited model the whole state, from which a stream then starts."""
+        with turn_at(self):
+            fitted = self._fitted
+            old, settings = fitted.predictor, fitted.settings
+            if isinstance(self._learned, WarmUp | Stream):
+                settings = replace(settings, refine=False)  # as it was in effect
+            spec = replace(old.spec, gamma=gamma or old.spec.gamma)
+            predictor = replace(old, spec=spec, model=old.model._replace(**parts))
+            self._learned = fitted._replace(settings=settings, predictor=predictor)
 
     def _check_settings(self) -> BudgetedSettings:
         """Check the arguments, unless they are the very objects last checked."""
@@ -178,6 +205,8 @@ class BudgetedEstimator(Persistent, BaseEstimator):
 
     def _fit_source(self, source: Source, callback: Callback | None) -> None:
         previous = self._fitted if self.warm_start and self._is_fitted else None
+        if previous is not None:
+            _check_edits(previous)
         settings, rng = self._check_settings(), np.random.default_rng(self._draw_seed())
         controls = Controls(rng, self.n_threads, self.max_time, self.verbose, callback)
         try:
@@ -186,45 +215,59 @@ class BudgetedEstimator(Persistent, BaseEstimator):
             raise _overflow_error() from None
 
     def _partial_fit(
-        self, data: TrainingData, table: TrainingRows, n_outputs: int
+        self,
+        data: TrainingData,
+        table: TrainingRows,
+        n_outputs: int,
+        new_classes: NewClasses | None = None,
     ) -> None:
+        """Learn a chunk. The caller has the estimator's turn."""
         settings = self._check_settings()
+        if self._is_fitted and not (table.n_rows or new_classes):
+            return
         try:
-            if not self._is_fitted:
+            if self._is_fitted:
+                stream = self._stream(settings)
+                stream = new_classes.add_to(stream) if new_classes else stream
+            else:
                 _check_stream_start(settings, None)
-                stream = WarmUp(
-                    settings, n_outputs, self._draw_seed(), data.feature_names
-                )
-                self._learned = stream.feed(table)
-                record_features(self, data)
-            elif table.n_rows:
-                self._learned = self._stream(settings).feed(table)
+                seed = self._draw_seed()
+                stream = WarmUp(settings, n_outputs, seed, data.feature_names)
+            X = table.X
+            is_large = X.size >= _THREADED_ENTRIES and X.shape[1] >= _THREADED_COLUMNS
+            with ThreadPool(resolve_threads(self.n_threads) if is_large else 1) as pool:
+                self._learned = stream.feed(table, pool)
         except OverflowError:
             raise _overflow_error() from None
+        if not self._is_fitted:
+            record_features(self, data)
 
-    def _stream(self, settings: BudgetedSettings) -> WarmUp | Stream:
+    def _stream(self, settings: BudgetedSettings) -> _Running:
         learned = self._learned
         if isinstance(learned, FittedState):
+            _check_edits(learned)
             _check_stream_start(settings, learned)
-            return Stream.after(learned, settings, self._draw_seed())
+            kind = Continuation if can_continue(learned, settings) else Stream
+            return kind.after(learned, settings, self._draw_seed())
         if learned.settings is settings:
             return learned
-        if learned.settings == settings:
-            learned.settings = settings
-            return learned
-        _check_stream_start(settings, learned.fitted)
+        if learned.settings != settings:
+            _check_stream_start(settings, learned.fitted)
         return learned.retune(settings)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Any, predictor: Predictor | None = None) -> np.ndarray:
+        predictor = predictor or self._predictor
         X = check_new_features(self, X)
-        n_threads, predictor = self.n_threads, self._learned.predictor
-        if n_threads is not None:
-            check_number("n_threads", n_threads, low=1, integer=True)
-        scores = predictor.scorer.scores(X, n_threads)
-        scores += predictor.model.intercept
-        return scores
+        if self.n_threads is not None:
+            check_number("n_threads", self.n_threads, low=1, integer=True)
+        return predictor.scores(X, self.n_threads)
+
+    def _export_state(self) -> dict[str, Any]:
+        with turn_at(self):
+            return super()._export_state()
 
     def _export_fitted(self) -> dict[str, Any]:
+        _check_edits(self._fitted)
         state = self._fitted.export()
         for key, kind in _STREAM_KINDS.items():
             if isinstance(self._learned, kind):
@@ -246,6 +289,16 @@ def _overflow_error() -> ValueError:
         "The model overflowed. Scale X and y, lower C or the weights, or use "
         "update='implicit'. A 'poly' kernel may need coef0 >= 0."
     )
+
+
+def _check_edits(fitted: FittedState) -> None:
+    """Vectors and coefficients are replaced one after the other, so they may differ."""
+    n_vectors, n_coefficients = fitted.model.size, fitted.model.coef.shape[1]
+    if n_vectors != n_coefficients:
+        raise ValueError(
+            f"dual_coef_ has {n_coefficients} columns, but support_vectors_ has "
+            f"{n_vectors} rows. Replace both."
+        )
 
 
 def _check_stream_start(settings: BudgetedSettings, fitted: FittedState | None) -> None:

@@ -12,8 +12,11 @@ from nbsgd._budgeted.base import BudgetedEstimator
 from nbsgd._budgeted.docstrings import documented
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.stream.new_classes import NewClasses
+from nbsgd._budgeted.stream.turns import turn_at
 from nbsgd._common.monitor import Callback
 from nbsgd._common.validation import (
+    TrainingData,
     check_classes,
     encode_weighted_labels,
 )
@@ -28,6 +31,33 @@ def count_outputs(classes: np.ndarray) -> int:
 def to_targets(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Turn indices of classes into what the losses take."""
     return 2.0 * codes - 1 if len(classes) == 2 else codes.astype(np.float64)
+
+
+def _encode(
+    data: TrainingData, classes: np.ndarray | None, class_weight: Any
+) -> tuple[np.ndarray, TrainingRows, np.ndarray]:
+    """Return the classes, the rows with their targets, and the classes' weights."""
+    order = None
+    if classes is not None and not _is_sorted(classes):  # the user has renamed them
+        if len(check_classes(classes)) < len(classes):
+            raise ValueError(
+                "classes_ lists a label twice, so a row's output is unclear. Restore "
+                "it, or start anew with a clone."
+            )
+        order = classes.argsort()
+        classes = classes[order]
+    classes, codes, weights, per_class = encode_weighted_labels(
+        data.y, classes, data.weight, class_weight
+    )
+    if order is not None:
+        back = order.argsort()
+        classes, codes, per_class = classes[back], order[codes], per_class[back]
+    table = TrainingRows.of(data.X, to_targets(codes, classes), weights)
+    return classes, table, per_class
+
+
+def _is_sorted(classes: np.ndarray) -> bool:
+    return np.count_nonzero(classes[:-1] < classes[1:]) == len(classes) - 1
 
 
 def _has_probabilities(estimator: "NBSGDClassifier") -> bool:
@@ -160,10 +190,7 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
             X, y, sample_weight, goes_on=self.warm_start, is_chunk=False
         )
         known = self._known_classes() if self.warm_start and self._is_fitted else None
-        classes, codes, weights, per_class = encode_weighted_labels(
-            data.y, known, data.weight, self.class_weight
-        )
-        table = TrainingRows.of(data.X, to_targets(codes, classes), weights)
+        classes, table, per_class = _encode(data, known, self.class_weight)
         self._fit(data, table, count_outputs(classes), callback)
         self.classes_, self._class_weights = classes, per_class
         return self
@@ -182,7 +209,8 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         y : array-like of shape (n_samples,)
             The labels.
         classes : array-like of shape (n_classes,), default=None
-            Every label of the stream. The first call needs it.
+            Every label of the stream. The first call needs it. A later, longer list
+            adds classes, which until they are learned are never predicted.
         {sample_weight}
 
         Returns
@@ -190,13 +218,12 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         self
             The estimator, ready to predict.
         """
-        data = self._check_data(X, y, sample_weight, goes_on=True, is_chunk=True)
-        classes, codes, weights, per_class = encode_weighted_labels(
-            data.y, self._stream_classes(classes), data.weight, self._stream_weights()
-        )
-        table = TrainingRows.of(data.X, to_targets(codes, classes), weights)
-        self._partial_fit(data, table, count_outputs(classes))
-        self.classes_, self._class_weights = classes, per_class
+        with turn_at(self):
+            data = self._check_data(X, y, sample_weight, goes_on=True, is_chunk=True)
+            classes, new_classes = self._stream_classes(classes)
+            classes, table, per_class = _encode(data, classes, self._stream_weights())
+            self._partial_fit(data, table, count_outputs(classes), new_classes)
+            self.classes_, self._class_weights = classes, per_class
         return self
 
     @documented
@@ -228,9 +255,11 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         ndarray of shape (n_samples,)
             The labels.
         """
-        scores = self._scores(X)
+        with turn_at(self):  # a stream may gain a class
+            predictor, classes = self._predictor, self._known_classes()
+        scores = self._scores(X, predictor)
         is_binary = scores.shape[1] == 1
-        return self.classes_.take(scores[:, 0] > 0 if is_binary else scores.argmax(1))
+        return classes.take(scores[:, 0] > 0 if is_binary else scores.argmax(1))
 
     @available_if(_has_probabilities)
     @documented
@@ -269,30 +298,37 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
 
     def _known_classes(self) -> np.ndarray:
         """Return classes_, whose places the core uses as indices of the outputs."""
-        if np.shape(self.classes_) != self._class_weights.shape:
+        classes = np.asarray(self.classes_)
+        if classes.shape != self._class_weights.shape:
             raise ValueError(
                 f"classes_ must hold the {len(self._class_weights)} labels that the "
                 "model has outputs for. Restore it, or start anew with a clone."
             )
-        return self.classes_
+        return classes
 
-    def _stream_classes(self, classes: Any) -> np.ndarray:
-        if classes is None:
-            if not self._is_fitted:
+    def _stream_classes(self, classes: Any) -> tuple[np.ndarray, NewClasses | None]:
+        """Return the stream's classes from now on, and how they extend the last."""
+        if not self._is_fitted:
+            if classes is None:
                 raise ValueError(
                     "classes must be passed on the first call to partial_fit: list "
                     "every label that the stream will have."
                 )
-            return self._known_classes()
-        if self._is_fitted and np.asarray(classes).tolist() == self.classes_.tolist():
-            return self._known_classes()
+            return check_classes(classes), None
+        known = self._known_classes()
+        if classes is None or np.asarray(classes).tolist() == known.tolist():
+            return known, None
         classes = check_classes(classes)
-        if self._is_fitted and classes.tolist() != self.classes_.tolist():
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        if missing := [label for label in known.tolist() if label not in places]:
             raise ValueError(
-                f"classes={classes.tolist()} is not the same as on the last call, "
-                f"{self.classes_.tolist()}. Leave it out after the first."
+                f"classes={classes.tolist()} lacks {missing}, which the last call had. "
+                "Classes can be added, but not taken away."
             )
-        return self._known_classes() if self._is_fitted else classes
+        if len(classes) == len(known):
+            return known, None
+        old_places = np.array([places[label] for label in known.tolist()])
+        return classes, NewClasses(old_places, len(classes))
 
     def _stream_weights(self) -> Any:
         class_weight = self.class_weight
@@ -306,10 +342,15 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         return class_weight
 
     def _export_fitted(self) -> dict[str, Any]:
-        own = {"classes": self.classes_, "class_weights": self._class_weights}
+        classes = self._known_classes()
+        own = {"classes": classes, "class_weights": self._class_weights}
+        if not _is_sorted(classes):
+            own |= {"classes": np.arange(len(classes)), "labels": classes}
         return super()._export_fitted() | own
 
     def _import_fitted(self, state: dict[str, Any]) -> None:
         self.classes_ = take_classes(state, "classes")
         self._class_weights = take_array(state, "class_weights", self.classes_.shape)
+        if "labels" in state:
+            self.classes_ = take_array(state, "labels", self.classes_.shape, None)
         self._import_learned(state, count_outputs(self.classes_))

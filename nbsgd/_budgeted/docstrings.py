@@ -25,11 +25,13 @@ degree : int, default=3
 coef0 : float, default=0.0
     The constant of the "poly" kernel.
 budget : int, "auto" or None, default="auto"
-    The most support vectors. "auto" doubles their number for as long as that pays;
-    in a stream, or without `refine`, it allows ``3 * sqrt(rows)``, and at least
-    256. None sets no limit.
+    The most support vectors. "auto" doubles their number for as long as that pays on
+    held-out rows, or takes the exact solution where that is cheaper; in a stream, or
+    without `refine`, it allows ``3 * sqrt(rows)``, and at least 256. None sets no
+    limit.
 max_budget : int, default=4096
-    A hard cap on the growth that "auto" and `beta` allow.
+    A hard cap on the growth that "auto" and `beta` allow. A fit that it holds back
+    gives one ConvergenceWarning.
 beta : float or None, default=None
     Soften an integer `budget`: at step t, maintain it only with probability
     ``min(1, beta / t)``. The model then grows linearly, up to `max_budget`.
@@ -42,13 +44,16 @@ default="auto"
     (RBF only). "auto" merges if it can, and otherwise projects: on all, up to 512.
 update : {"auto", "explicit", "implicit"}, default="auto"
     "explicit" is the plain gradient step; "implicit" never overshoots. "auto" is
-    implicit, except for the two-class hinge loss where nothing refines the result.
+    implicit, except for the two-class hinge loss where nothing refines the result. In
+    a stream with the "linear" or "poly" kernel it is always implicit, and shortens the
+    step to suit the kernel's size.
 average : float, default=0.5
     The share of the steps, counted from the end, whose iterates are averaged. 0
-    gives the last iterate.
+    gives the last iterate. A stream shortens its average when the data drifts.
 refine : bool, default=True
     After its SGD passes, `fit` fills the budget, moves the vectors and solves for
-    their coefficients. `partial_fit` never refines.
+    their coefficients. `partial_fit` then keeps those vectors and updates the
+    coefficients, until SGD does better on the new rows.
 fit_intercept : bool, default=True
     Whether to learn an intercept. Refinement leaves it unpenalised.""",
     "run": """\
@@ -63,20 +68,24 @@ warm_start : bool, default=False
 random_state : int, RandomState or None, default=None
     The seed. With an int, the model is the same for any `n_threads`.
 n_threads : int or None, default=None
-    Threads for refinement and prediction. None is the cores this process may use.
+    Threads for fitting and prediction. None is the cores this process may use.
 verbose : bool, default=False
     Whether `fit` shows a progress bar.""",
     "attributes": """\
 support_vectors_ : ndarray or CSR array of shape (n_vectors, n_features)
-    Merged and moved vectors are not rows of X. They are sparse if X is sparse
-    and wide: over 1,024 columns, of which at most 5% are filled.
+    Merged, moved and centred vectors are not rows of X. They are sparse if X is
+    sparse and wide: over 1,024 columns, of which at most 5% are filled.
 dual_coef_ : ndarray of shape (n_outputs, n_vectors)
     The scores are ``K(X, support_vectors_) @ dual_coef_.T + intercept_``. These
-    three can be replaced, but not changed in place.
+    three and `gamma_` can be replaced, but not changed in place. A stream then goes
+    on from the new model.
 intercept_ : ndarray of shape (n_outputs,)
     The constant in the scores.
+coef_ : ndarray of shape (n_outputs, n_features)
+    For the linear kernel, the weights of the columns. Read-only.
 gamma_ : float
-    The value of gamma that is used.
+    The value of gamma that is used. A stream chooses it anew if its first rows turn
+    out to be untypical.
 n_iter_ : int
     The SGD passes of the last call.
 history_ : dict of ndarray

@@ -9,6 +9,7 @@ from nbsgd._budgeted.base import BudgetedEstimator
 from nbsgd._budgeted.docstrings import documented
 from nbsgd._budgeted.primal.settings import REGRESSION_LOSSES
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.stream.turns import turn_at
 from nbsgd._common.monitor import Callback
 
 
@@ -30,7 +31,9 @@ default="squared_error"
         with `normalize_y`, and otherwise in y's units.
     normalize_y : bool, default=True
         Whether to standardise y while learning, so that `C` suits any unit. The
-        attributes are in y's units, and `history_` in the standardised ones.
+        attributes are in y's units, and `history_` in the standardised ones. With the
+        two losses that are not squared, outlying targets do not count towards the mean
+        and the deviation.
     {problem}
     {run}
 
@@ -154,8 +157,9 @@ default="squared_error"
         self
             The estimator, ready to predict.
         """
-        data = self._check_data(X, y, sample_weight, goes_on=True, is_chunk=True)
-        self._partial_fit(data, TrainingRows.of(data.X, data.y, data.weight), 1)
+        with turn_at(self):
+            data = self._check_data(X, y, sample_weight, goes_on=True, is_chunk=True)
+            self._partial_fit(data, TrainingRows.of(data.X, data.y, data.weight), 1)
         return self
 
     @documented

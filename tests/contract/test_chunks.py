@@ -59,5 +59,6 @@ def test_an_unlisted_label_is_named(subject):
     with pytest.raises(ValueError, match="77"):
         model.partial_fit(X, y)
     with pytest.raises(ValueError, match="classes"):
-        model.partial_fit(X, y, classes=np.unique(y))
+        model.partial_fit(X, y, classes=np.unique(y)[1:])
     assert_array_equal(subject.scores(model), before)
+    assert 77 in model.partial_fit(X, y, classes=np.unique(y)).classes_

@@ -10,12 +10,12 @@ import scipy.sparse as sp
 
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.settings import BudgetedSettings
-from nbsgd._common.features import lock_indices
+from nbsgd._common.features import Matrix, lock_indices
 from nbsgd._common.monitor import History
 from nbsgd._io import format as layouts
 from nbsgd._io.format import Layout, record_fields, store_record
 from nbsgd._io.persistence import take_array, take_history, take_matrix, take_number
-from nbsgd._kernel.gamma import column_moments
+from nbsgd._kernel.moments import column_moments
 from nbsgd._kernel.scorer import Scorer
 from nbsgd._kernel.spec import KernelSpec
 
@@ -51,6 +51,10 @@ class Scaling(NamedTuple):
         intercept = model.intercept * self.scale + self.offset
         return Model(model.vectors, model.coef * self.scale, intercept)
 
+    def publish(self, spec: KernelSpec, model: Model) -> "Predictor":
+        """Return the predictor of y, for a model of the solver's targets."""
+        return Predictor(spec, self.to_public(model), self.scale)
+
     def to_solver(self, model: Model) -> Model:
         """Undo `to_public`."""
         intercept = (model.intercept - self.offset) / self.scale
@@ -63,6 +67,7 @@ class Predictor:
 
     spec: KernelSpec
     model: Model
+    unit: float = 1.0  # of the scores, beside which rounding must not show
 
     def __post_init__(self) -> None:
         vectors, *arrays = self.model
@@ -72,7 +77,13 @@ class Predictor:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.spec, self.model.vectors, self.model.coef)
+        return Scorer(self.spec, self.model.vectors, self.model.coef, self.unit)
+
+    def scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
+        """Score checked rows: one column for each output."""
+        scores = self.scorer.scores(X, n_threads)
+        scores += self.model.intercept
+        return scores
 
 
 class Tally(NamedTuple):
@@ -94,6 +105,10 @@ class FittedState(NamedTuple):
     scaling: Scaling
     tally: Tally
     history: History
+
+    @property
+    def model(self) -> Model:
+        return self.predictor.model
 
     @property
     def last_step(self) -> int:
@@ -145,7 +160,8 @@ class FittedState(NamedTuple):
             beta=None if (tally.beta or 0) < 0 else tally.beta,
         )
         history = take_history(state, "history", HISTORY_KEYS)
-        return cls(settings, Predictor(spec, model), scaling, tally, history)
+        predictor = Predictor(spec, model, scaling.scale)
+        return cls(settings, predictor, scaling, tally, history)
 
 
 def _to_numbers(record: Any, layout: Layout) -> np.ndarray:

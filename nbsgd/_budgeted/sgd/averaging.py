@@ -6,7 +6,7 @@ ran, of its last ones, on all the vectors that those had. The snapshots' mean is
 projected on the vectors that are alive at the end.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -66,6 +66,19 @@ class Snapshots(NamedTuple):
         first = self.spans[:, 1].searchsorted(step, side="right")
         return type(self)(*self[:2], *(array[first:] for array in self[2:]))
 
+    def ending_by(self, step: float) -> Self:
+        """Keep the spans that end by that step."""
+        end = self.spans[:, 1].searchsorted(step, side="right")
+        return type(self)(*self[:2], *(array[:end] for array in self[2:]))
+
+    def scores(
+        self, X: Matrix, space: FeatureSpace, pool: ThreadPool, single: bool
+    ) -> np.ndarray:
+        """Return snapshots x rows x outputs."""
+        values = space.product(X, self.vectors, np.concatenate(self.coef), pool, single)
+        scores = values.reshape(len(values), *self.intercept.shape) + self.intercept
+        return scores.swapaxes(0, 1)
+
     def weighted(self, weights: np.ndarray) -> Model:
         """A weighted sum of the snapshots."""
         coef = np.einsum("s,sov->ov", weights, self.coef)
@@ -77,10 +90,11 @@ class Snapshots(NamedTuple):
         return int(2 * stored.data.nbytes if sp.issparse(stored) else stored.nbytes)
 
 
-def trim(groups: list[Snapshots], share: float) -> list[Snapshots]:
+def trim(groups: list[Snapshots], share: float, origin: int) -> list[Snapshots]:
     """Drop the snapshots that will never be averaged again."""
     # The margin keeps rounding from deciding on a span that ends at the start.
-    start = 1.001 * (1 - min(share, _LARGEST_SHARE)) * groups[-1].spans[-1, 1]
+    age = groups[-1].spans[-1, 1] - origin
+    start = origin + 1.001 * (1 - min(share, _LARGEST_SHARE)) * age
     start = min(start, groups[-1].spans[-1, 0])
     return [group.ending_after(start) for group in groups if group.spans[-1, 1] > start]
 
@@ -113,14 +127,13 @@ def fold(
 
 def mean_model(
     groups: list[Snapshots],
-    share: float,
+    start: float,
     space: FeatureSpace,
     nested: bool,
     pool: ThreadPool,
 ) -> Model:
-    """Average over the last `share` of the steps, on the living vectors of the last."""
-    vectors, end = _alive(groups[-1]), groups[-1].spans[-1, 1]
-    start = end - max(round(share * end), 1)
+    """Average over the steps after `start`, on the living vectors of the last."""
+    vectors = _alive(groups[-1])
     overlaps = [np.diff(np.maximum(group.spans, start))[:, 0] for group in groups]
     total = sum(overlap.sum() for overlap in overlaps)
     parts = [
@@ -132,10 +145,24 @@ def mean_model(
         coef = np.sum([_pad(part.coef, vectors.shape[0]) for part in parts], axis=0)
     else:
         values = [
-            space.product(vectors, part.vectors, part.coef, pool) for part in parts
+            space.product(vectors, part.vectors, part.coef, pool)
+            for part in (parts if space.wide else _without_repeats(parts))
         ]
         coef = space.interpolate(vectors, np.sum(values, axis=0), pool)
     return Model(vectors, coef, np.sum([part.intercept for part in parts], axis=0))
+
+
+def _without_repeats(parts: list[Model]) -> Iterator[Model]:
+    """Pass a dense vector's coefficients on while the next part has it in its slot."""
+    last = parts[0]
+    for part in parts[1:]:
+        size = min(last.size, part.size)
+        same = np.flatnonzero((last.vectors[:size] == part.vectors[:size]).all(axis=1))
+        coef, gone = part.coef.copy(), np.delete(np.arange(last.size), same)
+        coef[:, same] += last.coef[:, same]
+        yield Model(last.vectors[gone], last.coef[:, gone], last.intercept)
+        last = part._replace(coef=coef)
+    yield last
 
 
 def _alive(group: Snapshots) -> Matrix:

@@ -30,6 +30,7 @@ _RADIAL_INTERCEPT = 0.01
 # The descent's state, in the order of the stored arrays.
 _COUNTS = ("step", "n_maintained", "seed")
 _SUMS = ("total_weight", "y_max", "recent_loss", "recent_weight")
+_BLOCK_SUMS = ("block_loss", "block_weight")
 
 
 class StepRules(NamedTuple):
@@ -103,6 +104,7 @@ class SGDRun:
         )
         self.snapshots: list[Snapshots] = []
         self.span_start = self.maintained_before_mean = 0
+        self.origin = 0  # the average is of a share of the steps since this one
 
     def limit(self, budget: int | None, beta: float | None = None) -> None:
         """Keep to a hard budget or, with `beta`, to the nonparametric rule."""
@@ -114,7 +116,7 @@ class SGDRun:
         """Go on as if `step` steps had all given this model. Call `limit` first."""
         vectors = self.space.store(model.vectors)
         stored = np.zeros((model.size + 1, 2, len(model.intercept)))
-        stored[0, 0] = model.intercept * self.settings.fit_intercept
+        stored[0, 0] = model.intercept
         stored[1:, 0] = model.coef.T
         norm = max(self.space.squared_norm(model, pool), 0.0)
         births = np.arange(-model.size, 0)
@@ -138,6 +140,8 @@ class SGDRun:
             "counts": np.array(counts, np.int64),
             "sums": np.array([progress[name] for name in _SUMS]),
             "snapshots": [group.export() for group in self.snapshots],
+            "origin": np.array([self.origin], np.int64),
+            "block": np.array([progress[name] for name in _BLOCK_SUMS]),
         }
 
     def restore(self, state: Mapping[str, Any], pool: ThreadPool) -> None:
@@ -153,7 +157,9 @@ class SGDRun:
         )
         if self.rules.ball and expansion.norm < 0:
             expansion.norm = max(self.space.squared_norm(self.iterate(), pool), 0.0)
-        if saved := state["maintenance"].get(self.maintenance):
+        # Release 0.1.0 had one ridge for all vectors, so its inverse may be built anew.
+        is_usable = "origin" in state or self.space.spec.is_radial
+        if is_usable and (saved := state["maintenance"].get(self.maintenance)):
             inverse = take_array(saved, "inverse", (None, None))
             descent.maintenance.restore(inverse, take_array(saved, "totals", (2,)))
         counts = take_array(state, "counts", (6,), np.int64).tolist()
@@ -163,6 +169,12 @@ class SGDRun:
         descent.restore(**dict(zip(_COUNTS + _SUMS, counts[:3] + sums, strict=True)))
         self.span_start, self.maintained_before_mean = counts[3:5]
         expansion.keeps_retired = counts[5]
+        if "origin" in state:  # since release 0.1.0
+            self.origin = int(take_array(state, "origin", (1,), np.int64)[0])
+            if not 0 <= self.origin <= self.span_start:
+                raise ValueError("origin is out of range")
+            block = take_array(state, "block", (2,)).tolist()
+            descent.restore(**dict(zip(_BLOCK_SUMS, block, strict=True)))
         self.snapshots = [
             Snapshots.restore(group, self.space, expansion.n_outputs)
             for group in state["snapshots"]
@@ -203,7 +215,7 @@ class SGDRun:
     def close_span(self, pool: ThreadPool, compact: bool = False) -> None:
         """Keep a snapshot for the average, and begin the next span."""
         if share := self.settings.average:
-            groups = trim([*self.snapshots, self.snapshot()], share)
+            groups = trim([*self.snapshots, self.snapshot()], share, self.origin)
             nested = self.descent.n_maintained == 0
             if nested or compact or is_bulky(groups):
                 groups = [fold(groups, self.space, nested, pool)]
@@ -233,7 +245,25 @@ class SGDRun:
         if not groups:
             return self.iterate()
         nested = self.descent.n_maintained == 0
-        return mean_model(groups, self.settings.average, self.space, nested, pool)
+        start = self.average_start(groups[-1].spans[-1, 1])
+        return mean_model(groups, start, self.space, nested, pool)
+
+    def average_start(self, end: float) -> float:
+        """The step after which an average begins that ends at this one."""
+        return end - max(round(self.settings.average * (end - self.origin)), 1)
+
+    def forget_before(self, start: int) -> None:
+        """Move the origin so that the average begins there. Call it between spans."""
+        step, share = self.descent.step, self.settings.average
+        if share and self.snapshots:
+            self.origin = max(step - int((step - start) / share), self.origin)
+            self.snapshots = trim(self.snapshots, share, self.origin)
+
+    def take_block_loss(self) -> float:
+        """The mean loss since the last call, each row's before its step."""
+        loss, weight = map(self.descent.export_state().__getitem__, _BLOCK_SUMS)
+        self.descent.restore(block_loss=0, block_weight=0)
+        return float(loss / weight) if weight else 0.0
 
     def take_record(self, lam: float, pool: ThreadPool) -> dict[str, Any]:
         """Describe the steps since the last record, by the loss before each."""

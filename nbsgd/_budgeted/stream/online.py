@@ -1,293 +1,328 @@
-"""SGD on a stream of unknown length.
-
-Nothing here depends on how the rows were cut into chunks: whatever happens between
-steps happens at step counts that are fixed in advance, or at a row for that
-row's own sake.
-"""
+"""A running stream: the steps on each chunk, and what is checked between them."""
 
 from collections.abc import Mapping
 from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
-from nbsgd._budgeted.primal.feature_space import FeatureSpace
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
 from nbsgd._budgeted.primal.problem import check_step_size
 from nbsgd._budgeted.primal.settings import BudgetedSettings
-from nbsgd._budgeted.primal.state import (
-    HISTORY_KEYS,
-    FittedState,
-    Predictor,
-    Scaling,
-    Tally,
-)
+from nbsgd._budgeted.primal.state import FittedState, Predictor, Tally
 from nbsgd._budgeted.primal.training_rows import TrainingRows
-from nbsgd._budgeted.sgd.averaging import Snapshots
-from nbsgd._budgeted.sgd.run import SGDRun, StepRules, require_learner_memory
-from nbsgd._common.monitor import History, Monitor
+from nbsgd._budgeted.sgd.run import SGDRun
+from nbsgd._budgeted.stream.drift import better_start
+from nbsgd._budgeted.stream.far_rows import fit_far_rows, needs_far_rows, with_far_rows
+from nbsgd._budgeted.stream.frame import UNKNOWN, Frame, Misfit
+from nbsgd._budgeted.stream.held import HeldRows, part
+from nbsgd._budgeted.stream.records import StreamLog
+from nbsgd._budgeted.stream.spans import EndlessRun
+from nbsgd._budgeted.stream.watch import BLOCK_STEPS, Watch, next_block
 from nbsgd._common.threads import single_threaded_blas
+from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._io.persistence import take_array, take_matrix
+from nbsgd._io.persistence import take_array
 from nbsgd._kernel.precision import is_near_centre, steps_suit_single
-from nbsgd._kernel.spec import sample_rows
 
-_SPAN_SHARE = 2 ** (1 / 16) - 1  # of the steps so far
-_REFRESH_STEPS = 64  # the averaged model is at most this far behind
-# From this many steps for each vector on, a span is worth a projection of its own.
-_COMPACT_STEPS = 16
-_RECORDS = 100
+# An untypical start of up to so many rows is dropped, with all that it taught.
+_START_STEPS = 5000
 
 
 class Stream:
-    """A learner, and the averaged model that is worked out when it is asked for.
+    """SGD, and the averaged model that is worked out when it is asked for.
 
     Its steps use float32 for as long as the space allows that.
     """
 
-    def __init__(
-        self,
-        settings: BudgetedSettings,
-        space: FeatureSpace,
-        n_outputs: int,
-        scaling: Scaling,
-        beta: float | None,
-        size: int = 0,
-    ) -> None:
-        self.settings, self.space, self.scaling = settings, space, scaling
-        self.n_outputs, self.beta = n_outputs, beta
-        self.learner = self._make_learner(self._budget(0, size))
-        self.span_end = _REFRESH_STEPS
-        self.latest: list[Snapshots] = []
-        self.history: History = Monitor(HISTORY_KEYS).history()
-        self.history_offset, self.seconds = 0, 0.0
-        self._published: tuple[int, Predictor] | None = None
+    def __init__(self, sgd: EndlessRun, log: StreamLog) -> None:
+        self.sgd, self.log = sgd, log
+        self.watch, self.far = Watch.after(sgd.step), HeldRows()
+        self._published: tuple[tuple[int, ...], Predictor] | None = None
 
     @classmethod
-    def after(cls, fitted: FittedState, settings: BudgetedSettings, seed: int) -> Self:
-        """Go on from what `fit` learned."""
-        spec, tally = fitted.predictor.spec, fitted.tally
-        model = fitted.scaling.to_solver(fitted.predictor.model)
-        centre = spec.centre(sample_rows(model.vectors))
-        space = FeatureSpace(spec, centre, sp.issparse(model.vectors))
+    def begin(cls, settings: BudgetedSettings, frame: Frame, seed: int) -> Self:
+        """Start at w = 0."""
+        sgd = EndlessRun(settings, frame, settings.beta, 0)
+        sgd.run.descent.restore(seed=seed)
+        return cls(sgd, StreamLog())
+
+    @classmethod
+    def after(
+        cls,
+        fitted: FittedState,
+        settings: BudgetedSettings,
+        seed: int,
+        frame: Frame | None = None,
+    ) -> Self:
+        """Go on from a model: in its own frame, unless one is given."""
+        frame, tally = frame or Frame.of_model(fitted), fitted.tally
+        model = frame.space.to_solver(frame.scaling.to_solver(fitted.model))
         beta = settings.beta if settings.beta_fraction is None else tally.beta
-        stream = cls(
-            settings, space, len(model.intercept), fitted.scaling, beta, model.size
-        )
-        stream.learner.descent.restore(
+        sgd = EndlessRun(settings, frame, beta, model.size)
+        sgd.run.descent.restore(
             seed=seed, y_max=tally.y_max, total_weight=tally.total_weight
         )
         with single_threaded_blas():
-            stream.learner.start_from(model, tally.n_steps, ThreadPool(1))
-        stream._begin_span()
-        stream.history = fitted.history
-        stream.history_offset = fitted.last_step - tally.n_steps
-        stream.seconds = float(fitted.history["time"].max(initial=0))
-        return stream
+            sgd.run.start_from(model, tally.n_steps, ThreadPool(1))
+        sgd.begin_span()
+        return cls(sgd, StreamLog.after(fitted))
+
+    @property
+    def settings(self) -> BudgetedSettings:
+        return self.sgd.settings
+
+    @property
+    def frame(self) -> Frame:
+        return self.sgd.frame
+
+    @property
+    def space(self) -> FeatureSpace:
+        return self.sgd.frame.space
+
+    @property
+    def learner(self) -> SGDRun:
+        return self.sgd.run
 
     def retune(self, settings: BudgetedSettings) -> Self:
         """Go on under other settings. The kernel and the scaling must be the same."""
-        self.settings = settings
-        if settings.beta_fraction is None:
-            self.beta = settings.beta
-        self._keep_budget(renew=True)
-        self._published = None
+        is_same, self.sgd.settings = settings == self.settings, settings
+        if not is_same:
+            if settings.beta_fraction is None:
+                self.sgd.beta = settings.beta
+            self.sgd.keep_budget(renew=True)
+            self._published = None
         return self
 
-    def feed(self, table: TrainingRows) -> Self:
-        """Take a step on each row. Bad rows are refused before the first."""
+    def check(self, table: TrainingRows) -> np.ndarray:
+        """Refuse rows that would overflow, and return the solver's targets."""
         space = self.space
-        targets = self.scaling.apply(table.targets)
         space.spec.largest_diagonal(space.kernel(single=False), table.X, table.chosen)
         if table.weights is not None and self.settings.alpha is None:
             check_step_size(self.settings.C * table.weights.max(initial=1.0))
-        table, rows = table._replace(targets=targets), Rows(table.X)
-        n_single = self._count_single(table, rows) if space.allows_single else 0
-        self._run(table, rows, 0, n_single)
-        if space.allows_single and n_single < table.n_rows:
-            space.allows_single = False
-            self._keep_budget(renew=True)
-        self._run(table, rows, n_single, table.n_rows)
-        return self
+        return self.frame.scaling.apply(table.targets)
 
-    def _count_single(self, table: TrainingRows, rows: Rows) -> int:
-        """The number of rows before the first that needs float64."""
-        if not rows.single:
-            return 0
-        suits = is_near_centre(self.space.kernel(single=False), rows, table.chosen)
-        suits &= steps_suit_single(np.abs(table.select(table.targets)) + 1)
-        weights = 1 if table.weights is None else table.select(table.weights)
-        suits &= steps_suit_single(self.learner.rules.rate * weights)
-        return len(suits) if suits.all() else int(suits.argmin())
+    def feed(self, table: TrainingRows, pool: ThreadPool) -> "Stream":
+        """Take a step on each row, and return the stream that goes on.
 
-    def _run(self, table: TrainingRows, rows: Rows, place: int, n_rows: int) -> None:
-        """Step on the rows that count, from `place` up to `n_rows`."""
-        began, targets = perf_counter(), table.targets
-        last = self.learner.descent.step + n_rows - place
-        refresh = last - last % _REFRESH_STEPS
-        while place < n_rows:
-            descent = self.learner.descent
-            step, stop = descent.step, self._next_event()
-            if step < refresh < stop:
-                stop = refresh
-            end = place + min(stop, last) - step
-            place = descent.run(rows, targets, table.weights, table.chosen, place, end)
-            if descent.step >= stop:
-                self._attend(
-                    descent.step == refresh, self.seconds + perf_counter() - began
-                )
-        self.seconds += perf_counter() - began
+        Bad rows are refused before the first step.
+        """
+        stream, place = self._learn(table, pool)
+        while place < table.n_rows:
+            table = part(table, place)
+            stream, place = stream._learn(table, pool)
+        return stream
 
     @property
     def predictor(self) -> Predictor:
-        """The averaged model: up to date if that is cheap, else as last refreshed."""
-        learner, published = self.learner, self._published
-        version = self._version()
-        if published is None or published[0] != version:
+        """The averaged model, as of the last refresh."""
+        version = self.sgd.version
+        if self._published is None or self._published[0] != version:
             with single_threaded_blas():
-                model = learner.result(
-                    ThreadPool(1), None if self._is_cheap() else self.latest
-                )
-            published = (
-                version,
-                Predictor(self.space.spec, self.scaling.to_public(model)),
-            )
-            self._published = published
-        return published[1]
-
-    @predictor.setter
-    def predictor(self, predictor: Predictor) -> None:
-        self._published = self._version(), predictor
+                self._published = version, self.frame.publish(self._average())
+        return self._published[1]
 
     @property
     def fitted(self) -> FittedState:
-        progress = self.learner.descent.export_state()
+        return self.fitted_with(self.predictor)
+
+    def fitted_with(self, predictor: Predictor) -> FittedState:
+        """The fitted state, around any model."""
+        sgd, progress = self.sgd, self.learner.descent.export_state()
         weight, y_max = progress["total_weight"], progress["y_max"]
-        tally = Tally(progress["step"], 1, weight, self._lam(), y_max, self.beta)
-        return FittedState(
-            self.settings, self.predictor, self.scaling, tally, self.history
-        )
+        tally = Tally(sgd.step, 1, weight, sgd.lam, y_max, sgd.beta)
+        scaling, history = self.frame.scaling, self.log.history
+        return FittedState(self.settings, predictor, scaling, tally, history)
 
     def export(self) -> dict[str, Any]:
         """Return what it takes to go on, beside the fitted state."""
-        budget = self.learner.descent.budget
+        steps = [self.sgd.span_end, self.log.offset, self.learner.descent.budget]
         return {
-            "centre": self.space.centre,
-            "single": self.space.allows_single,
-            "learner": self.learner.export(),
-            "latest": [group.export() for group in self.latest],
-            "steps": np.array([self.span_end, self.history_offset, budget], np.int64),
-            "seconds": np.array([self.seconds]),
+            **self.frame.export(),
+            **self.sgd.export(),
+            "steps": np.array(steps, np.int64),
+            "seconds": np.array([self.log.seconds]),
+            "watch": self.watch.export(),
+            "far": self.far.export(),
         }
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], fitted: FittedState) -> Self:
         """Undo `export`, and check the state."""
-        predictor, (n_outputs, _) = (
-            fitted.predictor,
-            fitted.predictor.model.coef.shape,
-        )
-        centre = take_matrix(state, "centre", (1, predictor.model.vectors.shape[1]))
-        space = FeatureSpace(
-            predictor.spec, centre, sp.issparse(centre), state["single"] is True
-        )
+        frame = Frame.restore(state, fitted)
         span_end, offset, budget = take_array(state, "steps", (3,), np.int64).tolist()
-        stream = cls(
-            fitted.settings,
-            space,
-            n_outputs,
-            fitted.scaling,
-            fitted.tally.beta,
-            budget,
-        )
-        stream.learner.restore(state["learner"], ThreadPool(1))
-        stream.latest = [
-            Snapshots.restore(group, space, n_outputs) for group in state["latest"]
-        ]
-        stream.span_end, stream.history_offset = span_end, offset
-        stream.seconds = float(take_array(state, "seconds", (1,))[0])
-        stream.history, stream.predictor = fitted.history, predictor
+        sgd = EndlessRun(fitted.settings, frame, fitted.tally.beta, budget)
+        sgd.restore(state, span_end)
+        seconds = float(take_array(state, "seconds", (1,))[0])
+        stream = cls(sgd, StreamLog(fitted.history, offset, seconds))
+        if "watch" in state:  # since release 0.1.0
+            shape = fitted.model.vectors.shape[1], frame.n_outputs
+            stream.watch = Watch.restore(state["watch"], *shape)
+            stream.far = HeldRows.restore(state["far"], *shape)
+        stream.remember(fitted.predictor)
         return stream
 
-    def _is_cheap(self) -> bool:
-        return self.settings.average == 0 or self.learner.descent.n_maintained == 0
+    def remember(self, predictor: Predictor) -> None:
+        """Take a stored model for the present average."""
+        self._published = self.sgd.version, predictor
 
-    def _version(self) -> int:
-        if self._is_cheap():
-            return -self.learner.descent.step
-        return (
-            int(self.latest[0].spans[0, 1]) if self.latest else self.learner.span_start
-        )
+    def _average(self) -> Model:
+        model, frame = self.sgd.average(), self.frame
+        if not (
+            self.far.n_rows and model.size and needs_far_rows(self.settings, frame)
+        ):
+            return model
+        far, rate = self._scaled(self.far.table()), self.learner.rules.rate
+        return fit_far_rows(model, far, self.settings.loss, rate, frame)
 
-    def _lam(self) -> float:
-        weight = self.learner.descent.export_state()["total_weight"] or 1.0
-        return self.settings.alpha or 1 / (self.settings.C * weight)
+    def _scaled(self, table: TrainingRows) -> TrainingRows:
+        return table._replace(targets=self.frame.scaling.apply(table.targets))
 
-    def _budget(self, step: int, size: int) -> int | None:
-        if not isinstance(self.settings.budget, str):
-            return self.settings.budget
-        return min(
-            max(self.settings.stream_budget(step), size), self.settings.max_budget
-        )
+    def _learn(self, table: TrainingRows, pool: ThreadPool) -> tuple["Stream", int]:
+        """Step until the frame or the precision changes. Returns the rows taken."""
+        targets, rows, sgd = self.check(table), Rows(table.X), self.sgd
+        n_rows = self._count_suitable(table, rows, targets)
+        place, last, clock = 0, sgd.step + n_rows, perf_counter()
+        while place < n_rows:
+            step, refresh = sgd.step, sgd.last_refresh(last)
+            stop = max(min(sgd.next_event(), next_block(step)), step)
+            if step < refresh < stop:
+                stop = refresh
+            first, end = place, place + min(stop, last) - step
+            place = sgd.run.descent.run(
+                rows, targets, table.weights, table.chosen, first, end, pool
+            )
+            self._hold(table, first, place, step)
+            began, clock = clock, perf_counter()
+            self.log.seconds += clock - began
+            if sgd.step >= stop:
+                stream = self._attend(sgd.step == refresh, place > first, pool)
+                if stream is not self:
+                    return stream, place
+        if n_rows < table.n_rows:
+            self.space.allows_single = False
+            sgd.keep_budget(renew=True)
+        return self, n_rows
 
-    def _size(self, budget: int | None) -> int:
-        return self.settings.max_budget if self.beta is not None else budget or 0
+    def _count_suitable(self, table: TrainingRows, rows: Rows, targets: Any) -> int:
+        """The number of rows before the first that needs more than the precision."""
+        space = self.space
+        if not space.allows_single:
+            return table.n_rows
+        if not rows.single:
+            return 0
+        suits = is_near_centre(space.kernel(single=False), rows, table.chosen)
+        suits &= steps_suit_single(np.abs(table.select(targets)) + 1)
+        weights = 1 if table.weights is None else table.select(table.weights)
+        suits &= steps_suit_single(self.learner.rules.rate * weights)
+        return len(suits) if suits.all() else int(suits.argmin())
 
-    def _make_learner(self, budget: int | None) -> SGDRun:
-        settings, size = self.settings, self._size(budget)
-        rules = StepRules.of(settings, self.space, self.n_outputs)
-        check_step_size(rules.rate)
-        require_learner_memory(settings, self.space, self.n_outputs, size)
-        learner = SGDRun(settings, self.space, self.n_outputs, size, True, rules)
-        learner.limit(budget, self.beta)
-        return learner
+    def _hold(self, table: TrainingRows, first: int, end: int, step: int) -> None:
+        """Keep what is needed of the rows that were learned from `step` on."""
+        if step >= self.watch.due and first < end:
+            self.watch.probe = self.watch.probe.plus(table, first, end)
+        if needs_far_rows(self.settings, self.frame):
+            far = with_far_rows(self.far, part(table, first, end), self.frame)
+            if far is not self.far:
+                self.far, self._published = far, None
 
-    def _keep_budget(self, renew: bool = False) -> None:
-        """Apply the budget that is due, with the maintenance that suits it."""
-        old, settings = self.learner, self.settings
-        budget = self._budget(old.descent.step, old.expansion.size)
-        maintenance = settings.choose_maintenance(self.space.wide, self._size(budget))
-        if renew or maintenance != old.maintenance:
-            learner = self._make_learner(budget)
-            learner.restore(old.export(), ThreadPool(1))
-            if old.expansion.size > learner.descent.cap:
-                learner.settle()
-                self.latest = [learner.snapshot()]
-            self.learner = learner
-        self.learner.limit(budget, self.beta)
-
-    def _next_event(self) -> int:
-        learner = self.learner
-        is_waiting = self.settings.average and not learner.expansion.keeps_retired
-        event = learner.window_start(self.span_end) if is_waiting else self.span_end
-        return max(event, learner.descent.step)
-
-    def _attend(self, refresh: bool, seconds: float) -> None:
-        learner = self.learner
-        if learner.descent.step >= self.span_end:
-            length = learner.descent.step - learner.span_start
+    def _attend(self, refresh: bool, has_stepped: bool, pool: ThreadPool) -> "Stream":
+        """See to what is due at this step, and return the stream that goes on."""
+        sgd, watch = self.sgd, self.watch
+        if sgd.step >= sgd.span_end:
+            self._close_span()
+        sgd.attend(refresh)
+        if sgd.step % BLOCK_STEPS or not has_stepped:
+            return self
+        is_jump = watch.sees_jump(sgd.run.take_block_loss())
+        if watch.probe.n_rows:
+            probe, watch.probe = watch.probe.table(), HeldRows()
             with single_threaded_blas():
-                self._record(seconds)
-                learner.close_span(
-                    ThreadPool(1), length >= _COMPACT_STEPS * learner.descent.budget
-                )
-            self._begin_span()
-            return
-        if learner.descent.step >= learner.window_start(self.span_end):
-            learner.open_window()
-        if refresh and self.settings.average:
-            self.latest = [learner.snapshot()]
+                if (stream := self._examine(probe, pool)) is not self:
+                    return stream
+        if is_jump:  # the next probe must find a snapshot of the new rows alone
+            self._close_span()
+            sgd.span_end = min(sgd.span_end, sgd.step + BLOCK_STEPS)
+            watch.hurry(sgd.step + BLOCK_STEPS)
+        return self
 
-    def _begin_span(self) -> None:
-        step = self.learner.descent.step
-        self.span_end = step + max(round(_SPAN_SHARE * step), _REFRESH_STEPS)
-        self.latest = []
-        self._keep_budget()
+    def _close_span(self) -> None:
+        sgd = self.sgd
+        if sgd.step > sgd.run.span_start:
+            with single_threaded_blas():
+                self.log.record(sgd.step, **sgd.run.take_record(sgd.lam, ThreadPool(1)))
+                sgd.close_span()
+        else:
+            sgd.begin_span()
 
-    def _record(self, seconds: float) -> None:
-        monitor = Monitor(HISTORY_KEYS, history=self.history, limit=_RECORDS)
-        record = self.learner.take_record(self._lam(), ThreadPool(1))
-        step = self.history_offset + self.learner.descent.step
-        monitor.record(step=step, time=seconds, **record)
-        self.history = monitor.history()
+    def _examine(self, probe: TrainingRows, pool: ThreadPool) -> "Stream":
+        """Check the frame and the average on the last rows, and plan the next probe."""
+        sgd, watch = self.sgd, self.watch
+        if (
+            not self.frame.is_measured
+        ):  # a model that was given says nothing of its rows
+            frame = self.frame.centred(self.settings, probe.X).measured(probe.X)
+            if frame.space is not self.space:
+                return self._move_to(frame, probe)
+            sgd.frame, self._published = frame, None
+            sgd.keep_budget(renew=True)
+        misfit = self.frame.misfit(self.settings, probe)
+        watch.relax(sgd.step, sgd.step - sgd.run.origin)
+        if watch.has_lasted(misfit, sgd.step):
+            return self._reframe(misfit, probe, pool)
+        if misfit.is_wide:
+            watch.look_again(sgd.step)
+        start = better_start(sgd.run, self._scaled(probe), pool)
+        if start is not None:
+            self.shorten_average(start)
+        return self
+
+    def shorten_average(self, start: int) -> None:
+        """Leave the earlier steps out of the average, and look again soon."""
+        self._close_span()
+        self.learner.forget_before(start)
+        self.sgd.begin_span()
+        self.watch.probe, self.far, self._published = HeldRows(), HeldRows(), None
+        self.watch.hurry(next_block(self.sgd.step - 1))
+
+    def _reframe(
+        self, misfit: Misfit, probe: TrainingRows, pool: ThreadPool
+    ) -> "Stream":
+        """Start anew if the kernel or the model is of no use, or else scale anew."""
+        settings, frame, sgd = self.settings, self.frame, self.sgd
+        is_early = self.watch.misfit_since <= _START_STEPS
+        if frame.own and (is_early or misfit is Misfit.WIDE_ROWS):
+            frame = Frame.choose(settings, frame.n_outputs, probe)
+            stream = Stream.begin(settings, frame, sgd.seed).feed(probe, pool)
+            stream.log = self.log
+            stream.log.offset += sgd.step - stream.sgd.step
+            return stream
+        if misfit.is_of_rows:
+            sgd.frame = frame._replace(variance=UNKNOWN)
+            _warn_of_gamma(misfit, frame.space.spec.gamma)
+            return self
+        return self._move_to(frame.rescaled(settings, probe), probe)
+
+    def _move_to(self, frame: Frame, probe: TrainingRows) -> "Stream":
+        """Go on from the last iterate in another frame of the same kernel."""
+        settings, run = self.settings, self.learner
+        last = self.frame.publish(run.iterate())
+        if settings.normalize_y and settings.fit_intercept:
+            # Steps that were too short have left the level of the targets unlearned.
+            shift = np.median(probe.targets - last.scores(probe.X, 1)[:, 0])
+            model = last.model._replace(intercept=last.model.intercept + shift)
+            last = Predictor(last.spec, model)
+        stream = Stream.after(self.fitted_with(last), settings, self.sgd.seed, frame)
+        stream.log = self.log
+        stream.shorten_average(self.sgd.step - 1)
+        return stream
+
+
+def _warn_of_gamma(misfit: Misfit, gamma: float) -> None:
+    spread, size = ("more", "large") if misfit.is_wide else ("less", "small")
+    warn_caller(
+        f"The rows of the stream now vary far {spread} than those from which "
+        f"gamma={gamma:.3g} was chosen, so that it is too {size}, and it cannot change "
+        "under a model. Start anew with a clone, or set gamma to a number."
+    )

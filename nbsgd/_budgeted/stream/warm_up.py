@@ -1,136 +1,111 @@
 """The first rows of a stream, which decide gamma, the centre and the targets' scale.
 
 They are held back until there are enough, so that a tiny first chunk spoils nothing.
-Until then the model is learned anew from them whenever it is asked for.
+Until then a trial stream gives the model, and starts anew as they grow in number.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import FeatureSpace, stack
 from nbsgd._budgeted.primal.settings import BudgetedSettings
-from nbsgd._budgeted.primal.state import FittedState, Predictor, Scaling, target_moments
+from nbsgd._budgeted.primal.state import FittedState, Predictor
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.stream.frame import Frame
+from nbsgd._budgeted.stream.held import HeldRows, part, weights_of
 from nbsgd._budgeted.stream.online import Stream
-from nbsgd._common.features import Matrix
-from nbsgd._io.persistence import take_array, take_matrix
-from nbsgd._kernel.gamma import resolve_gamma
-from nbsgd._kernel.precision import steps_suit_single
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._io.persistence import take_number
 
 WARM_UP_ROWS = 1000
+
+# The trial's frame rests on the rows' count rounded down to so many binary digits. That
+# is four fifths of them or more, and four new trials for each doubling.
+_DIGITS = 3
+_TAME = 1e15  # targets and steps below this cannot overflow under a radial kernel
 
 
 @dataclass
 class WarmUp:
-    """Holds copies of the rows of positive weight, as (X, targets, weights) pieces."""
+    """`cached` is a trial that may lack the last rows, with the count of its frame."""
 
     settings: BudgetedSettings
     n_outputs: int
     seed: int
     feature_names: np.ndarray | None = None
-    pieces: tuple[tuple[Matrix, np.ndarray, np.ndarray], ...] = ()
-    n_rows: int = 0
+    held: HeldRows = HeldRows()  # noqa: RUF009  (it is immutable)
+    cached: tuple[int, Stream] | None = None
 
     def retune(self, settings: BudgetedSettings) -> Self:
         """Go on under other settings, which then hold for the rows so far too."""
-        return replace(self, settings=settings)
+        cached = self.cached if settings == self.settings else None
+        return replace(self, settings=settings, cached=cached)
 
-    def feed(self, table: TrainingRows) -> Self | Stream:
-        """Return what takes this one's place. This one stays as it is."""
-        if table.n_rows == 0 and self.pieces:
+    def feed(self, table: TrainingRows, pool: ThreadPool) -> Self | Stream:
+        """Return what takes this one's place. This one keeps its rows."""
+        if table.n_rows == 0 and self.held.pieces:
             return self
-        rows = np.arange(table.n_rows) if table.chosen is None else table.chosen
-        head, tail = np.split(rows, [WARM_UP_ROWS - self.n_rows])
-        weights = np.ones(len(head)) if table.weights is None else table.weights[head]
-        piece = table.X[head], table.targets[head], weights
-        longer = replace(
-            self, pieces=(*self.pieces, piece), n_rows=self.n_rows + len(head)
-        )
-        if longer.n_rows == WARM_UP_ROWS:
-            return longer._start(warn=True).feed(table._replace(chosen=tail))
-        if not (self.pieces and _is_tame(self.settings, piece)):
-            longer.trial  # noqa: B018  (so that any error comes now)
+        count = min(WARM_UP_ROWS - self.held.n_rows, table.n_rows)
+        longer = replace(self, held=self.held.plus(table, 0, count))
+        self.cached = None
+        if longer.held.n_rows == WARM_UP_ROWS:
+            stream = longer._start(WARM_UP_ROWS).feed(longer.held.table(), pool)
+            return stream.feed(part(table, count), pool)
+        if not (self.held.pieces and _is_tame(self.settings, longer.held.pieces[-1])):
+            longer.trial()  # so that any error comes now
         return longer
 
-    @cached_property
     def trial(self) -> Stream:
-        """The stream as it would be if it began with these rows alone."""
-        return self._start(warn=False)
+        """A stream that has learned the rows so far."""
+        n_rows = self.held.n_rows
+        count = n_rows - n_rows % (1 << max(n_rows.bit_length() - _DIGITS, 0))
+        cached, self.cached = self.cached, None  # until it is whole again
+        stream = cached[1] if cached and cached[0] == count else self._start(count)
+        if stream.sgd.step < n_rows:
+            stream = stream.feed(self.held.table(stream.sgd.step), ThreadPool(1))
+        self.cached = count, stream
+        return stream
 
     @property
     def predictor(self) -> Predictor:
-        return self.trial.predictor
-
-    @predictor.setter
-    def predictor(self, predictor: Predictor) -> None:
-        self.trial.predictor = predictor
+        return self.trial().predictor
 
     @property
     def fitted(self) -> FittedState:
-        return self.trial.fitted
+        return self.trial().fitted
 
     def export(self) -> dict[str, Any]:
         """Return what it takes to go on, beside the fitted state."""
-        X, targets, weights, _ = self._table()
-        return {"X": X, "targets": targets, "weights": weights, "seed": self.seed}
+        return self.held.export() | {"seed": self.seed}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], fitted: FittedState) -> Self:
         """Undo `export`, and check the state."""
-        model, settings = fitted.predictor.model, fitted.settings
-        X = take_matrix(state, "X", (None, model.vectors.shape[1]))
-        n_rows, n_outputs = X.shape[0], len(model.intercept)
-        targets = take_array(state, "targets", (n_rows,))
-        weights = take_array(state, "weights", (n_rows,))
-        has_labels = n_outputs == 1 or np.isin(targets, np.arange(n_outputs)).all()
-        if not (n_rows < WARM_UP_ROWS and has_labels and (weights > 0).all()):
+        n_outputs = len(fitted.model.intercept)
+        held = HeldRows.restore(state, fitted.model.vectors.shape[1], n_outputs)
+        if not (held.pieces and held.n_rows < WARM_UP_ROWS):
             raise ValueError("the first rows of the stream are out of range")
-        warm_up = cls(
-            settings, n_outputs, state["seed"], None, ((X, targets, weights),), n_rows
-        )
-        warm_up.predictor, warm_up.trial.history = fitted.predictor, fitted.history
+        seed = take_number(state, "seed", low=0, high=2**63, integer=True)
+        warm_up = cls(fitted.settings, n_outputs, seed, None, held)
+        trial = warm_up.trial()
+        trial.remember(fitted.predictor)
+        trial.log.history = fitted.history
         return warm_up
 
-    def _table(self) -> TrainingRows:
-        X, targets, weights = map(list, zip(*self.pieces, strict=True))
-        return TrainingRows(
-            stack(X), np.concatenate(targets), np.concatenate(weights), None
+    def _start(self, count: int) -> Stream:
+        frame = Frame.choose(
+            self.settings,
+            self.n_outputs,
+            self.held.table(0, count),
+            warn=count == WARM_UP_ROWS,
+            feature_names=self.feature_names,
         )
-
-    def _start(self, warn: bool) -> Stream:
-        settings, table = self.settings, self._table()
-        gamma = 1.0 if isinstance(settings.gamma, str) else settings.gamma
-        if self.n_rows:
-            gamma = resolve_gamma(
-                settings.gamma,
-                table.X,
-                table.weights,
-                settings.kernel,
-                warn=warn,
-                feature_names=self.feature_names,
-            )
-        space = FeatureSpace.around(settings.kernel_spec(gamma), table.X)
-        scaling = Scaling.choose(
-            settings, *target_moments(table.targets, table.weights)
-        )
-        space.allows_single &= (
-            space.spec.is_radial
-            and table.X.dtype == np.float32
-            and steps_suit_single(table.y_max / scaling.scale + (self.n_outputs > 1))
-        )
-        stream = Stream(settings, space, self.n_outputs, scaling, settings.beta)
-        stream.learner.descent.restore(seed=self.seed)
-        return stream.feed(table)
+        return Stream.begin(self.settings, frame, self.seed)
 
 
-def _is_tame(
-    settings: BudgetedSettings, piece: tuple[Matrix, np.ndarray, np.ndarray]
-) -> bool:
+def _is_tame(settings: BudgetedSettings, piece: TrainingRows) -> bool:
     """Whether these rows cannot make the stream overflow."""
-    _, targets, weights = piece
-    largest = max(np.abs(targets).max(), settings.C * weights.max())
-    return settings.kernel_spec(1.0).is_radial and bool(largest < 1e15)
+    largest = max(piece.y_max, settings.C * weights_of(piece).max())
+    return settings.kernel_spec(1.0).is_radial and bool(largest < _TAME)

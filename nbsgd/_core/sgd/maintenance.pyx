@@ -1,6 +1,6 @@
 """Budget maintenance: four ways to do without one vector, the victim."""
 
-from libc.math cimport exp, log
+from libc.math cimport exp, fabs, log
 from libc.string cimport memcpy
 
 from .expansion cimport Expansion
@@ -18,9 +18,14 @@ cdef enum:
     NEIGHBOURS = 4
     MERGE_ROUNDS = 3
 
-cdef double RIDGE = 1e-6  # times the largest k(x, x)
-cdef double LEAST_RIDGE = 1e-200
+# Times each vector's own k(x, x), so that an outlying one drowns no other.
+cdef double RIDGE = 1e-6
+cdef double LEAST_DIAGONAL = 1e-194
 cdef double LEAST_KERNEL = 1e-30
+
+
+cdef inline double own_ridge(double share, double diagonal) noexcept nogil:
+    return share * max(fabs(diagonal), LEAST_DIAGONAL)
 
 
 def make_maintenance(str name, Expansion expansion not None):
@@ -120,7 +125,7 @@ cdef class Merging(Maintenance):
 
 
 cdef class Projection(Maintenance):
-    """The others gain c_p d, where (K_rest + ridge I) d = k(rest, p).
+    """The others gain c_p d, where (K_rest + ridge diag(K)) d = k(rest, p).
 
     The inverse may lack the newest vector, so that adding it and deleting the victim
     share a sweep. It is built anew when a pivot shows that it has lost accuracy.
@@ -128,10 +133,10 @@ cdef class Projection(Maintenance):
 
     cdef Inverse inverse
     cdef Py_ssize_t n_swaps
+    cdef double ridge
 
     def __cinit__(self, Expansion expansion not None):
-        self.inverse = Inverse()
-        self.inverse.ridge = LEAST_RIDGE
+        self.inverse, self.ridge = Inverse(), RIDGE
 
     cdef Py_ssize_t prepare(self) except -1 nogil:
         cdef Py_ssize_t slot = self.inverse.size
@@ -144,14 +149,12 @@ cdef class Projection(Maintenance):
     cdef bint solve(self, Py_ssize_t slot) except -1 nogil:
         """Get ready to add a vector, or else clear the inverse and return False."""
         cdef double diagonal = self.expansion.vectors[slot].diagonal
-        if RIDGE * diagonal > 2 * self.inverse.ridge:
-            self.inverse.ridge = RIDGE * diagonal
-        else:
-            self.inverse.solve(<double*>self.expansion.kernel_row(slot), diagonal)
-            if self.inverse.pivot >= self.inverse.ridge / 2:
-                return True
-            if self.n_swaps == 0:  # so a fresh inverse is not accurate enough either
-                self.inverse.ridge *= 10
+        self.inverse.ridge = own_ridge(self.ridge, diagonal)
+        self.inverse.solve(<double*>self.expansion.kernel_row(slot), diagonal)
+        if self.inverse.pivot >= self.inverse.ridge / 2:
+            return True
+        if self.n_swaps == 0:  # so a fresh inverse is not accurate enough either
+            self.ridge *= 10
         self.inverse.clear()
         self.n_swaps = 0
         return False
@@ -179,11 +182,12 @@ cdef class Projection(Maintenance):
         """
         cdef Py_ssize_t slot, o, n = self.expansion.n_outputs
         cdef double* scores = <double*>self.expansion.scores.data
-        cdef double overlap, length = 0
+        cdef double ridge, overlap, length = 0
         for o in range(n):
             scores[o] = 0
         for slot in range(self.expansion.size):
-            overlap = ((slot == victim) - self.inverse.ridge * h[slot]) / h[victim]
+            ridge = own_ridge(self.ridge, self.expansion.vectors[slot].diagonal)
+            overlap = ((slot == victim) - ridge * h[slot]) / h[victim]
             length += overlap * h[slot] / h[victim]
             for o in range(n):
                 scores[o] += overlap * self.expansion.coef(slot)[o]
@@ -194,7 +198,7 @@ cdef class Projection(Maintenance):
         cdef double[:, ::1] matrix = np.empty((size, size))
         for i in range(size):
             memcpy(&matrix[i, 0], self.inverse.row(i), size * sizeof(double))
-        totals = np.array([self.inverse.ridge, self.n_swaps])
+        totals = np.array([self.ridge, self.n_swaps])
         return {"inverse": matrix.base, "totals": totals}
 
     def restore(self, const double[:, ::1] inverse not None, totals):
@@ -204,7 +208,7 @@ cdef class Projection(Maintenance):
         self.inverse.reserve(size + 1)
         for i in range(size):
             memcpy(self.inverse.row(i), &inverse[i, 0], size * sizeof(double))
-        self.inverse.size, self.inverse.ridge = size, totals[0]
+        self.inverse.size, self.ridge = size, totals[0]
         self.n_swaps = int(totals[1])
 
 
@@ -223,19 +227,16 @@ cdef class NearestProjection(Maintenance):
         cdef double[SIMD_PAD] values
         cdef double[NEIGHBOURS] weights
         cdef double* solution = NULL
+        cdef double diagonal
         self.nearest[count] = victim
         self.inverse.clear()
-        self.inverse.ridge = LEAST_RIDGE
-        for i in range(count + 1):
-            self.inverse.ridge = max(
-                self.inverse.ridge,
-                RIDGE * self.expansion.vectors[self.nearest[i]].diagonal,
-            )
         for i in range(count + 1):
             self.expansion.batch.load_row(&self.expansion.vectors[self.nearest[i]].row)
             self.panel.put(i, self.expansion.batch, 0)
             self.panel.tile(self.expansion.batch, 0, 1, 0, i + 1, Tile(&values[0], 0))
-            solution = self.inverse.solve(values, self.expansion.batch.diagonal(0))
+            diagonal = self.expansion.batch.diagonal(0)
+            self.inverse.ridge = own_ridge(RIDGE, diagonal)
+            solution = self.inverse.solve(values, diagonal)
             if i < count:
                 self.inverse.border()
         memcpy(weights, solution, count * sizeof(double))

@@ -45,7 +45,8 @@ cdef struct Progress:
     uint64_t seed
     Py_ssize_t step, n_maintained
     double total_weight, y_max
-    double recent_loss, recent_weight  # since the last reset, each before its step
+    # Two sums of the rows' losses, each taken before its step, for the caller to reset.
+    double recent_loss, recent_weight, block_loss, block_weight
 
 
 @cython.final
@@ -176,8 +177,7 @@ cdef class Descent:
         )
         self.state.step += 1
         self.state.total_weight += weight
-        self.state.recent_weight += weight
-        self.state.recent_loss += weight * self.loss.slope(f, y, a)
+        self.note_loss(self.loss.slope(f, y, a), weight)
 
         cdef double size = self.rules.rate * weight, shrink = 1
         if self.rules.decays:
@@ -194,6 +194,12 @@ cdef class Descent:
             self.keep_in_ball(y)
         self.expansion.count_iterate()
         return 0
+
+    cdef void note_loss(self, double loss, double weight) noexcept nogil:
+        self.state.recent_loss += weight * loss
+        self.state.recent_weight += weight
+        self.state.block_loss += weight * loss
+        self.state.block_weight += weight
 
     cdef double implicit_share(
         self, double* f, double y, double* a, double shrink, double size,

@@ -189,6 +189,34 @@ def test_the_bounds_hold(loss, lam):
     assert 0 < np.mean(excess[0.5]) <= theory.suffix_bound(1000, average=0.5, **problem)
 
 
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_steps_do_far_better_than_the_bounds(loss):
+    """The bounds lie so high that a learner which learns nothing would meet them."""
+    X, y = make_data(150, 2 if loss in LOSSES[:2] else 0)
+    best = make_model(loss, alpha=0.05, budget=150, fit_intercept=False).fit(X, y)
+    rows = np.random.default_rng(0).integers(150, size=4000)
+    model = make_model(loss, alpha=0.05, budget=None, **PAPER)
+    limit = theory.constants(loss, 0.05, y_max=np.abs(y).max()).P
+    norms, excess = [], []
+    for n_steps in (2, 3, 10, 100, 4000):
+        # The first two targets are the extremes, so that there are two classes.
+        model.set_params(average=0.5 * (n_steps >= 100))
+        model.fit(X[rows[:n_steps]], np.r_[y.min(), y.max(), y[rows[2:n_steps]]])
+        Z, coef = model.support_vectors_, model.dual_coef_[0]
+        norms.append(np.sqrt(coef @ kernel_of(model)(Z, Z) @ coef))
+        excess.append(objective(model, X, y) - objective(best, X, y))
+    assert limit / 5 < norms[0] <= max(norms) <= limit * (1 + 1e-9)
+    model.dual_coef_ = 0 * model.dual_coef_
+    at_zero = objective(model, X, y) - objective(best, X, y)
+    assert 0 < excess[-1] < min(0.05 * at_zero, excess[-2] / 4)
+
+
+def test_the_first_hinge_step_attains_the_bound_on_the_norm():
+    model = make_model("hinge", alpha=0.05, budget=None, **PAPER)
+    model.partial_fit([[0.0, 1.0]], [1], classes=[0, 1])
+    assert_allclose(model.dual_coef_, [[theory.constants("hinge", 0.05).P]])
+
+
 def test_without_a_budget_the_objective_approaches_the_optimum():
     X, y = make_data(200, 2)
     exact = ScreenedSVC(C=1, gamma=0.5, fit_intercept=False, tol=1e-6).fit(X, y)

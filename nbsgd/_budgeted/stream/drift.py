@@ -1,0 +1,62 @@
+"""Whether a recent model does better than an older one, on rows that neither saw."""
+
+import numpy as np
+
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
+from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.sgd.run import SGDRun
+from nbsgd._budgeted.stream.held import weights_of
+from nbsgd._core.base.thread_pool import ThreadPool
+
+# Standard errors by which a gain must exceed zero. Chance does that once in a thousand,
+# and then between models that are about as good.
+_SIGNIFICANCE = 3
+
+
+def row_errors(loss: str, scores: np.ndarray, table: TrainingRows) -> np.ndarray:
+    """Weigh each copied row's miss, or its residual as the loss does.
+
+    The last two axes of `scores` are the rows and the outputs.
+    """
+    if loss not in CLASSIFICATION_LOSSES:
+        errors = np.abs(scores[..., 0] - table.targets)
+        errors **= 2 if loss == "squared_error" else 1
+    elif scores.shape[-1] == 1:
+        errors = (scores[..., 0] > 0) != (table.targets > 0)
+    else:
+        errors = scores.argmax(axis=-1) != table.targets
+    return errors * weights_of(table)
+
+
+def is_significant(total: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Judge gains row by row, from their sum and the sum of their squares."""
+    return total > _SIGNIFICANCE * np.sqrt(squares)
+
+
+def better_start(run: SGDRun, probe: TrainingRows, pool: ThreadPool) -> int | None:
+    """The step from which a shorter average beats the present one, if there is one.
+
+    `probe` has the last rows that were learned, with the solver's targets.
+    """
+    first_unseen = run.descent.step - probe.n_rows
+    groups = [group.ending_by(first_unseen) for group in run.snapshots]
+    groups = [group for group in groups if len(group.spans)]
+    if sum(len(group.spans) for group in groups) < 2:
+        return None
+    spans = np.concatenate([group.spans for group in groups])
+    single = run.expansion.kernel.single
+    scores = np.concatenate(
+        [group.scores(probe.X, run.space, pool, single) for group in groups]
+    )
+    # The whole average, and then those of the last 1, 2, 4, ... snapshots.
+    counts = 2 ** np.arange(int(np.log2(len(spans) - 1)) + 1)
+    starts = np.r_[spans[0, 0], spans[-counts, 0]]
+    starts = np.maximum(starts, run.average_start(spans[-1, 1]))
+    weights = np.diff(np.maximum(spans, starts[:, None, None]))[..., 0]
+    weights /= weights.sum(axis=1, keepdims=True)
+    errors = row_errors(run.settings.loss, np.tensordot(weights, scores, 1), probe)
+    gains = errors[0] - errors[1:]
+    gains /= np.abs(gains).max() or 1
+    totals = gains.sum(axis=1)
+    totals *= is_significant(totals, (gains**2).sum(axis=1))
+    return int(starts[1 + totals.argmax()]) if totals.any() else None

@@ -1,0 +1,32 @@
+"""The history of a stream."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from nbsgd._budgeted.primal.state import HISTORY_KEYS, FittedState
+from nbsgd._common.monitor import History, Monitor
+
+_RECORDS = 100
+
+
+@dataclass
+class StreamLog:
+    """A history whose steps are `offset` ahead of the learner's, and its clock."""
+
+    history: History = field(default_factory=lambda: Monitor(HISTORY_KEYS).history())
+    offset: int = 0
+    seconds: float = 0.0
+
+    @classmethod
+    def after(cls, fitted: FittedState) -> Self:
+        """Go on from a model's history."""
+        seconds = float(fitted.history["time"].max(initial=0))
+        return cls(
+            fitted.history, max(fitted.last_step - fitted.tally.n_steps, 0), seconds
+        )
+
+    def record(self, step: int, **record: Any) -> None:
+        """Add a record, at the learner's step."""
+        monitor = Monitor(HISTORY_KEYS, history=self.history, limit=_RECORDS)
+        monitor.record(step=self.offset + step, time=self.seconds, **record)
+        self.history = monitor.history()

@@ -1,0 +1,110 @@
+"""When a stream takes a closer look at its rows.
+
+The steps are counted in blocks. Now and then a block is held as a *probe*: rows that no
+snapshot has seen, on which the average and the frame are checked. Probes come ever more
+rarely while all is well, and at once after a jump in the loss.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from nbsgd._budgeted.stream.frame import Misfit
+from nbsgd._budgeted.stream.held import HeldRows
+from nbsgd._io.persistence import take_array
+
+BLOCK_STEPS = 480  # eight batches of the core
+
+_GAP_GROWTH = 4
+_LONGEST_GAP = 64 * BLOCK_STEPS
+_LEAST_BLOCKS, _MEMORY_BLOCKS = 3, 16  # behind the loss's running mean and variance
+# A jump is this many deviations, and this factor, above that mean.
+_JUMP_DEVIATIONS, _JUMP_FACTOR = 4, 1.25
+# A misfit counts once it has lasted for this share of the stream before it. A burst
+# must not cost a model, and still less a quiet stretch, which does no harm meanwhile.
+_WIDE_SHARE, _NARROW_SHARE = 1 / 8, 3
+
+
+@dataclass
+class Watch:
+    """The probe of the steps from `due` on is being held once they have begun."""
+
+    due: int
+    gap: int = _LONGEST_GAP
+    n_blocks: int = 0
+    misfit: int = Misfit.NONE
+    misfit_since: int = 0
+    mean: float = 0.0
+    variance: float = 0.0
+    probe: HeldRows = field(default_factory=HeldRows)
+
+    @classmethod
+    def after(cls, step: int) -> Self:
+        """Watch from this step on."""
+        return cls(next_block(step + BLOCK_STEPS))
+
+    def sees_jump(self, loss: float) -> bool:
+        """Note a block's mean loss, each row's taken before its step."""
+        change = loss - self.mean
+        is_jump = (
+            self.n_blocks >= _LEAST_BLOCKS
+            and change > _JUMP_DEVIATIONS * math.sqrt(self.variance)
+            and loss > _JUMP_FACTOR * self.mean
+        )
+        self.n_blocks = min(self.n_blocks + 1, _MEMORY_BLOCKS)
+        share = 1 / self.n_blocks
+        self.mean += share * change
+        self.variance = (1 - share) * (self.variance + share * change * change)
+        if not math.isfinite(self.variance):
+            self.n_blocks, self.mean, self.variance = 0, 0.0, 0.0
+        return is_jump
+
+    def hurry(self, due: int) -> None:
+        """Probe at this step, and soon again."""
+        self.due, self.gap = due, BLOCK_STEPS // _GAP_GROWTH
+
+    def relax(self, step: int, age: int) -> None:
+        """Plan the next probe, for an average that began `age` steps ago."""
+        self.gap = min(_GAP_GROWTH * self.gap, _LONGEST_GAP)
+        self.due = next_block(step + min(self.gap, age // 2) - 1)
+
+    def has_lasted(self, misfit: Misfit, step: int) -> bool:
+        """Note what the probe that ends here shows, and tell whether to act on it."""
+        if misfit != self.misfit or not misfit:
+            self.misfit, self.misfit_since = misfit, step - BLOCK_STEPS
+            return False
+        share = _WIDE_SHARE if misfit.is_wide else _NARROW_SHARE
+        return step - self.misfit_since >= share * self.misfit_since
+
+    def look_again(self, step: int) -> None:
+        """Probe no later than when a wide misfit would count."""
+        counts = next_block(int((1 + _WIDE_SHARE) * self.misfit_since) - BLOCK_STEPS)
+        self.due = min(self.due, max(counts, step))
+
+    def export(self) -> dict[str, Any]:
+        """Return plain data."""
+        counts = [self.due, self.gap, self.n_blocks, self.misfit, self.misfit_since]
+        return {
+            "counts": np.array(counts, np.int64),
+            "loss": np.array([self.mean, self.variance]),
+            "probe": self.probe.export(),
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n_features: int, n_outputs: int) -> Self:
+        """Undo `export`, and check the state."""
+        counts = take_array(state, "counts", (5,), np.int64).tolist()
+        loss = take_array(state, "loss", (2,)).tolist()
+        if min(counts + loss) < 0:
+            raise ValueError("the watch of the stream is out of range")
+        probe = HeldRows.restore(state["probe"], n_features, n_outputs)
+        due, gap, n_blocks, misfit, since = counts
+        return cls(due, gap, n_blocks, misfit, since, loss[0], loss[1], probe)
+
+
+def next_block(step: int) -> int:
+    """The first end of a block beyond this step."""
+    return step - step % BLOCK_STEPS + BLOCK_STEPS
