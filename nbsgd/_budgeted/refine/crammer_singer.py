@@ -64,6 +64,16 @@ class ChunkDual:
         own = np.take_along_axis(self.coef, self._targets.astype(np.intp)[:, None], 1)
         return float(own.sum()) - self.squared_norm / 2
 
+    @property
+    def support_loss(self) -> float:
+        """The losses of the rows in `support`, each times its C."""
+        support = self.support
+        scores = self._scores[:, support].T + self.intercept
+        own = np.arange(len(support)), self._targets[support].astype(np.intp)
+        excess = 1 + scores - scores[own][:, None]
+        excess[own] = 0
+        return float(self._bounds[support] @ excess.max(axis=1))
+
     def model(self) -> Model:
         support, sums = self.support, self._sums
         vectors = sums.problem.space.store(sums.table.X[self.rows[support]])

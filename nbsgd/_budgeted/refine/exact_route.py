@@ -60,8 +60,7 @@ class ExactRoute:
             return False
         self._is_open, before = False, incumbent.objective
         self.solver.forget()
-        self.table = sums.table
-        self.sums = LocalSums(self.problem, sums.table, self.pool, sums.rng)
+        self.sums, self.table = sums, sums.table
         if self.problem.n_outputs > 1:
             least = self._solve_in_chunks(point)
         elif self.solver.is_smooth:
@@ -87,28 +86,29 @@ class ExactRoute:
         """Solve on some rows, and replace those that do not matter by those that do."""
         problem, incumbent = self.problem, self.solver.incumbent
         single, intercept = self.solver.state.single, point.model.intercept
-        size = min(_SPARE_ROWS * (point.n_sloped + 1), int(_OVERSIZE * self.cap))
-        self.sums.sweep(Query(point.model, 1.0, single))
-        hard, easy = np.split(self.sums.ranked_rows(), [int(_HARD_SHARE * size)])
+        most = int(_OVERSIZE * self.cap)
+        size = min(_SPARE_ROWS * (point.n_sloped + 1), most)
+        _, ranked = self._sweep(point.model, single)
+        hard, easy = np.split(ranked, [int(_HARD_SHARE * size)])
         rows = np.r_[hard, self.sums.rng.permutation(easy)][:size]
         coef = np.zeros((len(rows), problem.n_outputs))
         for n_done in range(1, _CHUNKS + 1):
             _require_matrices(1, len(rows))
             dual = ChunkDual(self.sums, rows, coef, intercept, single)
-            self._is_cut = is_cut = dual.solve(self.cap, incumbent)
-            objective = self._offer(dual.model(), dual.squared_norm, single)
-            left_out = self.sums.loss_outside(rows[dual.support] if is_cut else rows)
-            self.is_capped = is_cut and left_out > problem.point
+            self._is_cut = dual.solve(self.cap, incumbent)
+            model, least = dual.model(), problem.lam * dual.value
             rows, coef = rows[dual.support], dual.coef[dual.support]
-            intercept, least = dual.intercept, problem.lam * dual.value
+            left_out, ranked = self._sweep(model, single, without=rows)
+            loss = left_out + problem.lam * dual.support_loss
+            objective = self._record(model, dual.squared_norm, loss)
             del dual  # frees its matrix before the next is made
-            if is_cut and (n_done >= _CUT_CHUNKS or not self.is_capped):
+            self.is_capped = self._is_cut and left_out > problem.point
+            if self._is_cut and (n_done >= _CUT_CHUNKS or not self.is_capped):
                 break
             if left_out <= least_gain(problem, objective) or incumbent.stopped:
                 break
-            ranked = self.sums.ranked_rows()
-            size = min(max(size, 2 * len(rows)), int(_OVERSIZE * self.cap))
-            rows = np.r_[rows, ranked[~np.isin(ranked, rows)]][:size]
+            size, intercept = min(max(size, 2 * len(rows)), most), model.intercept
+            rows = np.r_[rows, ranked][:size]
             coef = np.pad(coef, [(0, len(rows) - len(coef)), (0, 0)])
         return least
 
@@ -171,16 +171,26 @@ class ExactRoute:
             max_iter=_STEPS_PER_VECTOR * (point.n_lossy + point.model.size),
         )
 
-    def _offer(
-        self, model: Model, norm: float = math.nan, single: bool = False
-    ) -> float:
+    def _sweep(
+        self, model: Model, single: bool, without: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray]:
+        """Return the loss on the rows, and their numbers from the greatest loss on."""
+        table = self.table
+        if without is not None:
+            rows = table.select(np.arange(len(table.targets)))
+            table = table._replace(chosen=np.setdiff1d(rows, without))
+        sums = LocalSums(self.problem, table, self.pool, self.sums.rng)
+        return sums.sweep(Query(model, 1.0, single)).loss, sums.ranked_rows()
+
+    def _offer(self, model: Model) -> float:
         """Measure a model on all rows, record it, and return its objective."""
-        if math.isnan(norm):
-            norm = self.problem.space.squared_norm(model, self.pool)
-        loss = self.sums.sweep(Query(model, 1.0, single)).loss
-        objective = self.problem.lam / 2 * norm + loss
+        norm = self.problem.space.squared_norm(model, self.pool)
+        return self._record(model, norm, self._sweep(model, single=False)[0])
+
+    def _record(self, model: Model, squared_norm: float, loss: float) -> float:
+        objective = self.problem.lam / 2 * squared_norm + loss
         self.solver.incumbent.offer(model, objective, loss)
-        self.solver.sums.n_visited += self.problem.n_rows
+        self.sums.n_visited += self.problem.n_rows
         self.solver.record(self.stage)
         return objective
 

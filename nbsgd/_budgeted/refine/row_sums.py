@@ -156,13 +156,6 @@ class LocalSums:
         """Number the rows last swept, from the greatest excess to the least."""
         return self._rows_at(np.argsort(-self._excess, kind="stable"))
 
-    def loss_outside(self, rows: np.ndarray) -> float:
-        """The part of the last sweep's loss that is not of these rows."""
-        lossy = np.flatnonzero(self._excess > 0)
-        lossy = lossy[~np.isin(self._rows_at(lossy), rows)]
-        losses = self._weigh(self._excess[lossy], self._rows_at(lossy))
-        return float(losses.sum()) / self.problem.n_rows
-
     @cached_property
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows to learn from, those held out, and the folds of the latter."""
