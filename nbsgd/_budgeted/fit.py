@@ -10,7 +10,6 @@ from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import (
     HISTORY_KEYS,
     FittedState,
-    Predictor,
     Scaling,
     Tally,
 )
@@ -73,8 +72,8 @@ def fit_source(
         y_max=problem.y_max,
         beta=settings.resolve_beta(start.step + n_passes * source.n_rows),
     )
-    model = scaling.to_public(problem.space.to_public(incumbent.best))
-    predictor = Predictor(problem.space.spec, model)
+    model = problem.space.to_public(incumbent.best)
+    predictor = scaling.publish(problem.space.spec, model)
     return FittedState(settings, predictor, scaling, tally, monitor.history())
 
 
