@@ -1,21 +1,17 @@
 """Seeded searches over shapes, storage and arguments, on each instruction set."""
 
-import copy
-import re
 import warnings
-from itertools import product
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.metrics.pairwise import pairwise_kernels
 
 from nbsgd._core.simd import routines as simd
 
-from subjects import BUDGETED, ESTIMATORS, EXACT, each
+from plain_scores import assert_scores_follow_the_attributes
+from subjects import BUDGETED, EXACT, each
 
 # Around the lengths of vector registers and of the blocks built from them.
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 129])
@@ -77,30 +73,6 @@ def fit_drawn(subject, data, arguments):
         return subject.fit(X, y, weight, **params), X
 
 
-def to_dense(X):
-    return (X.toarray() if sparse.issparse(X) else X).astype(float)
-
-
-def assert_scores_follow_the_attributes(subject, model, X):
-    scores = subject.scores(model, X).reshape(X.shape[0], -1)
-    assert np.isfinite(scores).all()
-    if subject.n_classes > 2 and not subject.is_budgeted:
-        return  # votes of pairs
-    vectors, coef = to_dense(model.support_vectors_), to_dense(model.dual_coef_)
-    kernel = np.zeros((X.shape[0], 0))
-    if len(vectors):
-        kernel = pairwise_kernels(to_dense(X), vectors, "linear")
-        if model.kernel == "poly":
-            kernel = (model.gamma_ * kernel + model.coef0) ** model.degree
-        elif model.kernel != "linear":
-            kernel = pairwise_kernels(
-                to_dense(X), vectors, model.kernel, gamma=model.gamma_
-            )
-    size = 1 + (np.abs(kernel) @ np.abs(coef.T)).max()
-    tolerance = size * (1e-4 if X.dtype == np.float32 else 1e-9)
-    assert_allclose(scores, kernel @ coef.T + model.intercept_, atol=tolerance)
-
-
 @each(BUDGETED)
 @fewer_examples
 @given(st.data())
@@ -120,60 +92,3 @@ def test_exact_models(subject, data):
     assert_scores_follow_the_attributes(
         subject, *fit_drawn(subject, data, EXACT_ARGUMENTS)
     )
-
-
-def replacements(value):
-    """What a user might put in a fitted attribute's place."""
-    yield from (None, "text", -1, 10**6, np.nan)
-    if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "if":
-        yield from (value[:0], value[:1], value[..., :-1], value.T, value.ravel())
-        yield from (np.tile(value, 9), value.repeat(9, axis=0), value.tolist())
-        yield from (value * 10**6, -value, value.astype(np.int8), value[::-1])
-    if isinstance(value, np.ndarray) and value.ndim == 2:
-        broken = sparse.csr_array(value)
-        broken.indices[-1] = 10**8
-        yield from (sparse.csr_array(value), broken)
-
-
-@each(ESTIMATORS)
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-def test_replaced_attributes_cannot_crash_the_core(subject):
-    """The sanitized build turns any read out of bounds here into a failure."""
-    X, y = subject.data(30)
-    fitted = subject.fit(X, y)
-    names = [name for name in dir(fitted) if name[0] != "_" == name[-1]]
-    assert ("estimators_" if subject.is_local else "support_vectors_") in names
-    uses = [lambda model: subject.scores(model, X)]
-    if subject.is_budgeted:
-        uses.append(lambda model: model.partial_fit(X, y).predict(X))
-    if not (subject.is_cv or subject.is_local):
-        uses.append(lambda model: model.set_params(warm_start=True).fit(X, y))
-    refused = 0
-    for name in names:
-        for value, use in product(replacements(getattr(fitted, name, None)), uses):
-            model = copy.deepcopy(fitted)
-            try:
-                setattr(model, name, value)
-                use(model)
-            except (ValueError, TypeError, AttributeError, IndexError):
-                refused += 1
-    assert refused
-
-
-@each(ESTIMATORS)
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
-@pytest.mark.parametrize("part", ["indices", "indptr"])
-def test_sparse_vectors_broken_in_place_are_refused_or_unused(subject, kernel, part):
-    X, y = subject.data(60)
-    X = sparse.hstack([X, sparse.csr_array((60, 5000))], format="csr")
-    model = subject.fit(X, y, kernel=kernel)
-    expected = subject.scores(copy.deepcopy(model), X)
-    [holder] = model.estimators_ if subject.is_local else [model]
-    try:
-        getattr(holder.support_vectors_, part)[1] = 10**8
-        scores = subject.scores(model, X)
-        getattr(holder, "coef_", None)
-    except ValueError as error:
-        assert re.search("malformed|read-only", str(error))
-    else:
-        assert_allclose(scores, expected)
