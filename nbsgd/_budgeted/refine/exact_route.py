@@ -27,7 +27,9 @@ from nbsgd._exact.solver.training import Training
 # dropped have the least coefficients, and cost little.
 _OVERSIZE = 1.5
 _CHUNKS = 5
-_CUT_CHUNKS = 2  # once vectors are dropped, further chunks only trade them for others
+# Once vectors are dropped, a further chunk only trades them for others. That is worth
+# doing once, and only if the rows left out have a loss of this many points.
+_TRADING_POINTS = 4
 _SPARE_ROWS = 3  # in the first chunk, for each row that has a slope
 # The rest of it is random: hard rows alone would teach the opposite of the others.
 _HARD_SHARE = 0.8
@@ -92,7 +94,7 @@ class ExactRoute:
         hard, easy = np.split(ranked, [int(_HARD_SHARE * size)])
         rows = np.r_[hard, self.sums.rng.permutation(easy)][:size]
         coef = np.zeros((len(rows), problem.n_outputs))
-        for n_done in range(1, _CHUNKS + 1):
+        for n_done in range(_CHUNKS):
             _require_matrices(1, len(rows))
             dual = ChunkDual(self.sums, rows, coef, intercept, single)
             self._is_cut = dual.solve(self.cap, incumbent)
@@ -103,7 +105,10 @@ class ExactRoute:
             objective = self._record(model, dual.squared_norm, loss)
             del dual  # frees its matrix before the next is made
             self.is_capped = self._is_cut and left_out > problem.point
-            if self._is_cut and (n_done >= _CUT_CHUNKS or not self.is_capped):
+            is_worth_trading = (
+                n_done == 0 and left_out > _TRADING_POINTS * problem.point
+            )
+            if self._is_cut and not is_worth_trading:
                 break
             if left_out <= least_gain(problem, objective) or incumbent.stopped:
                 break
