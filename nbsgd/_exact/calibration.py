@@ -29,7 +29,7 @@ _TYPICAL_SLOPE = 2.0  # a row on the margin is right nine times in ten
 # Hessian regular; the other lets pairs with few errors learn from all pairs.
 _VAGUE_PRIOR, _SHARED_PRIOR = 1e-6, 1.0
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
-_SETTLED = 1e-10  # a Newton step's predicted decrease, in nats
+_SETTLED = 1e-4  # a Newton step's predicted decrease, in nats
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,20 @@ class Calibration:
     offset: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> Self:
-        """Fit to the `own_scores` of held-out rows, with classes 0, 1, ... `codes`."""
+    def fit(
+        cls,
+        scores: np.ndarray,
+        codes: np.ndarray,
+        weight: np.ndarray,
+        coverage: float = 1.0,
+    ) -> Self:
+        """Fit to the `own_scores` of held-out rows, with classes 0, 1, ... `codes`.
+
+        `coverage` is their share of the training rows.
+        """
         n_classes = scores.shape[1] + 1
         pairs, is_positive = (table[codes].ravel() for table in _own_pairs(n_classes))
-        rows = scores.ravel(), is_positive, weight.repeat(n_classes - 1)
+        rows = scores.ravel(), is_positive, weight.repeat(n_classes - 1), coverage
         start = np.array([[_TYPICAL_SLOPE], [0.0]])
         found = _Sigmoids(np.zeros_like(pairs), *rows, start, _VAGUE_PRIOR).solve()
         if n_classes > 2:
@@ -137,14 +146,16 @@ class _Sigmoids:
         score: np.ndarray,
         is_positive: np.ndarray,
         weight: np.ndarray,
+        coverage: float,
         prior: np.ndarray,
         precision: float,
     ) -> None:
         self._group, self._score = group, score
         self._prior, self._precision = prior, precision
-        # Platt's targets, which keep separable rows from claiming certainty.
+        # Platt's targets, which keep separable rows from claiming certainty. They
+        # count all rows, or leaving out some folds would make the sigmoids flatter.
         side = 2 * group + is_positive
-        doubt = 1 / (np.bincount(side)[side] + 2)
+        doubt = 1 / (np.bincount(side)[side] / coverage + 2)
         self._target = np.where(is_positive, 1 - doubt, doubt)
         # At a mean of one, the weights' unit does not change the prior's say.
         self._weight = weight * np.bincount(group)[group] / self._sum(weight)[group]

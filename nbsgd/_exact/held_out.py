@@ -22,7 +22,7 @@ _N_FOLDS = 5
 # A sigmoid has two parameters, so further folds add nothing once so many rows are
 # scored, in all and of each class.
 _ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 2500, 50
-_FOLD_ERROR = 0.1  # the folds' tolerance, as a share of the scores' spread
+_FOLD_ERROR = 0.25  # the folds' tolerance, as a share of the scores' spread
 
 
 def fold_tolerance(model: OneVsOneModel, rows: TrainingSet) -> float:
@@ -62,7 +62,10 @@ def calibrate(
         counts = np.bincount(rows.y[scored], minlength=n_classes)
         if len(scored) >= _ENOUGH_ROWS and counts.min() >= _ENOUGH_OF_A_CLASS:
             break
-    return Calibration.fit(np.vstack(scores), rows.y[scored], rows.weight[scored])
+    coverage = min(1, len(scored) / len(rows.present))
+    return Calibration.fit(
+        np.vstack(scores), rows.y[scored], rows.weight[scored], coverage
+    )
 
 
 def _stratified_folds(rows: TrainingSet) -> Iterator[Fold]:
@@ -70,8 +73,7 @@ def _stratified_folds(rows: TrainingSet) -> Iterator[Fold]:
     generator = np.random.RandomState(0)
     order = np.concatenate([generator.permutation(each) for each in rows.members])
     for first in range(min(_N_FOLDS, len(order))):
-        test = np.sort(order[first::_N_FOLDS])
-        yield np.setdiff1d(rows.present, test, assume_unique=True), test
+        yield np.delete(order, np.s_[first::_N_FOLDS]), order[first::_N_FOLDS]
 
 
 def _fold_weights(rows: TrainingSet, train: np.ndarray) -> np.ndarray:
