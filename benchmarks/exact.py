@@ -10,7 +10,9 @@ from sklearn.model_selection import GridSearchCV
 
 from nbsgd import ScreenedSVC, ScreenedSVCCV, ScreenedSVR, svm_path
 
+import exact_shapes
 import screening
+import shapes
 from harness import (
     Dataset,
     Result,
@@ -70,7 +72,7 @@ def single_fits(run: Run) -> None:
         losses.append(results[-1].score - ours.score)
     print_results(results)
     main_ratios = [ratios[name] for name in MAIN_CASES if name in ratios]
-    run.speed_target("exact fit: times intelex", main_ratios, 4)
+    run.speed_target("exact fit: times intelex", main_ratios, 10)
     for name in OTHER_CASES:
         if name in ratios:
             run.target(f"exact fit, {name}: times intelex", ratios[name], 1)
@@ -162,6 +164,8 @@ PARTS = {
     "exact-covtype": covtype,
     "exact-path": paths,
     "exact-cv": cross_validation,
+    **exact_shapes.PARTS,
+    **shapes.PARTS,
     **screening.PARTS,
 }
 

@@ -78,7 +78,8 @@ class SVMPath(PickledByStoredName):
         self.dual_gaps = np.array([solution.status.gap for solution in solutions])
         self.losses = np.array([solution.loss for solution in solutions])
         self.times = np.array([solution.seconds for solution in solutions])
-        self._n_active = np.array([each.status.n_active for each in solutions])
+        n_active = np.array([each.status.n_active for each in solutions])
+        self._n_active = n_active if training.settings.shrinking else None
         screened = np.zeros((2, *self.dual_coefs.shape), bool)
         for place, solution in enumerate(solutions):
             screened[0, place][rows.present] = solution.at_zero

@@ -33,6 +33,7 @@ cdef class ActiveSet:
         self, double goal, Py_ssize_t max_steps, Py_ssize_t max_rounds
     ) except -1 nogil
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil
+    cdef Py_ssize_t choose_capacity(self) noexcept nogil
     cdef void choose_working_set(self) noexcept nogil
     cdef void choose_best(
         self, const double* offsets, double sign, Py_ssize_t count

@@ -15,9 +15,11 @@ import numpy as np
 
 # The largest kernel block, 4 MB in float32, stays in cache. At most SIMD_SCAN rows.
 cdef Py_ssize_t WORKING_ROWS = 1024
-cdef Py_ssize_t FEWEST_WORKING_ROWS = 256
-# Where each new column is dear, small sets waste fewer on rows that end at zero.
-cdef Py_ssize_t FEWEST_DEAR_ROWS = 64
+cdef Py_ssize_t FEWEST_WORKING_ROWS = 64
+# With a cache, small sets waste fewer columns on rows that end at zero.
+cdef Py_ssize_t FEWEST_DEAR_ROWS = 128
+# So few rows make one set: at once, or after a few rounds if their values cost much.
+cdef Py_ssize_t SMALL_SET = 256, DEAR_COST = 48, FEW_ROUNDS = 4
 cdef double WORK_IN_A_ROW = 1e10  # multiply-adds: a fraction of a second
 # A set is left once its violation is this share of the whole, or after so many
 # steps for each of its rows: more would mostly be undone by the next sets.
@@ -142,15 +144,30 @@ cdef class ActiveSet:
             )
         return n_steps
 
+    cdef Py_ssize_t choose_capacity(self) noexcept nogil:
+        """Size the next working set, whose block costs that size squared.
+
+        It is only as large as the last one used, unless that is little beside the
+        product with all active rows.
+        """
+        cdef Py_ssize_t fewest, cost = self.gram.entry_cost
+        if self.gram.is_dear:
+            fewest = FEWEST_DEAR_ROWS
+        elif self.size <= SMALL_SET and (
+            cost < DEAR_COST or self.n_rounds > FEW_ROUNDS
+        ):
+            fewest = self.size  # whose block then serves all rounds
+        else:
+            fewest = max(
+                FEWEST_WORKING_ROWS, min(4 * self.size // cost, SMALL_SET),
+                self.size // 16,
+            )
+        return min(max(fewest, 2 * self.n_used), WORKING_ROWS)
+
     cdef void choose_working_set(self) noexcept nogil:
         """Keep rows that moved and can move on, then add the worst violators."""
         cdef Py_ssize_t i, place
-        # A set costs its size squared, so it is only as large as the last one used,
-        # unless that is little beside the product with all active rows.
-        cdef Py_ssize_t capacity = max(FEWEST_WORKING_ROWS, self.size // 16)
-        if self.gram.is_dear:
-            capacity = FEWEST_DEAR_ROWS
-        capacity = min(max(capacity, 2 * self.n_used), WORKING_ROWS)
+        cdef Py_ssize_t capacity = self.choose_capacity()
         self.working.size = 0
         if self.size <= capacity:
             for place in range(self.size):

@@ -27,7 +27,3 @@ class PairBatch(Job):
         start_Cs: np.ndarray,
         max_steps: int,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
-
-def join_classes(
-    members: np.ndarray, edges: np.ndarray, pairs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]: ...

@@ -201,27 +201,3 @@ cdef class PairBatch(Job):
                 self.coef[place, first + i] = solver.coef[i]
             self.n_solved[pair] = place + 1
         return 0
-
-
-def join_classes(
-    const Py_ssize_t[::1] members, const Py_ssize_t[::1] edges,
-    const Py_ssize_t[:, ::1] pairs,
-):
-    """Merge the ascending rows of each pair's classes, which lie between `edges`.
-
-    Returns all pairs' rows end to end, and +1 for those of a pair's first class.
-    """
-    cdef Py_ssize_t pair, i, j, i_end, j_end, at = 0
-    cdef bint is_first
-    positions = np.empty(np.diff(edges)[pairs].sum(), np.intp)
-    signs = np.empty(len(positions))
-    cdef Py_ssize_t[::1] rows = positions
-    cdef double[::1] sign = signs
-    for pair in range(pairs.shape[0]):
-        i, i_end = edges[pairs[pair, 0]], edges[pairs[pair, 0] + 1]
-        j, j_end = edges[pairs[pair, 1]], edges[pairs[pair, 1] + 1]
-        while i < i_end or j < j_end:
-            is_first = j == j_end or (i < i_end and members[i] < members[j])
-            rows[at], sign[at] = members[i if is_first else j], 1 if is_first else -1
-            i, j, at = i + is_first, j + (not is_first), at + 1
-    return positions, signs

@@ -135,7 +135,7 @@ cdef class ColumnCache(LineGram):
             self.source.focus(&self.span[0], self.n_span)
             self.source_is_focused = True
         self.source.fill_lines(columns, count, self.lines)
-        self.count_source_work()
+        self.absorb(self.source)
         return count
 
     cdef Py_ssize_t free_slot(self) noexcept nogil:
@@ -161,7 +161,7 @@ cdef class ColumnCache(LineGram):
             n_missing * stride * (4 if single else 8)
         )
         self.source.fill_block(rows, n_missing, Tile(square, stride))
-        self.count_source_work()
+        self.absorb(self.source)
         for j in range(count):
             if self.lines[j] != NULL:
                 for i in range(n_missing):
@@ -176,11 +176,6 @@ cdef class ColumnCache(LineGram):
                     get_real(square, i * stride + j, single),
                 )
         return 0
-
-    cdef void count_source_work(self) noexcept nogil:
-        self.work_done += self.source.work_done
-        self.must_stop |= self.source.must_stop
-        self.source.work_done, self.source.must_stop = 0, False
 
     cdef void widen(self) noexcept nogil:
         """Begin again, with all rows for a span."""

@@ -55,6 +55,7 @@ cdef class Gram(Job):
     cdef int check_rows(self, const Py_ssize_t[::1] rows) except -1
     cdef int share(self, int stage, Py_ssize_t n_rows, Py_ssize_t width) except -1 nogil
     cdef int spend(self, Py_ssize_t work) except -1 nogil
+    cdef void absorb(self, Gram helper) noexcept nogil
     cdef int check_in(self) except -1
     cdef int work_on(
         self, Py_ssize_t first, Py_ssize_t count, int worker

@@ -128,6 +128,12 @@ cdef class Gram(Job):
                 self.check_in()
         return 0
 
+    cdef void absorb(self, Gram helper) noexcept nogil:
+        """Take over the count of a helper's work, and what its polls said."""
+        self.work_done += helper.work_done
+        self.must_stop |= helper.must_stop
+        helper.work_done, helper.must_stop = 0, False
+
     cdef int check_in(self) except -1:
         self.unpolled = 0
         PyErr_CheckSignals()

@@ -14,6 +14,9 @@ from ..simd.routines cimport (
     SIMD_LINE,
     SIMD_NARROW,
     SIMD_PAD,
+    SIMD_RUN,
+    SIMD_TERM_RUN,
+    Formula,
     PackedRows,
     PackedVectors,
     Tile,
@@ -40,6 +43,19 @@ cdef Py_ssize_t most_columns(Kernel kernel) noexcept:
     return min(SIMD_PAD * max(MAP_ENTRIES // kernel.n_features, 1), MOST_COLUMNS)
 
 
+def rounding_steps(Py_ssize_t n_summands):
+    """Bound the roundings that a summand meets in a dot product, plus in a term."""
+    in_lanes = (min(n_summands, SIMD_TERM_RUN) + 3) // 4  # four lanes at the least
+    in_product = min(n_summands, SIMD_RUN) + n_summands // SIMD_RUN
+    return in_product + in_lanes + n_summands // SIMD_TERM_RUN
+
+
+cdef inline Formula formula_of(Kernel kernel) noexcept nogil:
+    cdef Formula formula = kernel.formula
+    formula.in_runs = kernel.single
+    return formula
+
+
 cdef class NarrowPanel(BlockPanel):
     """Dense vectors, with as little work on the padding as the registers allow."""
 
@@ -47,11 +63,12 @@ cdef class NarrowPanel(BlockPanel):
         self, Batch batch, Py_ssize_t first_row, Py_ssize_t n_rows, Py_ssize_t first,
         Py_ssize_t count, Tile out,
     ) noexcept nogil:
+        cdef Formula formula = formula_of(self.kernel)
         cdef PackedVectors vectors = PackedVectors(
             self.values.data, self.terms.data, self.kernel.n_features, NULL
         )
         self.kernel.routines.tile(
-            &self.kernel.formula, &batch.packed, first_row, n_rows, &vectors, first,
+            &formula, &batch.packed, first_row, n_rows, &vectors, first,
             (count + SIMD_NARROW - 1) // SIMD_NARROW * SIMD_NARROW, out,
         )
 
@@ -134,6 +151,7 @@ cdef class StripPanel(Panel):
         Py_ssize_t count, Tile out,
     ) noexcept nogil:
         cdef bint single = self.kernel.single
+        cdef Formula formula = formula_of(self.kernel)
         cdef PackedVectors vectors
         cdef void* strip
         cdef Py_ssize_t done = 0
@@ -146,7 +164,7 @@ cdef class StripPanel(Panel):
                 <uint32_t*>(<Strip>strip).lines.data,
             )
             self.kernel.routines.tile(
-                &self.kernel.formula, &batch.packed, first_row, n_rows, &vectors, 0,
+                &formula, &batch.packed, first_row, n_rows, &vectors, 0,
                 SIMD_PAD, Tile(real_at(out.data, done, single), out.stride),
             )
             done += SIMD_PAD

@@ -21,6 +21,7 @@
 
 #if defined(__x86_64__)
 
+#include <cpuid.h>
 #include <immintrin.h>
 
 #define TARGET __attribute__((target("avx2,fma")))
@@ -55,14 +56,30 @@
 
 enum { SIMD_AVX512, SIMD_AVX2, SIMD_PORTABLE };
 
-/* NULL if this processor cannot run the build. */
+/* Asks the processor itself: under Zig, which builds for Windows, __builtin_cpu_supports
+ * always says no. A processor that runs one build runs all the later ones. */
+static int fastest_build(void) {
+#if defined(__x86_64__)
+#define HAS(word, flags) (((word) & (flags)) == (flags))
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 }; /* by the system, between threads */
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !HAS(c, bit_FMA | bit_OSXSAVE)) return SIMD_PORTABLE;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return SIMD_PORTABLE;
+    if (HAS(saved, SAVES_ZMM) && HAS(b, bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL))
+        return SIMD_AVX512;
+    if (HAS(saved, SAVES_YMM) && HAS(b, bit_AVX2)) return SIMD_AVX2;
+#undef HAS
+#endif
+    return SIMD_PORTABLE;
+}
+
+/* `build` must be no faster than fastest_build(). */
 static const Routines *built_routines(int build, int single) {
 #define ROUTINES(name) (single ? &routines_##name##_single : &routines_##name##_double)
 #if defined(__x86_64__)
-#define HAS __builtin_cpu_supports
-    if (build == SIMD_AVX512 && HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl"))
-        return ROUTINES(avx512);
-    if (build == SIMD_AVX2 && HAS("avx2") && HAS("fma")) return ROUTINES(avx2);
+    if (build == SIMD_AVX512) return ROUTINES(avx512);
+    if (build == SIMD_AVX2) return ROUTINES(avx2);
 #endif
-    return build == SIMD_PORTABLE ? ROUTINES(portable) : NULL;
+    return ROUTINES(portable);
 }

@@ -95,12 +95,20 @@ INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int index
     const real *row_terms = (const real *)rows->terms + row;
     const real *vector_terms = (const real *)vectors->terms + slot;
     vec sums[6 * PATCH];
-    EACH(i, n_rows * n_vecs) sums[i] = SPLAT(0);
-    NAME(accumulate)(n_rows, n_vecs, kind == KERNEL_LAPLACIAN, count,
-                     (const real *)rows->values + start, count, 1,
-                     indexed ? rows->indices + start : NULL,
-                     indexed == 2 ? vectors->lines : NULL, block + slot % BLOCK, BLOCK,
-                     block_step, sums);
+    for (ptrdiff_t done = 0, run = formula->in_runs ? SIMD_RUN : count;; done += run) {
+        EACH(i, n_rows * n_vecs) sums[i] = SPLAT(0);
+        NAME(accumulate)(n_rows, n_vecs, kind == KERNEL_LAPLACIAN,
+                         count - done < run ? count - done : run,
+                         (const real *)rows->values + start + done, count, 1,
+                         indexed ? rows->indices + start + done : NULL,
+                         indexed == 2 ? vectors->lines : NULL,
+                         block + slot % BLOCK + (indexed ? 0 : done * BLOCK), BLOCK, block_step,
+                         sums);
+        if (done)
+            EACH(r, n_rows) EACH(v, n_vecs) sums[r * n_vecs + v] += AT(out + r * stride + v * LANES);
+        if (done + run >= count) break;
+        EACH(r, n_rows) EACH(v, n_vecs) AT(out + r * stride + v * LANES) = sums[r * n_vecs + v];
+    }
     const NAME(Exp) e = NAME(fetch_exp)();
     EACH(r, n_rows) EACH(v, n_vecs) {
         AT(out + r * stride + v * LANES) = NAME(kernel_value)(

@@ -29,8 +29,9 @@ static TARGET double NAME(pack)(KernelKind kind, const double *raw, const double
     /* Filled a register at a time: GCC would store lane by lane, and the load stall. */
     union { NAME(doubles) all; NAME(double_register) parts[8 / REAL_BYTES]; } scales;
     EACH(i, 8 / REAL_BYTES) scales.parts[i] = scale - (NAME(double_register)){0};
-    vec sums = SPLAT(0);
+    vec sums = SPLAT(0), earlier = SPLAT(0);
     for (ptrdiff_t j = 0; j < count; j += LANES) {
+        if (j % SIMD_TERM_RUN == 0) earlier += sums, sums = SPLAT(0);
         NAME(doubles) x = *(const NAME(doubles) *)(raw + j);
         if (centre) x -= *(const NAME(doubles) *)(centre + j);
         vec z = __builtin_convertvector(x * scales.all, vec);
@@ -39,7 +40,7 @@ static TARGET double NAME(pack)(KernelKind kind, const double *raw, const double
         if (kind == KERNEL_LAPLACIAN) sums += ABS(z);
         else sums += z * z;
     }
-    return NAME(total)(sums) * (kind == KERNEL_LAPLACIAN ? 1 : 0.5);
+    return NAME(total)(earlier + sums) * (kind == KERNEL_LAPLACIAN ? 1 : 0.5);
 }
 
 static TARGET ptrdiff_t NAME(compress)(void *packed, ptrdiff_t count, ptrdiff_t *indices) {

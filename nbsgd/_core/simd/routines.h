@@ -12,13 +12,17 @@
 
 enum { SIMD_LINE = 64 /* bytes */, SIMD_PAD = 64, SIMD_NARROW = 16, SIMD_SLACK = 16 /* values */ };
 
+enum { SIMD_RUN = 64, SIMD_TERM_RUN = 128 /* summands */ };
+
 typedef enum { KERNEL_RBF, KERNEL_LAPLACIAN, KERNEL_POLY, KERNEL_LINEAR } KernelKind;
 
-/* gamma is absent: it is folded into the rows when they are packed. */
+/* gamma is absent: it is folded into the rows when they are packed. If `in_runs`, products
+ * are summed in runs of SIMD_RUN, which rounds much less, but by which zeros are skipped. */
 typedef struct {
     KernelKind kind;
     ptrdiff_t degree;
     double coef0;
+    int in_runs;
 } Formula;
 
 /* Row i holds values[starts[i]:starts[i + 1]]. Without indices, rows are full. */

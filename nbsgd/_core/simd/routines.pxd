@@ -8,6 +8,8 @@ cdef extern from "routines.h" nogil:
         SIMD_NARROW
         SIMD_SLACK
         SIMD_SCAN
+        SIMD_RUN
+        SIMD_TERM_RUN
 
     ctypedef enum KernelKind:
         KERNEL_RBF
@@ -19,6 +21,7 @@ cdef extern from "routines.h" nogil:
         KernelKind kind
         Py_ssize_t degree
         double coef0
+        bint in_runs
 
     ctypedef struct PackedRows:
         void* values

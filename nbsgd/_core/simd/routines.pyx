@@ -13,6 +13,7 @@ cdef extern from "builds.h" nogil:
         SIMD_AVX2
         SIMD_PORTABLE
 
+    int fastest_build()
     const Routines* built_routines(int build, bint single)
 
 
@@ -26,7 +27,7 @@ cdef const Routines* routines(bint single) noexcept nogil:
 
 def available():
     """Name the instruction sets that this processor runs, fastest first."""
-    return tuple([name for name in BUILDS if built_routines(BUILDS[name], 0) != NULL])
+    return tuple([name for name in BUILDS if BUILDS[name] >= fastest_build()])
 
 
 def selected():

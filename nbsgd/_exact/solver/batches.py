@@ -1,13 +1,14 @@
 """Small pairs of classes go to the compiled core in batches, not one by one."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._core.dual.batch import PairBatch, join_classes
+from nbsgd._core.dual.batch import PairBatch
 from nbsgd._core.dual.cache import ColumnCache
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.stored import StoredGram
@@ -16,6 +17,7 @@ from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._exact.solver.solutions import Part
+from nbsgd._exact.solver.supplied import SuppliedKernel
 
 # Gives the coefficients of an earlier fit for a numbered problem, and their C.
 WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
@@ -27,6 +29,7 @@ _FEWEST_AT_ONCE = 16  # pairs, so that each thread has some
 _FEWEST_THREADED_VALUES = 1500
 # With this many classes, the pairs' blocks together are well over the whole matrix.
 _FEWEST_SHARING_CLASSES = 4
+_FEWEST_SHARED_ENTRIES = 24  # shorter rows are faster to compute than to fetch
 
 
 class Unfinished(NamedTuple):
@@ -53,7 +56,7 @@ class Batches:
         self._data, self._source, self._settings, self._Cs = data, source, settings, Cs
         self.parts: list[list[Part]] = [[] for _ in Cs]
         self.left: list[Unfinished] = []
-        self._places: np.ndarray | None = None  # of X's rows in a matrix made here
+        self._order: np.ndarray | None = None  # the rows of a matrix that is made here
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None
@@ -83,7 +86,7 @@ class Batches:
     @property
     def _most_rows(self) -> int:
         if isinstance(self._source, BuiltInKernel):
-            return _MOST_DEAR_ROWS if self._source.has_long_rows else _MOST_ROWS
+            return _MOST_DEAR_ROWS if self._source.is_dear else _MOST_ROWS
         if isinstance(self._source, StoredKernel):
             return _MOST_ROWS
         return _MOST_DEAR_ROWS if self._shares_matrix else 0
@@ -100,20 +103,32 @@ class Batches:
 
     def _grams(self, n_rows: int, pool: ThreadPool, poll: Poll) -> list[Gram]:
         """One for each thread."""
-        source, present = self._source, self._data.present
+        source, data = self._source, self._data
         places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
         if isinstance(source, StoredKernel):
             matrix = source.matrix
-        elif isinstance(source, BuiltInKernel) and not (
-            source.is_dear and self._shares_matrix
-        ):
-            return [source.computed(each, ThreadPool(1), poll) for each in places]
+        elif isinstance(source, SuppliedKernel):
+            [cache] = source.grams(data.present, pool, poll, 0)
+            assert isinstance(cache, ColumnCache)
+            matrix, self._order = cache.source.matrix(), data.present
+        elif (
+            source.is_dear or source.n_entries >= _FEWEST_SHARED_ENTRIES
+        ) and self._shares_matrix:
+            matrix, self._order = (
+                source.matrix(data.by_class, pool, poll),
+                data.by_class,
+            )
         else:
-            gram = source.grams(present, pool, poll, 0)[0]
-            matrix = (gram.source if isinstance(gram, ColumnCache) else gram).matrix()
-            self._places = np.zeros(len(self._data.y), np.intp)
-            self._places[present] = np.arange(len(present))
+            return [source.computed(each, ThreadPool(1), poll) for each in places]
         return [StoredGram(matrix, each, ThreadPool(1), poll) for each in places]
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Where the rows of X lie in the grams."""
+        places = np.arange(len(self._data.y))
+        if self._order is not None:
+            places[self._order] = np.arange(len(self._order))
+        return places
 
     def _chunks(self, sizes: np.ndarray) -> Iterator[slice]:
         step = max(_FEWEST_AT_ONCE, _BATCH_VALUES // (sizes.max() * len(self._Cs)))
@@ -128,7 +143,7 @@ class Batches:
         warm: WarmStart | None,
     ) -> None:
         data, starts = self._data, np.concatenate([[0], sizes.cumsum()])
-        rows, signs = join_classes(data.by_class, data.edges, data.pairs[indices])
+        rows, signs = data.pair_rows(indices)
         start, start_C = np.zeros(len(rows)), np.full(len(indices), self._Cs[0])
         if warm is not None:
             for place, span in enumerate(pairwise(starts)):
@@ -136,9 +151,8 @@ class Batches:
                 coef, start_C[place] = warm(int(indices[place]), problem)
                 start[slice(*span)] = problem.feasible(coef, start_C[place])
         limit = 0 if progress.poll() else self._settings.step_limit(int(sizes.max()))
-        places = rows if self._places is None else self._places[rows]
         coefs, measures, n_solved = batch.solve(
-            starts, places, signs * data.weight[rows], start, start_C, limit
+            starts, self._places[rows], signs * data.weight[rows], start, start_C, limit
         )
         for place, coef in enumerate(coefs):
             kept, solved = np.flatnonzero(coef), n_solved > place

@@ -4,7 +4,8 @@ Short rows are faster to compute than to fetch, so only dear values are cached: 
 of long rows, and those that the caller supplies.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ import numpy as np
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import ColumnCache
+from nbsgd._core.dual.classes import ClassLines, PairGram
 from nbsgd._core.dual.computed import ComputedGram
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearGram
@@ -24,15 +26,18 @@ from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.rounding import RoundingBound
 from nbsgd._exact.solver.settings import KernelChoice
 from nbsgd._exact.solver.supplied import SuppliedKernel
-from nbsgd._kernel.spec import KernelSpec, is_wide, sample_rows
+from nbsgd._kernel.spec import KernelSpec, is_wide, overflow_error, sample_rows
 
 Poll: TypeAlias = Callable[[], bool]
 
 _DEAR_ENTRIES = 100  # non-zero features a row, from which caching pays
 _EXP_COST = 16  # in multiply-adds
-_SPARSE_COST = 2  # of an entry of a wide row, likewise
+_SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
 _FEWEST_CACHED_COLUMNS = 256  # a smaller cache would only churn
 _FEWEST_ROUGH_ROWS = 256  # for fewer, float32 saves less than its check costs
+_SMALL_SAMPLE = 128  # so few rows are their own sample
+# Beyond this, sweeps through w cost less than the linear kernel's columns.
+_MOST_CACHED_LINEAR_ROWS = 4096
 # With these, no sum of squares in the objective overflows.
 _LARGEST_SCORE = 1e140
 
@@ -48,52 +53,102 @@ class BuiltInKernel:
     ) -> None:
         X, self.spec, self._present = data.X, spec, data.present
         if not isinstance(X, np.ndarray) and X.shape[1] > X.nnz:
-            spec.build(
-                X, single=False, chosen=data.present
-            )  # its refusal names a column
             X = used_columns(X)[0]
+        self._data = data
+        self._classes: dict[Kernel, list[ClassLines]] = {}
         self._X, self.rows, self.n_features = X, Rows(X), X.shape[1]
-        sample = sample_rows(X, data.present)
-        self._centre, self._wide = spec.centre(sample), is_wide(sample)
-        self.exact = self._around(single=False)
+        is_sample = len(self._present) == X.shape[0] <= _SMALL_SAMPLE
+        sample = X if is_sample else sample_rows(X, data.present)
+        self._wide, self.is_linear = is_wide(sample), spec.name == "linear"
+        stored = sample if isinstance(sample, np.ndarray) else sample.data
+        self.n_entries = np.count_nonzero(stored) // sample.shape[0]
+        self.is_dear = self._wide or self.n_entries >= _DEAR_ENTRIES
+        self._centre = (
+            spec.centre(sample) if spec.is_radial else np.zeros((1, X.shape[1]))
+        )
+        self._exact = self._blocks = self._around(single=False)
         self.diagonal = self.block_diagonal = np.ones(len(data.y))
         if not spec.is_radial:
-            spec.largest_diagonal(self.exact, X, data.present)
-            self.diagonal = row_terms(self.exact, self.rows, None, True)
+            try:
+                spec.largest_diagonal(self._exact, X, data.present)
+            except ValueError:  # name the column by the caller's number
+                raise overflow_error(spec.name, data.X) from None
+            self.diagonal = row_terms(self._exact, self.rows, None, True)
             self.block_diagonal = self.diagonal
-        if spec.name == "linear" and has_intercept:
+        if self.is_linear and has_intercept and not self._wide:
             self._centre = replace(spec, name="rbf").centre(sample)
-            self.exact = self._around(single=False)
-            self.block_diagonal = row_terms(self.exact, self.rows, None, True)
-        stored = sample if isinstance(sample, np.ndarray) else sample.data
-        self._entries = np.count_nonzero(stored) // sample.shape[0]
-        self.has_long_rows = self._wide or self._entries >= _DEAR_ENTRIES
-        self.is_dear = self.has_long_rows and spec.name != "linear"
+            self._blocks = self._around(single=False)
+            self.block_diagonal = row_terms(self._blocks, self.rows, None, True)
 
     def grams(
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
     ) -> list[Gram]:
-        """Return the float64 matrix, and then a faster, rougher one if there is one."""
-        n_rows = len(positions)
-        grams = [self.computed(positions, pool, poll)]
-        if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
-            grams.append(self.computed(positions, pool, poll, self._fast))
-        least_bytes = 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)
-        if self.is_dear and cache_bytes >= least_bytes:
-            return [ColumnCache(gram, cache_bytes) for gram in grams]
-        return grams
+        """Return the float64 matrix, and then a faster, rougher one if there is one.
 
-    def computed(
-        self,
-        positions: np.ndarray,
-        pool: ThreadPool,
-        poll: Poll,
-        kernel: Kernel | None = None,
-    ) -> Gram:
-        """Return the matrix without a cache, by default in float64."""
-        kind = LinearGram if self.spec.name == "linear" else ComputedGram
-        cost = self._entries * (_SPARSE_COST if self._wide else 1) + _EXP_COST
-        return kind(kernel or self.exact, self.rows, positions, pool, poll, cost)
+        Those of the linear kernel may be centred: take products from `computed`.
+        """
+        n_rows, kernels = len(positions), [self._blocks]
+        if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
+            kernels.append(self._fast)
+        is_cached = (
+            self.is_dear
+            and cache_bytes >= 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)
+            and not (self.is_linear and n_rows > _MOST_CACHED_LINEAR_ROWS)
+        )
+        if not is_cached:
+            kind = LinearGram if self.is_linear else ComputedGram
+            return [
+                kind(k, self.rows, positions, pool, poll, self._cost) for k in kernels
+            ]
+        if self._classes:
+            first, second = self._data.y[positions[[0, -1]]]
+            classes = [self._classes[kernel] for kernel in kernels]
+            sources: list[Gram] = [
+                PairGram(c[first], c[second], pool, poll) for c in classes
+            ]
+        else:
+            sources = [self._plain(k, positions, pool, poll) for k in kernels]
+        return [ColumnCache(source, cache_bytes) for source in sources]
+
+    def computed(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> Gram:
+        """Return the float64 matrix, without a cache."""
+        kind = LinearGram if self.is_linear else ComputedGram
+        return kind(self._blocks, self.rows, positions, pool, poll, self._cost)
+
+    def matrix(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> np.ndarray:
+        """Return all float64 values between these rows."""
+        return self._plain(self._exact, positions, pool, poll).matrix()
+
+    @contextmanager
+    def sharing_classes(
+        self, n_bytes: int, pool: ThreadPool | None, poll: Poll
+    ) -> Iterator[None]:
+        """Meanwhile, pairs share up to `n_bytes` of their classes' own blocks."""
+        members, everything = self._data.members, np.arange(len(self._data.y))
+        unit = n_bytes / sum(len(rows) ** 2 for rows in members)
+        for kernel in filter(None, (self._blocks, self._fast)):
+            self._classes[kernel] = [
+                ClassLines(
+                    self._plain(kernel, everything, pool or ThreadPool(1), poll),
+                    rows,
+                    int(unit * len(rows) ** 2),
+                )
+                for rows in members
+            ]
+        try:
+            yield
+        finally:
+            self._classes = {}
+
+    def _plain(
+        self, kernel: Kernel, positions: np.ndarray, pool: ThreadPool, poll: Poll
+    ) -> ComputedGram:
+        return ComputedGram(kernel, self.rows, positions, pool, poll, self._cost)
+
+    @property
+    def _cost(self) -> int:
+        """Multiply-adds for a value. Zeros that are skipped make the others dearer."""
+        return min(_SPARSE_COST * self.n_entries, self.n_features) + _EXP_COST
 
     @cached_property
     def rounding(self) -> RoundingBound:
@@ -102,11 +157,13 @@ class BuiltInKernel:
         if not isinstance(self._X, np.ndarray):
             # The centre's columns are each used by half of some rows.
             n_summands = min(n_summands, 3 * int(np.diff(self._X.indptr).max()))
-        return RoundingBound.of(self.spec, row_terms(self.exact, self.rows), n_summands)
+        return RoundingBound.of(
+            self.spec, row_terms(self._exact, self.rows), n_summands
+        )
 
     @cached_property
     def _fast(self) -> Kernel | None:
-        suits = self.spec.suits_single(self.exact, self._X, self._present)
+        suits = self.spec.suits_single(self._blocks, self._X, self._present)
         return self._around(single=True) if suits else None
 
     def _around(self, *, single: bool) -> Kernel:

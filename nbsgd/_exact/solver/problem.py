@@ -204,6 +204,14 @@ class TrainingSet:
             "If y holds ids or measurements, use a regressor; otherwise merge classes.",
         )
 
+    def pair_rows(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and targets of several pairs of many classes, end to end."""
+        codes = self.pairs[indices].ravel()
+        sizes = np.diff(self.edges)[codes]
+        shifts = self.edges[codes] - (sizes.cumsum() - sizes)
+        rows = self.by_class[np.arange(sizes.sum()) + shifts.repeat(sizes)]
+        return rows, np.tile([1.0, -1.0], len(indices)).repeat(sizes)
+
     def problem(self, index: int, settings: SolverSettings) -> DualProblem:
         positive, negative = self.pairs[index]
         epsilon = settings.epsilon if self.classes is None else 0.0
@@ -211,8 +219,9 @@ class TrainingSet:
             rows = self.present
             target, upper, lower = self.y[rows], self.weight[rows], -self.weight[rows]
         else:
-            rows = np.concatenate([self.members[positive], self.members[negative]])
-            rows.sort(kind="stable")
+            rows = self.present
+            if self.n_problems > 1:
+                rows = np.concatenate([self.members[positive], self.members[negative]])
             target = np.where(self.y[rows] == positive, 1.0, -1.0)
             bound = target * self.weight[rows]
             upper, lower = np.maximum(bound, 0), np.minimum(bound, 0)

@@ -1,7 +1,7 @@
 """Scores from cached float32 kernel values, with a worst-case bound on their error.
 
-A sum of m products errs by at most ``m u`` times the sum of their sizes, where u is
-the unit roundoff. The cache adds its columns in float64.
+A sum whose summands each meet m roundings errs by at most ``m u`` times the sum of
+their sizes, for the unit roundoff u. The cache adds its columns in float64.
 """
 
 from typing import NamedTuple, Self
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nbsgd._core.dual.gram import Gram
+from nbsgd._core.kernel.columns import rounding_steps
 from nbsgd._kernel.spec import KernelSpec
 
 _ROUNDOFF = 2.0**-24
@@ -27,8 +28,7 @@ class RoundingBound(NamedTuple):
     @classmethod
     def of(cls, spec: KernelSpec, terms: np.ndarray, n_summands: int) -> Self:
         """Bound a kernel on rows of these terms, whose sums have this length."""
-        # The dot product and the terms, which are summed in four lanes or more.
-        rate = 1.1 * _ROUNDOFF * (1.25 * n_summands + _OTHER_ROUNDINGS)
+        rate = 1.1 * _ROUNDOFF * (rounding_steps(n_summands) + _OTHER_ROUNDINGS)
         if not spec.is_radial:
             degree, coef0 = (spec.degree, spec.coef0) if spec.name == "poly" else (1, 0)
             largest = (2 * terms + abs(coef0)) ** degree

@@ -82,9 +82,16 @@ class DualSolver:
         self._grams = kernel.grams(
             problem.positions, pool, self.deadline.poll, settings.cache_bytes
         )
+        self._exact = exact = self._grams[0]
+        if (
+            isinstance(kernel, BuiltInKernel)
+            and kernel.is_linear
+            and isinstance(exact, ColumnCache)
+        ):
+            self._exact = kernel.computed(problem.positions, pool, self.deadline.poll)
         self._active_sets: dict[Gram, ActiveSet] = {}
         self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
-        if isinstance(self._grams[0], LinearGram) and len(problem) >= _FEWEST_HARD_ROWS:
+        if isinstance(self._exact, LinearGram) and len(problem) >= _FEWEST_HARD_ROWS:
             load = inner(problem.upper - problem.lower, diagonal) / kernel.n_features
             spread = max(float(np.ptp(problem.target)) / 2, settings.tol)
             self.easy_C = _EASY_LOAD * spread / load if load else inf
@@ -92,7 +99,7 @@ class DualSolver:
     def scores(self, coef: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return ``(K @ coef)[rows]`` in float64, at the cost of the non-zeros."""
         columns = np.flatnonzero(coef != 0)
-        return self._grams[0].product(rows, columns, coef[columns])
+        return self._exact.product(rows, columns, coef[columns])
 
     def point(self, coef: np.ndarray, C: float) -> DualPoint:
         """Return the point of feasible coefficients."""
@@ -109,7 +116,7 @@ class DualSolver:
 
     @property
     def has_rough_cache(self) -> bool:
-        return len(self._grams) > 1 and isinstance(self._grams[1], ColumnCache)
+        return len(self._grams) > 1 and isinstance(self._exact, ColumnCache)
 
     def rough_scores(self, coef: np.ndarray, rows: np.ndarray) -> Interval:
         """Return `scores` from the float32 cache, and bounds on their errors."""
@@ -119,7 +126,7 @@ class DualSolver:
 
     def closing_clock(self, rough: bool) -> Callable[[int, int], float]:
         """Return what estimates the seconds of `scores`, at the pace from now on."""
-        gram, exact = self._grams[-1 if rough else 0], self._grams[0]
+        gram, exact = self._grams[-1 if rough else 0], self._exact
         if rough and isinstance(exact, ColumnCache):
             exact = exact.source
         cost = exact.entry_cost * (_EXACT_COST if rough else 1)
@@ -135,8 +142,12 @@ class DualSolver:
         return seconds
 
     def active_set(self, rough: bool) -> ActiveSet:
-        if not rough and self.has_rough_cache:  # one cache at a time
-            self._active_sets.pop(self._grams.pop(), None)
+        if (
+            not rough
+            and len(self._grams) > 1
+            and isinstance(self._grams[1], ColumnCache)
+        ):
+            self._active_sets.pop(self._grams.pop(), None)  # one cache at a time
         gram = self._grams[-1 if rough else 0]
         if gram not in self._active_sets:
             kind = LinearActiveSet if isinstance(gram, LinearGram) else ActiveSet

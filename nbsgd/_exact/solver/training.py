@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -12,7 +13,7 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._exact.solver.batches import Batches, Unfinished
 from nbsgd._exact.solver.batches import WarmStart as WarmStart
 from nbsgd._exact.solver.continuation import trace
-from nbsgd._exact.solver.grams import kernel_source
+from nbsgd._exact.solver.grams import BuiltInKernel, kernel_source
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
@@ -26,6 +27,7 @@ _Keep: TypeAlias = Callable[[int, Iterable[tuple[int, Solution]]], None]
 _SMALL_CLASS = 2048
 _MOST_AT_ONCE = 8
 _FEWEST_THREADED_ROWS = 400
+_SHARED_PART = 4  # one part in so many of the cache is for the classes' own blocks
 
 
 class Training:
@@ -64,11 +66,7 @@ class Training:
         if self._are_small(batches.left):
             self._run_side_by_side(batches.left, keep, progress, n_threads, warm)
         elif batches.left:
-            is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
-            with ThreadPool(n_threads if is_large else 1) as pool:
-                for each in batches.left:
-                    path = self._trace(each, self.settings, pool, progress, warm)
-                    keep(each.number, path)
+            self._run_in_turn(batches.left, keep, progress, n_threads, warm)
         return list(map(Solutions.join, batches.parts, found))
 
     def _are_small(self, problems: list[Unfinished]) -> bool:
@@ -87,22 +85,57 @@ class Training:
         n_threads: int,
         warm: WarmStart | None,
     ) -> None:
-        # The cache's size can change a rounding, so it must not follow the threads.
-        share = self.settings.cache_bytes // _MOST_AT_ONCE
-        settings = replace(self.settings, cache_bytes=share)
-        follower = progress.follower()
+        follower, n_classes = progress.follower(), len(self.data.members)
+        # Pairs of equal sum have no class in common, so they seldom wait for one.
+        turns = self.data.pairs.sum(axis=1) % n_classes
+        problems = sorted(problems, key=lambda each: turns[each.number])
+        with self._sharing(len(problems), None, follower) as cache_bytes:
+            # The cache's size can change a rounding, so it must not follow the threads.
+            settings = replace(self.settings, cache_bytes=cache_bytes // _MOST_AT_ONCE)
 
-        def solve(each: Unfinished) -> list[tuple[int, Solution]]:
-            return list(self._trace(each, settings, ThreadPool(1), follower, warm))
+            def solve(each: Unfinished) -> list[tuple[int, Solution]]:
+                return list(self._trace(each, settings, ThreadPool(1), follower, warm))
 
-        executor = ThreadPoolExecutor(min(n_threads, _MOST_AT_ONCE), "nbsgd")
-        try:
-            with follower.token:
-                results = executor.map(solve, problems)
-                for each, solutions in zip(problems, results, strict=True):
-                    keep(each.number, solutions)
-        finally:
-            executor.shutdown(cancel_futures=True)
+            executor = ThreadPoolExecutor(min(n_threads, _MOST_AT_ONCE), "nbsgd")
+            try:
+                with follower.token:
+                    results = executor.map(solve, problems)
+                    for each, solutions in zip(problems, results, strict=True):
+                        keep(each.number, solutions)
+            finally:
+                executor.shutdown(cancel_futures=True)
+
+    def _run_in_turn(
+        self,
+        problems: list[Unfinished],
+        keep: _Keep,
+        progress: SolveProgress,
+        n_threads: int,
+        warm: WarmStart | None,
+    ) -> None:
+        is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
+        with (
+            ThreadPool(n_threads if is_large else 1) as pool,
+            self._sharing(len(problems), pool, progress) as cache_bytes,
+        ):
+            settings = replace(self.settings, cache_bytes=cache_bytes)
+            for each in problems:
+                keep(each.number, self._trace(each, settings, pool, progress, warm))
+
+    @contextmanager
+    def _sharing(
+        self, n_problems: int, pool: ThreadPool | None, progress: SolveProgress
+    ) -> Iterator[int]:
+        """Let pairs share their classes' dear values. Gives the cache that is left."""
+        source, n_bytes = self._source, self.settings.cache_bytes
+        if n_problems == 1 or not (
+            isinstance(source, BuiltInKernel) and source.is_dear
+        ):
+            yield n_bytes
+            return
+        shared = n_bytes // _SHARED_PART
+        with source.sharing_classes(shared, pool, progress.poll):
+            yield n_bytes - shared
 
     def _trace(
         self,

@@ -139,7 +139,8 @@ def test_targets_inside_the_tube_need_no_support_vector():
 def test_kernel_that_is_not_positive_definite_still_meets_the_conditions():
     X, y = classification()
     K = np.tanh(X @ X.T / 2 - 1)
-    model = ScreenedSVC(kernel="precomputed").fit(K, y)
+    with pytest.warns(UserWarning, match="indefinite"):
+        model = ScreenedSVC(kernel="precomputed").fit(K, y)
     assert Dual(K, y, 1.0).violation(all_coefficients(model)) <= 1e-3
 
 

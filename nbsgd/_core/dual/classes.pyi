@@ -1,0 +1,24 @@
+from collections.abc import Callable
+from typing import final
+
+import numpy as np
+from typing_extensions import disjoint_base
+
+from ..base.thread_pool import ThreadPool
+from .computed import ComputedGram
+
+@final
+class ClassLines:
+    def __init__(
+        self, gram: ComputedGram, members: np.ndarray, n_bytes: int
+    ) -> None: ...
+
+@disjoint_base
+class PairGram(ComputedGram):
+    def __init__(
+        self,
+        first: ClassLines,
+        second: ClassLines,
+        pool: ThreadPool,
+        poll: Callable[[], bool],
+    ) -> None: ...

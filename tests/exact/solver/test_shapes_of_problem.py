@@ -1,0 +1,206 @@
+"""Each fast path for a shape of problem, against plain NumPy."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+from nbsgd import ScreenedSVC
+from nbsgd._common import memory
+from nbsgd._common.monitor import Monitor
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.simd import routines as simd
+from nbsgd._exact.solver.grams import BuiltInKernel
+from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._exact.solver.progress import Deadline, SolveProgress
+from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._exact.solver.stages import DualSolver
+from nbsgd._exact.solver.training import Training
+from nbsgd._kernel.spec import KERNELS, KernelSpec
+
+from exact_oracle import Dual, check_model, classification, gram
+
+
+def embedded(n_rows, n_classes=2, n_features=130, noise=0.2):
+    X, y = classification(n_rows, 4, n_classes, noise=noise)
+    return np.tanh(X @ np.random.default_rng(1).normal(size=(4, n_features))) / 5, y
+
+
+def text(n_rows, n_classes=2):
+    X, y = embedded(n_rows, n_classes, 12)
+    rng = np.random.default_rng(2)
+    common = sparse.csr_array(X * (rng.random(X.shape) < 0.7))
+    rare = sparse.random(n_rows, 1500, 0.004, random_state=0) / 5
+    return sparse.hstack([common, rare], "csr"), y
+
+
+def check_pairs(model, K, y, weight=None, tol=1e-3):
+    """Assert that each pair is optimal, and that their gaps add up."""
+    weight = np.ones(len(y)) if weight is None else weight
+    coef, gap = np.zeros((len(model.intercept_), len(y))), 0.0
+    coef[:, model.support_] = model._model.pair_coef.toarray()
+    for pair, (first, second) in enumerate(combinations(model.classes_, 2)):
+        rows = np.flatnonzero(np.isin(y, [first, second]))
+        block, own = K[np.ix_(rows, rows)], coef[pair, rows]
+        dual = Dual(
+            block, y[rows] == first, model.C, weight[rows], None, model.fit_intercept
+        )
+        share = dual.primal(own, model.intercept_[pair]) - dual.value(own)
+        dual.check(own, model.intercept_[pair], share, tol)
+        gap += share
+    assert_allclose(model.dual_gap_, gap, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("make", [embedded, text])
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_float32_cache_leaves_the_gap_exact(make, kernel, intercept):
+    X, y = make(450)
+    options = {"kernel": kernel, "gamma": 0.2, "coef0": 1.0}
+    model = ScreenedSVC(C=3, fit_intercept=intercept, **options).fit(X, y)
+    check_model(model, Dual(gram(X, **options), y, 3.0, intercept=intercept), 1e-3)
+
+
+def test_far_rows_are_spared_the_float64_product(monkeypatch):
+    n_rows, scores = [], DualSolver.scores
+
+    def counting(self, coef, rows):
+        n_rows.append(len(rows))
+        return scores(self, coef, rows)
+
+    monkeypatch.setattr(DualSolver, "scores", counting)
+    model = ScreenedSVC(C=10, gamma=0.2).fit(*embedded(1000))
+    assert len(model.support_) <= sum(n_rows) < 500
+
+
+@pytest.mark.parametrize(
+    "limits", [{"max_iter": 60}, {"tol": 1e-9}, {"cache_size": 2.4}]
+)
+def test_cache_under_limits(limits, recwarn):
+    X, y = embedded(1200, noise=1.5)
+    model = ScreenedSVC(C=30, gamma=1.0, **limits).fit(X, y)
+    tol = None if "max_iter" in limits else model.tol
+    check_model(model, Dual(gram(X, gamma=1.0), y, 30.0), tol)
+    assert model.fit_status_ == len(recwarn) == (tol is None)
+
+
+@pytest.mark.parametrize("instructions", simd.available())
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("kind", ["dense", "copies", "sparse"])
+def test_rounding_bound_holds(instructions, name, kind):
+    X = text(260)[0] if kind == "sparse" else embedded(260, n_features=200)[0]
+    if kind == "copies":  # whose errors all have one sign
+        X = np.tile(np.sign(X[:2]) / 3, (130, 1))
+    rows, coef = np.arange(260), np.random.default_rng(0).uniform(size=260)
+    spec, previous = KernelSpec(name, 0.1, 3, 0.5), simd.selected()
+    simd.select(instructions)
+    try:
+        source = BuiltInKernel(spec, TrainingSet(X, coef, coef), has_intercept=False)
+        rough = source.grams(rows, ThreadPool(1), bool, 1 << 20)[1]
+        scores, error = source.rounding.scores(rough, coef, rows)
+    finally:
+        simd.select(previous)
+    expected = gram(X, name, 0.1, 3, 0.5) @ coef
+    assert (np.abs(scores - expected) <= error).all()
+    assert 0 < np.abs(scores - expected).max() <= error.max() < 0.1
+
+
+@pytest.mark.parametrize("make", [classification, embedded, text])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed", "function"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_batched_pairs_are_optimal(make, kernel, intercept):
+    X, y = make(150, n_classes=5)
+    weight = np.random.default_rng(0).choice([0, 0.5, 1, 3], len(y))
+    K = gram(X, "linear" if kernel == "linear" else "rbf")
+    kernel = {"function": lambda A, B: gram(A, Z=B)}.get(kernel, kernel)
+    model = ScreenedSVC(C=4, kernel=kernel, gamma=0.2, fit_intercept=intercept)
+    model.fit(K if kernel == "precomputed" else X, y, weight)
+    check_pairs(model, K, y, weight)
+
+
+@pytest.mark.parametrize("n_classes", [3, 5])
+def test_pairs_that_share_their_classes(n_classes):
+    X, y = embedded(200 * n_classes, n_classes)
+    one, three = (ScreenedSVC(C=4, gamma=0.2, n_threads=n).fit(X, y) for n in (1, 3))
+    check_pairs(one, gram(X), y)
+    assert_array_equal(one.dual_coef_, three.dual_coef_)
+
+
+def test_hard_pairs_leave_their_batch_along_a_path():
+    X, y = classification(150, 6, 3, noise=4)
+    X *= np.geomspace(0.01, 30, 6)
+    params = ScreenedSVC(kernel="linear").get_params()
+    Cs, data = [1e-4, 1e-3, 1e3], TrainingSet(X, y, np.ones(len(y)), np.arange(3))
+    training = Training(data, SolverSettings.check(params), 1.0, Cs)
+    path = training.run(SolveProgress(Monitor(["step"])), 1)
+    # Only the solver of single problems keeps a record of screening.
+    assert not any(len(each.at_zero) for each in path[0])
+    assert any(len(each.at_zero) for each in path[2])
+    for C, solutions in zip(Cs, path, strict=True):
+        for (first, second), each in zip(data.pairs, solutions, strict=True):
+            rows, coef = np.isin(y, [first, second]), np.zeros(len(y))
+            coef[each.status.support] = each.coef
+            dual = Dual(gram(X[rows], "linear"), y[rows] == first, C)
+            dual.check(coef[rows], each.intercept, each.status.gap, 1e-3)
+
+
+def test_step_limit_holds_in_a_batch():
+    X, y = classification(n_classes=4)
+    with pytest.warns(ConvergenceWarning):
+        model = ScreenedSVC(gamma=0.2, max_iter=5).fit(X, y)
+    assert_array_equal(model.n_iter_, 5)
+    check_pairs(model, gram(X), y, tol=None)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_many_classes_score_and_vote(kernel):
+    rng = np.random.default_rng(0)
+    y = np.r_[np.arange(30).repeat(2), rng.integers(30, size=600)]
+    X = rng.normal(size=(30, 3))[y] + rng.normal(size=(len(y), 3))
+    model = ScreenedSVC(kernel=kernel, gamma=0.2, tol=1e-8).fit(X, y)
+    assert len(model.support_) > 512
+    rows = rng.normal(size=(100, 3))
+    K = gram(rows, kernel, Z=model.support_vectors_)
+    expected = K @ model._model.pair_coef.T + model.intercept_
+    votes, sums = np.zeros((2, len(rows), 30))
+    for score, pair in zip(expected.T, combinations(range(30), 2), strict=True):
+        votes[:, pair] += np.c_[score >= 0, score < 0]
+        sums[:, pair] += np.c_[score, -score]
+    assert_array_equal(model.predict(rows), votes.argmax(axis=1))
+    graded = votes + sums / (3 * (np.abs(sums) + 1))
+    assert_allclose(model.decision_function(rows), graded, atol=1e-10)
+    scores = model.set_params(decision_function_shape="ovo").decision_function(rows)
+    assert_allclose(scores, expected, atol=1e-10)
+    assert_array_equal(scores[7], model.decision_function(rows[7:8])[0])
+
+
+@pytest.mark.filterwarnings("ignore:The spread of X")
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_unscaled_columns_take_few_steps(load):
+    X, y = load(return_X_y=True)
+    X, y = X[y < 2], y[y < 2]
+    model = ScreenedSVC(kernel="linear").fit(X, y)
+    assert model.n_iter_[0] < 50_000
+    dual = Dual(gram(X, "linear"), y, 1.0)
+    coef = np.zeros(len(y))
+    coef[model.support_] = model.dual_coef_[0]
+    assert dual.violation(coef) < 1.01e-3
+    assert dual.primal(coef, model.intercept_[0]) - dual.value(coef) < 0.01
+
+
+def test_solver_stops_in_time_for_its_last_product():
+    deadline = Deadline(SolveProgress(Monitor(["step"], max_time=1000)))
+    assert not deadline.poll()
+    deadline.closing_seconds = lambda: 1000.0
+    assert deadline.poll()
+
+
+def test_too_many_pairs_are_refused(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e7)
+    X, y = np.arange(3000.0)[:, None], np.arange(3000) // 3
+    with pytest.raises(ValueError, match="each pair of y's 1,000 classes"):
+        ScreenedSVC(cache_size=1).fit(X, y)
