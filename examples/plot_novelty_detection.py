@@ -22,13 +22,14 @@ strays = np.random.default_rng(0).uniform([-1.5, -1], [2.5, 1.5], size=(200, 2))
 # rows. A stray that falls among the usual rows cannot be told from them.
 
 fig, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+ink = plt.rcParams["text.color"]
 for ax, gamma in zip(axes, [0.5, 10], strict=True):
     model = OneClassSVM(nu=0.02, gamma=gamma).fit(X)
     false_alarms, flagged = model.predict(usual) < 0, model.predict(strays) < 0
     DecisionBoundaryDisplay.from_estimator(
-        model, strays, eps=0.1, plot_method="contour", levels=[0], colors="k", ax=ax
+        model, strays, eps=0.1, plot_method="contour", levels=[0], colors=ink, ax=ax
     )
-    ax.scatter(*usual.T, s=2, color="0.7", label="usual")
+    ax.scatter(*usual.T, s=4, color=ink, alpha=0.3, linewidths=0, label="usual")
     ax.scatter(*strays[flagged].T, s=14, marker="x", label="stray, flagged")
     ax.scatter(*strays[~flagged].T, s=14, label="stray, missed")
     ax.set_title(
