@@ -101,7 +101,8 @@ def cluster(run: Run) -> None:
 
     data = run.data("covtype")
     alone, order = in_cells(run, data), data.y_train.argsort(kind="stable")
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with Client(n_workers=2, threads_per_worker=1, **options) as client:
         X, y = (
             da.concatenate(
                 [
@@ -139,7 +140,7 @@ def budgeted(run: Run) -> None:
 
 
 def tenfold(run: Run) -> None:
-    """Covtype against ten jittered copies of it, which take over a minute."""
+    """Covtype against ten jittered copies of it: 4.6 million rows."""
     data, rng = run.data("covtype"), np.random.default_rng(0)
     X = np.tile(data.X_train, (10, 1))
     X[:, :N_NUMERIC] += JITTER * rng.standard_normal((len(X), N_NUMERIC), np.float32)
