@@ -65,8 +65,10 @@ def median_split(X: Matrix, rows: np.ndarray, rng: np.random.Generator) -> Split
     if not values.any():
         return None
     values /= np.abs(values).max()
-    stack = sparse.vstack if sparse.issparse(direction) else np.vstack
-    normals = stack([-direction, direction])
+    if sparse.issparse(direction):
+        normals = sparse.vstack([-direction, direction], format="csr")
+    else:
+        normals = np.vstack([-direction, direction])
     through_zero = Split(normals, np.zeros(2))
     along = np.concatenate(
         [through_zero.scores(X, rows[block])[:, 1] for block in blocks(X, len(rows))]

@@ -275,6 +275,7 @@ def test_local_models_on_sorted_partitions(n_classes, storage, monkeypatch, caps
         assert_array_equal(model.classes_, [0, 1, 3])
 
 
+@pytest.mark.slow
 def test_a_local_model_survives_a_worker_lost_among_the_cells(client, monkeypatch):
     X, y = make_data(3000, 2)
     frame = dd.from_pandas(pd.DataFrame(X).assign(y=np.array(["no", "yes"])[y]), 4)
@@ -284,8 +285,8 @@ def test_a_local_model_survives_a_worker_lost_among_the_cells(client, monkeypatc
 
     def record_and_lose_a_worker(self, **values):
         if not lost:
-            lost.extend(next(iter(client.run(os.getpid).items())))
-            os.kill(lost[1], signal.SIGKILL)  # a worker of this module's own cluster
+            lost.append(next(iter(client.nthreads())))
+            client.restart_workers(lost, timeout=120)  # the next test needs it back
         record(self, **values)
 
     monkeypatch.setattr(Monitor, "record", record_and_lose_a_worker)
