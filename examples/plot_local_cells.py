@@ -36,10 +36,11 @@ labels = model.predict(grid).reshape(400, 400).astype(float)
 cells = model.apply(grid).reshape(400, 400)
 
 fig, ax = plt.subplots(figsize=(6.4, 6.4), layout="constrained")
-ax.contourf(ticks, ticks, labels, [-1, 0.5, 2], colors=["#B3D5E8", "#F2CFB3"])
-ax.contour(ticks, ticks, labels, [0.5], colors="#0072B2", linewidths=1)
+ink = plt.rcParams["text.color"]
+ax.contourf(ticks, ticks, labels, [-1, 0.5, 2], colors=["C0", "C1"], alpha=0.3)
+ax.contour(ticks, ticks, labels, [0.5], colors="C0", linewidths=1)
 for cell in np.unique(cells):
-    ax.contour(ticks, ticks, cells == cell, [0.5], colors="k", linewidths=0.6)
+    ax.contour(ticks, ticks, cells == cell, [0.5], colors=ink, linewidths=0.6)
 ax.set(aspect="equal", xlabel="Feature 1", ylabel="Feature 2")
-ax.set_title(f"{model.n_cells_} cells (black) and the boundary: {accuracy:.1%} right")
+ax.set_title(f"{model.n_cells_} cells and the boundary: {accuracy:.1%} right")
 plt.show()
