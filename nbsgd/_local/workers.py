@@ -1,5 +1,7 @@
 """Independent jobs side by side on threads, which Ctrl-C ends."""
 
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,6 +11,8 @@ from nbsgd._common.cancel import CancelToken
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
+
+_PATIENCE_MS = 250  # since a thread that was about to start may never do so
 
 
 @contextmanager
@@ -25,9 +29,19 @@ def side_by_side(
         with token.held():
             return run(job)
 
-    executor = ThreadPoolExecutor(n_threads, "nbsgd")
+    name = f"nbsgd-{id(token)}-"
+    executor = ThreadPoolExecutor(n_threads, name)
     try:
         with token:
             yield executor.map(run_until_cancelled, jobs)
     finally:
         executor.shutdown(cancel_futures=True)
+        _await_strays(name)
+
+
+def _await_strays(name: str) -> None:
+    """Ctrl-C during a thread's start keeps it off the list that the executor joins."""
+    for _ in range(_PATIENCE_MS):
+        if not any(thread.name.startswith(name) for thread in threading.enumerate()):
+            return
+        time.sleep(0.001)

@@ -1,6 +1,7 @@
 """What the local estimators add to their cells' estimators."""
 
 import threading
+import time
 import tracemalloc
 import warnings
 
@@ -179,6 +180,25 @@ def test_a_failure_in_one_cell_ends_the_search_of_another():
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, np.sin(X[:, 0]))
     assert 0 < len(folds) < 2000
+
+
+def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch):
+    start, run = threading.Thread.start, threading.Thread.run
+
+    def start_and_be_interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    def run_late(thread):
+        time.sleep(0.02)
+        run(thread)
+
+    before = set(threading.enumerate())
+    monkeypatch.setattr(threading.Thread, "start", start_and_be_interrupted)
+    monkeypatch.setattr(threading.Thread, "run", run_late)
+    with pytest.raises(KeyboardInterrupt):
+        local(n_threads=2).fit(*stripes(2))
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.resources
