@@ -45,8 +45,8 @@ default="auto"
 update : {"auto", "explicit", "implicit"}, default="auto"
     "explicit" is the plain gradient step; "implicit" never overshoots. "auto" is
     implicit, except for the two-class hinge loss where nothing refines the result. In
-    a stream with the "linear" or "poly" kernel it is always implicit, and shortens the
-    step to suit the kernel's size.
+    a stream with the "linear" or "poly" kernel it is always implicit, and shortens a
+    regression's step to suit the kernel's size.
 average : float, default=0.5
     The share of the steps, counted from the end, whose iterates are averaged. 0
     gives the last iterate. A stream shortens its average when the data drifts.

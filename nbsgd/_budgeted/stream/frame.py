@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
-from nbsgd._budgeted.primal.settings import BudgetedSettings
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, BudgetedSettings
 from nbsgd._budgeted.primal.state import FittedState, Predictor, Scaling
 from nbsgd._budgeted.primal.targets import typical_moments
 from nbsgd._budgeted.primal.training_rows import TrainingRows
@@ -145,10 +145,13 @@ class Frame(NamedTuple):
         rules = StepRules.of(settings, self.space, self.n_outputs)
         if not self.is_tempered(settings):
             return rules
-        # A constant step above 1 / k(x, x) fits each row's noise in full. So a step
+        rules = rules._replace(implicit=True)  # or one outlying row would outweigh all
+        if settings.loss in CLASSIFICATION_LOSSES:
+            return rules
+        # A constant step above 1 / k(x, x) fits each target's noise in full. So a step
         # moves a typical row no further than it would under a radial kernel.
         rate = min(settings.C, max(settings.C, 1) / max(self.spread, 1))
-        return rules._replace(rate=rate, implicit=True)
+        return rules._replace(rate=rate)
 
     def is_tempered(self, settings: BudgetedSettings) -> bool:
         """Whether the steps may be adapted to a kernel that has no bound."""
