@@ -7,10 +7,14 @@ from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.sgd.run import SGDRun
 from nbsgd._budgeted.stream.held import weights_of
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.sgd.block import describe_rows
+from nbsgd._core.sgd.losses import make_loss
 
 # Standard errors by which a gain must exceed zero. Chance does that once in a thousand,
 # and then between models that are about as good.
 _SIGNIFICANCE = 3
+# An iterate that has less than this share of the loss of w = 0 is worth keeping.
+_USEFUL_SHARE = 0.25
 
 
 def row_errors(loss: str, scores: np.ndarray, table: TrainingRows) -> np.ndarray:
@@ -60,3 +64,18 @@ def better_start(run: SGDRun, probe: TrainingRows, pool: ThreadPool) -> int | No
     totals = gains.sum(axis=1)
     totals *= is_significant(totals, (gains**2).sum(axis=1))
     return int(starts[1 + totals.argmax()]) if totals.any() else None
+
+
+def may_mislead(run: SGDRun, probe: TrainingRows, loss: float) -> bool:
+    """Whether an iterate of this mean loss on the probe might best be given up.
+
+    Steps unlearn a strong vector far more slowly than they learn from nothing. Steps
+    that the user has prescribed, as the paper's are, are never begun anew.
+    """
+    settings, n_outputs = run.settings, run.expansion.n_outputs
+    if settings.update != "auto" or settings.alpha or settings.is_nonparametric:
+        return False
+    function = make_loss(settings.loss, n_outputs, settings.epsilon)
+    scores = np.zeros((probe.n_rows, n_outputs))
+    at_zero = describe_rows(function, scores, probe.targets, 1.0)[0]
+    return bool(loss > _USEFUL_SHARE * np.average(at_zero, weights=probe.weights))

@@ -12,7 +12,7 @@ from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import FittedState, Predictor, Tally
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.sgd.run import SGDRun
-from nbsgd._budgeted.stream.drift import better_start
+from nbsgd._budgeted.stream.drift import better_start, may_mislead
 from nbsgd._budgeted.stream.far_rows import fit_far_rows, needs_far_rows, with_far_rows
 from nbsgd._budgeted.stream.frame import UNKNOWN, Frame, Misfit
 from nbsgd._budgeted.stream.held import HeldRows, part
@@ -28,6 +28,8 @@ from nbsgd._kernel.precision import is_near_centre, steps_suit_single
 
 # An untypical start of up to so many rows is dropped, with all that it taught.
 _START_STEPS = 5000
+# After drift, SGD starts anew if that has at most this share of the loss on a probe.
+_FRESH_SHARE = 0.8
 
 
 class Stream:
@@ -235,11 +237,12 @@ class Stream:
         sgd.attend(refresh)
         if sgd.step % BLOCK_STEPS or not has_stepped:
             return self
-        is_jump = watch.sees_jump(sgd.run.take_block_loss())
+        loss = sgd.run.take_block_loss()
+        is_jump = watch.sees_jump(loss)
         if watch.probe.n_rows:
             probe, watch.probe = watch.probe.table(), HeldRows()
             with single_threaded_blas():
-                if (stream := self._examine(probe, pool)) is not self:
+                if (stream := self._examine(probe, loss, pool)) is not self:
                     return stream
         if is_jump:  # the next probe must find a snapshot of the new rows alone
             self._close_span()
@@ -256,8 +259,8 @@ class Stream:
         else:
             sgd.begin_span()
 
-    def _examine(self, probe: TrainingRows, pool: ThreadPool) -> "Stream":
-        """Check the frame and the average on the last rows, and plan the next probe."""
+    def _examine(self, probe: TrainingRows, loss: float, pool: ThreadPool) -> "Stream":
+        """Check the frame and the average on the last rows, whose mean `loss` is given."""
         sgd, watch = self.sgd, self.watch
         if (
             not self.frame.is_measured
@@ -274,9 +277,20 @@ class Stream:
         if misfit.is_wide:
             watch.look_again(sgd.step)
         start = better_start(sgd.run, self._scaled(probe), pool)
-        if start is not None:
-            self.shorten_average(start)
+        if start is None:
+            return self
+        self.shorten_average(start)
+        if may_mislead(sgd.run, self._scaled(probe), loss):
+            fresh = Stream.begin(self.settings, self.frame, sgd.seed).feed(probe, pool)
+            if 0 < fresh.watch.mean < _FRESH_SHARE * loss:
+                return self._pass_to(fresh)
         return self
+
+    def _pass_to(self, stream: "Stream") -> "Stream":
+        """Let another stream go on with this one's history."""
+        stream.log = self.log
+        stream.log.offset += self.sgd.step - stream.sgd.step
+        return stream
 
     def shorten_average(self, start: int) -> None:
         """Leave the earlier steps out of the average, and look again soon."""
@@ -294,10 +308,9 @@ class Stream:
         is_early = self.watch.misfit_since <= _START_STEPS
         if frame.own and (is_early or misfit is Misfit.WIDE_ROWS):
             frame = Frame.choose(settings, frame.n_outputs, probe)
-            stream = Stream.begin(settings, frame, sgd.seed).feed(probe, pool)
-            stream.log = self.log
-            stream.log.offset += sgd.step - stream.sgd.step
-            return stream
+            return self._pass_to(
+                Stream.begin(settings, frame, sgd.seed).feed(probe, pool)
+            )
         if misfit.is_of_rows:
             sgd.frame = frame._replace(variance=UNKNOWN)
             _warn_of_gamma(misfit, frame.space.spec.gamma)
@@ -314,9 +327,8 @@ class Stream:
             model = last.model._replace(intercept=last.model.intercept + shift)
             last = Predictor(last.spec, model)
         stream = Stream.after(self.fitted_with(last), settings, self.sgd.seed, frame)
-        stream.log = self.log
         stream.shorten_average(self.sgd.step - 1)
-        return stream
+        return self._pass_to(stream)
 
 
 def _warn_of_gamma(misfit: Misfit, gamma: float) -> None:
