@@ -27,6 +27,7 @@ UNKNOWN = -1.0
 # in time order vary less within a short stretch, so narrowness has more room.
 _WIDE_ROWS, _NARROW_ROWS = 4, 30
 _WIDE_TARGETS, _NARROW_TARGETS = 4, 8
+_KEEPING_UP = 0.5  # the residual of steps that do, as a share of the targets' deviation
 
 
 class Misfit(IntEnum):
@@ -162,19 +163,34 @@ class Frame(NamedTuple):
         """Convert a model of the solver's targets to the caller's."""
         return self.scaling.publish(self.space.spec, self.space.to_public(model))
 
-    def misfit(self, settings: BudgetedSettings, table: TrainingRows) -> Misfit:
-        """Compare copied rows with the first. A few outliers change nothing."""
-        has_rows, has_targets = self.variance != UNKNOWN, self.deviation != UNKNOWN
-        if has_rows and _typical_variance(table.X) > _WIDE_ROWS * self.variance:
-            return Misfit.WIDE_ROWS
-        mean, deviation = _robust_moments(table) if has_targets else (0.0, 0.0)
-        shift = (mean - self.scaling.offset) * settings.fit_intercept
-        is_long = abs(shift) > _WIDE_TARGETS * self.scaling.scale
-        if has_targets and (is_long or deviation > _WIDE_TARGETS * self.deviation):
+    def misfit(
+        self, settings: BudgetedSettings, table: TrainingRows, loss: float
+    ) -> Misfit:
+        """Compare copied rows, learned at this mean loss, with the first ones."""
+        if self.variance != UNKNOWN:
+            if _typical_variance(table.X) > _WIDE_ROWS * self.variance:
+                return Misfit.WIDE_ROWS
+            if self.own and 0 < _variance(table) < self.variance / _NARROW_ROWS:
+                return Misfit.NARROW_ROWS
+        if self.deviation == UNKNOWN:
+            return Misfit.NONE
+        return self._misfit_of_targets(settings, table, loss)
+
+    def _misfit_of_targets(
+        self, settings: BudgetedSettings, table: TrainingRows, loss: float
+    ) -> Misfit:
+        """Targets may wander as they like while the steps keep up with them."""
+        offset, scale = self.scaling
+        tube = settings.epsilon * (settings.loss == "epsilon_insensitive")
+        is_squared = settings.loss == "squared_error"
+        residual = scale * (np.sqrt(2 * loss) if is_squared else loss + tube)
+        mean, deviation = _robust_moments(table)
+        is_far = settings.fit_intercept and abs(mean - offset) > _WIDE_TARGETS * scale
+        is_wide = deviation > _WIDE_TARGETS * self.deviation
+        if (is_far or is_wide) and residual > _KEEPING_UP * self.deviation:
             return Misfit.WIDE_TARGETS
-        if self.own and 0 < _variance(table) < self.variance / _NARROW_ROWS:
-            return Misfit.NARROW_ROWS
-        if self.own and 0 < deviation < self.deviation / _NARROW_TARGETS:
+        is_narrow = 0 < deviation < self.deviation / _NARROW_TARGETS
+        if self.own and is_narrow and residual > _KEEPING_UP * deviation:
             return Misfit.NARROW_TARGETS
         return Misfit.NONE
 

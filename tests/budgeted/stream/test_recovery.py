@@ -152,3 +152,11 @@ def test_a_linear_stream_far_from_zero_and_its_coef():
     with pytest.raises(ValueError, match="read-only"):
         model.coef_[0, 0] = 0
     assert not hasattr(feed(NBSGDRegressor(), X[:9], y[:9]), "coef_")
+
+
+def test_a_reversal_does_not_wait_for_old_vectors_to_fade():
+    X, y = make_data(24_000, 2, noise=0)
+    y[21_000:] = 1 - y[21_000:]
+    model = feed_both_ways(make_model("hinge", budget=60), X, y)
+    assert model.score(X[21_000:], y[21_000:]) > 0.92
+    assert (np.diff(model.history_["step"]) > 0).all()
