@@ -23,6 +23,8 @@ from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._exact.solver.training import Training
 
+# The losses that the solvers below know. Any other is refined in the primal.
+_DUAL_LOSSES = ("hinge", "squared_error", "absolute_error", "epsilon_insensitive")
 # A dual solution may have this many times the vectors allowed. Those that are then
 # dropped have the least coefficients, and cost little.
 _OVERSIZE = 1.5
@@ -51,7 +53,8 @@ class ExactRoute:
         self.problem, self.pool = solver.problem, solver.pool
         self.is_capped = False  # whether `cap` has cost more than a point
         self._is_cut = False
-        self._is_open = self.problem.space.spec.is_definite
+        is_definite = self.problem.space.spec.is_definite
+        self._is_open = is_definite and self.problem.settings.loss in _DUAL_LOSSES
 
     def try_within(self, limit: float, point: Evaluation) -> bool:
         """Solve once, if that is less work. Tell whether that ends the fit."""
@@ -65,7 +68,7 @@ class ExactRoute:
         self.sums, self.table = sums, sums.table
         if self.problem.n_outputs > 1:
             least = self._solve_in_chunks(point)
-        elif self.solver.is_smooth:
+        elif self.problem.settings.loss == "squared_error":
             least = self._solve_ridge()
         else:
             least = self._solve_by_smo(point)
@@ -76,13 +79,13 @@ class ExactRoute:
         return gap <= _LARGEST_GAP * self.problem.reducible(incumbent.objective)
 
     def _work(self, point: Evaluation) -> float:
-        """Infinite if no dual solver suits the loss, or its solution would not fit."""
+        """Infinite if the solution would not fit."""
         problem, work = self.problem, exact_work(self.problem, point)
         if problem.settings.loss == "squared_error":  # every row is a vector
             factor_work = problem.n_rows**3 / 2  # in float64
             return work + factor_work if problem.n_rows <= self.cap else math.inf
         room = self.cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
-        return work if point.n_lossy <= room and not self.solver.is_smooth else math.inf
+        return work if point.n_lossy <= room else math.inf
 
     def _solve_in_chunks(self, point: Evaluation) -> float:
         """Solve on some rows, and replace those that do not matter by those that do."""
