@@ -10,6 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CORE = Path("nbsgd", "_core")
+WORKERS = min(os.cpu_count() or 1, 8)  # with more, one large file sets the pace
 
 # Contraction lets the vector code use fused multiply-adds. The other two flags let
 # clamps and square roots vectorise; neither changes a result or the process's state.
@@ -75,13 +76,15 @@ class BuildCore(build_ext):
 # Cython generates this module, so that its memoryview code is compiled only once.
 shared = extension(CORE / "utilities.c")
 
-setup(
-    ext_modules=cythonize(
-        [shared, *map(extension, sorted(CORE.glob("*/*.pyx")))],
-        shared_utility_qualified_name=shared.name,
-        build_dir="build/cython-checked" if SANITIZE else "build/cython",
-        compiler_directives=DIRECTIVES,
-    ),
-    cmdclass={"build_ext": BuildCore},
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        ext_modules=cythonize(
+            [shared, *map(extension, sorted(CORE.glob("*/*.pyx")))],
+            shared_utility_qualified_name=shared.name,
+            build_dir="build/cython-checked" if SANITIZE else "build/cython",
+            compiler_directives=DIRECTIVES,
+            nthreads=WORKERS,
+        ),
+        cmdclass={"build_ext": BuildCore},
+        options={"build_ext": {"parallel": WORKERS}},
+    )
