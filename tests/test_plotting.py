@@ -105,6 +105,8 @@ def test_shrinking_explains_a_rule_that_fixes_nothing():
     assert not ax.lines[0].get_ydata().any()
     assert (shrunk > 30).all() and (shrunk <= 100 * is_settled.mean(axis=1)).all()
     assert any("shrinking" in label for label in legend(ax))
+    ax = plot_screening(svm_path(X, y, 12, screening="dome", shrinking=False))
+    assert not any("shrinking" in label for label in legend(ax))
 
 
 def ranking(names, shares):

@@ -39,7 +39,7 @@ def plot_screening(paths: Any, *, ax: "Axes | None" = None) -> "Axes":
         shares = (path.screened_at_zero.mean(1), path.screened_at_bound.mean(1))
         colours.append(_draw_shares(ax, path.Cs, shares, label))
     first = next(iter(labelled.values()))
-    band = {"color": neutral_colour(), "alpha": 0.2, "linewidth": 5, "zorder": 1}
+    band = {"color": neutral_colour(), "alpha": 0.25, "linewidth": 5, "zorder": 1}
     _draw_shares(ax, first.Cs, _true_shares(first), "true share (ceiling)", **band)
     add_key(ax, "fixed at 0", linestyle="-")
     add_key(ax, "fixed at C", linestyle="--")
