@@ -42,7 +42,8 @@ def check_features(X: Any, *, allow_empty: bool = False, name: str = "X") -> Mat
         if not isinstance(X, np.ndarray):
             row, column = X.indptr.searchsorted(row, "right") - 1, X.indices[row]
         place = f"column {_column_name(given, column)}, row {row}"
-        raise _value_error(values.reshape(len(values), -1)[found], name, place)
+        value = values.reshape(len(values), -1)[found]
+        raise _value_error(value, name, place, name == "X" and values is X)
     return X
 
 
@@ -78,9 +79,11 @@ def _first_beyond_limit(values: np.ndarray) -> tuple[int, int] | None:
     return None
 
 
-def _value_error(value: np.floating, name: str, place: str) -> ValueError:
+def _value_error(
+    value: np.floating, name: str, place: str, is_table: bool = False
+) -> ValueError:
     if np.isnan(value):
-        cure = f", {_SELF_TUNING}" if name == "X" else ""
+        cure = f", {_SELF_TUNING}" if is_table else ""
         return ValueError(
             f"{name} contains NaN in {place}. Drop or impute missing values{cure}."
         )

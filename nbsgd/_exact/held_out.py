@@ -38,11 +38,14 @@ def calibrate(
     folds: Sequence[Fold] | None,
     n_threads: int,
 ) -> Calibration:
-    """Fit the sigmoids on `folds`, or else on stratified ones."""
+    """Fit the sigmoids on `folds` if those test every class, or else on new ones."""
     n_classes = len(rows.members)
     width = rows.n_problems + rows.X.size // len(rows.y)  # values held for a row
     scores: list[np.ndarray] = []
     scored = np.empty(0, np.intp)
+    tested = np.concatenate([scored, *(test for _, test in folds or ())])
+    if len(np.unique(rows.y[tested])) < n_classes:
+        folds = None
     for train, test in folds or _stratified_folds(rows):
         model = refit(replace(rows, weight=_fold_weights(rows, train)))
         if model is None and scores:

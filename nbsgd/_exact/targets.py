@@ -9,6 +9,7 @@ from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import warn_caller
 from nbsgd._exact.one_vs_one import OneVsOneModel
 from nbsgd._exact.solver.problem import TrainingSet
+from nbsgd._kernel.targets import target_moments, without_outliers
 
 # A row moves the model by about C. With a spread of y this many times larger, and this
 # share of a constant model's loss still left, C is what holds the fit back.
@@ -25,7 +26,7 @@ class TargetUnit(NamedTuple):
     @classmethod
     def standardising(cls, data: TrainingData, has_intercept: bool) -> Self:
         """Only a model with an intercept can take the mean back."""
-        mean, spread = _mean_and_spread(data.y, data.weight)
+        mean, spread = target_moments(data.y, without_outliers(data.y, data.weight))
         return cls(mean * has_intercept, spread or 1.0)
 
     def apply(self, data: TrainingData) -> TrainingData:
@@ -43,17 +44,18 @@ class TargetUnit(NamedTuple):
 
 def warn_of_small_C(rows: TrainingSet, C: float, loss: float) -> None:
     """Warn if targets in a large unit have left a model of this summed `loss` flat."""
-    mean, spread = _mean_and_spread(rows.y, rows.weight)
-    is_flat = loss > _LOSS_LEFT * np.sum(rows.weight * np.abs(rows.y - mean))
-    if is_flat and spread > _DWARFING_SPREAD * C * rows.weight[rows.present].mean():
+    least_spread = _DWARFING_SPREAD * C * rows.weight[rows.present].mean()
+    if np.ptp(rows.y) <= least_spread:
+        return
+    mean, spread = target_moments(
+        rows.y, typical := without_outliers(rows.y, rows.weight)
+    )
+    errors = np.abs(rows.y - mean)
+    flat_loss = np.sum(typical * errors)
+    # No model follows the outliers, so their loss says nothing of C.
+    loss -= np.sum(rows.weight * errors) - flat_loss
+    if loss > _LOSS_LEFT * flat_loss and spread > least_spread:
         warn_caller(
             f"The spread of y, {spread:.3g}, dwarfs C={C:g}, so the model can hardly "
             "follow it. Set normalize_y=True, or raise C to about that spread."
         )
-
-
-def _mean_and_spread(y: np.ndarray, weight: np.ndarray | None) -> tuple[float, float]:
-    """Measured from one of them, constant targets have a spread of exactly zero."""
-    origin = y[0 if weight is None else weight.argmax()]
-    mean = origin + np.average(y - origin, weights=weight)
-    return float(mean), float(np.sqrt(np.average((y - mean) ** 2, weights=weight)))

@@ -11,7 +11,8 @@ from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.products import row_terms
 from nbsgd._kernel.precision import factor_suits_single, rows_suit_single
 
-KERNELS = ("rbf", "laplacian", "poly", "linear")
+RADIAL_KERNELS = ("rbf", "laplacian")
+KERNELS = (*RADIAL_KERNELS, "poly", "linear")
 
 _SAMPLE_ROWS = 127
 # Sparse data goes into inverted lists when it is both this wide and this empty.
@@ -32,7 +33,7 @@ class KernelSpec:
     @property
     def is_radial(self) -> bool:
         """Whether the kernel depends on differences alone, with k(x, x) = 1."""
-        return self.name in ("rbf", "laplacian")
+        return self.name in RADIAL_KERNELS
 
     @property
     def is_definite(self) -> bool:

@@ -19,13 +19,14 @@ from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import collect_warnings, warn_caller
 from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._kernel.spec import RADIAL_KERNELS
 from nbsgd._search.folds import FoldScorer, check_folds, check_scorer, fold_of
 from nbsgd._search.protocol import PathEstimator
 from nbsgd._search.results import MEASURES, Candidate, tabulate, warn_at_edge
 from nbsgd._search.routing import Arguments
 from nbsgd._search.walk import walk
 
-_KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
+_KERNELS_WITHOUT_GAMMA = ("linear", "precomputed")
 _TYPICAL_WALK = 6  # values of gamma, among which `max_time` is shared
 
 
@@ -42,8 +43,10 @@ class Search:
         self._began, self._params, self._data = perf_counter(), params, data
         self._Cs, gammas = check_Cs(params["Cs"]), params["gammas"]
         self._walks = isinstance(gammas, str) and gammas == "search"
-        self._uses_gamma = model.kernel in _KERNELS_WITH_GAMMA
-        rule = "variance" if model.kernel in ("rbf", "laplacian") else "scale"
+        self._uses_gamma = not (
+            callable(model.kernel) or model.kernel in _KERNELS_WITHOUT_GAMMA
+        )
+        rule = "variance" if model.kernel in RADIAL_KERNELS else "scale"
         self._gammas = _check_gammas(rule if self._walks else gammas)
         self._n_jobs = check_number(
             "n_jobs", params["n_jobs"], integer=True, optional=True

@@ -25,7 +25,7 @@ FORMS = {
 @pytest.mark.parametrize(
     ("value", "cause", "cure"),
     [
-        (np.nan, "NaN", "AutoSVC"),
+        (np.nan, "NaN", "impute"),
         (-np.inf, "infinity", "clip"),
         (1e200, "200", "Scale"),
     ],
