@@ -55,6 +55,14 @@ def steps_suit_single(size: Any) -> Any:
     return (_STEP_RANGE[0] < size) & (size < _STEP_RANGE[1])
 
 
+def kernel_suits_single(is_radial: bool) -> bool:
+    """Whether a primal solver may end on float32 values of this kind of kernel.
+
+    In the others, one large or offset column can make up nearly all of each value.
+    """
+    return is_radial
+
+
 def sum_suits_single(terms_norm: float, margin: float) -> bool:
     """Whether a score survives rounding, given the 2-norm of its terms."""
     return bool(_EPS * terms_norm <= _SCORE_ERROR * margin)

@@ -20,7 +20,7 @@ from nbsgd._budgeted.refine.row_sums import Query, RowSums
 from nbsgd._budgeted.refine.support import Support
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._kernel.precision import sum_suits_single
+from nbsgd._kernel.precision import kernel_suits_single, sum_suits_single
 
 _STAGES = 10
 _ROUNDS = 8  # in a stage, each with a new Hessian
@@ -64,7 +64,8 @@ class CoefficientSolver:
         self.problem, self.sums = problem, sums
         self.incumbent, self.pool = incumbent, pool
         self.is_smooth = problem.make_loss().is_smooth
-        self.state = SolverState(problem.allows_single and problem.space.spec.is_radial)
+        single = kernel_suits_single(problem.space.spec.is_radial)
+        self.state = SolverState(single and problem.allows_single)
 
     def support(self, vectors: Matrix) -> Support:
         """Prepare to solve on these vectors."""
