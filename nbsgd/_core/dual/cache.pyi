@@ -1,5 +1,3 @@
-from typing import Any
-
 from typing_extensions import disjoint_base
 
 from .gram import Gram
@@ -10,5 +8,3 @@ class ColumnCache(LineGram):
     def __init__(self, source: Gram, n_bytes: int) -> None: ...
     @property
     def source(self) -> Gram: ...
-
-def CachedGram(*arguments: Any, shareable: bool) -> ColumnCache: ...

@@ -213,11 +213,3 @@ cdef class ColumnCache(LineGram):
         self.n_span, self.n_held, self.hand = n_span, n_held, 0
         self.capacity = min(self.n_values // n_span, self.size)
         self.source_is_focused = False
-
-
-def CachedGram(function, capacity, positions, pool, poll, shareable):
-    """Cache `capacity` columns of a function's values."""
-    from .function import FunctionGram
-
-    source = FunctionGram(function, positions, pool, poll)
-    return ColumnCache(source, 8 * capacity * len(positions))

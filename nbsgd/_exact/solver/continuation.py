@@ -29,13 +29,20 @@ def trace(
         return
     for index, C in enumerate(Cs):
         solve = _begin(solver, reference, C)
-        if reference and rule in ("ball", "auto"):
+        if reference and (
+            rule == "ball"
+            or (
+                rule == "auto"
+                and screening.ball_pays(reference, C, solver.typical_norm)
+            )
+        ):
             solve.screen(screening.path_ball(reference, C, solver.norms))
         elif reference and rule == "intersection":
             score = partial(solver.scores, rows=solver.rows)
             solve.screen(screening.intersection(reference, C, solver.norms, score))
-        # Shrinking leaves the gap ball too little to pay for its extra stages.
-        use_gap = rule == "gap" or (rule == "auto" and not solver.settings.shrinking)
+        # The gap ball's extra stages pay only if they are cheap, and nothing shrinks.
+        pays = solver.is_linear and not solver.settings.shrinking
+        use_gap = rule == "gap" or (rule == "auto" and pays)
         reference, solution = solve.finish(use_gap=use_gap)
         yield index, solution
 

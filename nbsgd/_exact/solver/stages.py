@@ -11,7 +11,7 @@ the rows that a bound on their rounding does not prove to be clear of the margin
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import inf
+from math import inf, sqrt
 from time import perf_counter
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ class DualSolver:
         self.rows = np.arange(len(problem))
         self.deadline, self._kernel = Deadline(progress), kernel
         diagonal = np.maximum(kernel.diagonal[problem.positions], 0)
-        self.norms = np.sqrt(diagonal)
+        self.norms, self.typical_norm = np.sqrt(diagonal), sqrt(diagonal.mean())
         if isinstance(kernel, BuiltInKernel):
             diagonal = kernel.block_diagonal[problem.positions]
         self._reach = diagonal.max() * max(problem.upper.max(), -problem.lower.min())
@@ -91,7 +91,8 @@ class DualSolver:
             self._exact = kernel.computed(problem.positions, pool, self.deadline.poll)
         self._active_sets: dict[Gram, ActiveSet] = {}
         self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
-        if isinstance(self._exact, LinearGram) and len(problem) >= _FEWEST_HARD_ROWS:
+        self.is_linear = isinstance(self._exact, LinearGram)
+        if self.is_linear and len(problem) >= _FEWEST_HARD_ROWS:
             load = inner(problem.upper - problem.lower, diagonal) / kernel.n_features
             spread = max(float(np.ptp(problem.target)) / 2, settings.tol)
             self.easy_C = _EASY_LOAD * spread / load if load else inf
@@ -134,7 +135,7 @@ class DualSolver:
 
         def seconds(n_rows: int, n_columns: int) -> float:
             work = gram.work_done - earlier
-            if not work or isinstance(exact, LinearGram):
+            if not work or self.is_linear:
                 return 0.0
             n_values = n_columns * (n_rows - min(n_rows, n_columns) / 2)
             return n_values * cost * (perf_counter() - began) / work
