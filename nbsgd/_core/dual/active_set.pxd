@@ -13,6 +13,7 @@ cdef class ActiveSet:
     cdef readonly Py_ssize_t size, n_steps
     cdef readonly double violation
     cdef readonly double gain  # of the dual objective
+    cdef double highest, lowest  # of residual + rise, and of residual + fall
     cdef double level  # an estimate of the intercept
     cdef Py_ssize_t n_rounds
 
@@ -35,8 +36,9 @@ cdef class ActiveSet:
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil
     cdef Py_ssize_t choose_capacity(self) noexcept nogil
     cdef void choose_working_set(self) noexcept nogil
+    cdef double drawing_level(self) noexcept nogil
     cdef void choose_best(
-        self, const double* offsets, double sign, Py_ssize_t count
+        self, const double* offsets, double sign, double intercept, Py_ssize_t count
     ) noexcept nogil
     cdef void choose(self, Py_ssize_t place) noexcept nogil
     cdef void set_coef(self, Py_ssize_t place, double coef) noexcept nogil

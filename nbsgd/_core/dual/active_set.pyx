@@ -4,7 +4,8 @@ A round chooses a working set, improves its coefficients (smo.pyx), and brings
 the residuals of all active rows up to date with one product.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport uint64_t
 
 from .smo cimport WorkingSet
 from .gram cimport Gram
@@ -20,6 +21,10 @@ cdef Py_ssize_t FEWEST_WORKING_ROWS = 64
 cdef Py_ssize_t FEWEST_DEAR_ROWS = 128
 # So few rows make one set: at once, or after a few rounds if their values cost much.
 cdef Py_ssize_t SMALL_SET = 256, DEAR_COST = 48, FEW_ROUNDS = 4
+# Among so many rows, violators are drawn at random, and all that violate by more than
+# this share of the worst are equally likely.
+cdef Py_ssize_t FEWEST_DRAWN_FROM = 4 * WORKING_ROWS
+cdef double DRAWN_ALIKE = 0.03
 cdef double WORK_IN_A_ROW = 1e10  # multiply-adds: a fraction of a second
 # A set is left once its violation is this share of the whole, or after so many
 # steps for each of its rows: more would mostly be undone by the next sets.
@@ -182,20 +187,47 @@ cdef class ActiveSet:
                 kept += 1
         for i in range(max(0, kept - capacity // 2), kept):
             self.choose(self.places[i])
-        self.choose_best(&self.rise[0], 1, (capacity - self.working.size) // 2)
-        self.choose_best(&self.fall[0], -1, capacity - self.working.size)
+        cdef double intercept = self.drawing_level()
+        self.choose_best(
+            &self.rise[0], 1, intercept, (capacity - self.working.size) // 2
+        )
+        self.choose_best(&self.fall[0], -1, intercept, capacity - self.working.size)
+
+    cdef double drawing_level(self) noexcept nogil:
+        """The intercept to measure violators from, or NaN if they are not to be drawn.
+
+        Where most rows end at a bound, the worst violators are outliers, and a set of
+        nothing else throws w about. A random draw of violators pulls more evenly.
+        """
+        cdef Py_ssize_t place, n_free = 0
+        cdef double total = 0
+        if self.gram.is_dear or self.size < FEWEST_DRAWN_FROM:
+            return NAN
+        for place in range(self.size):
+            if self.rise[place] == self.fall[place]:
+                total += self.residual[place] + self.rise[place]
+                n_free += 1
+        if not 0 < n_free < WORKING_ROWS:
+            return NAN
+        return total / n_free if self.box.has_intercept else 0
 
     cdef void choose_best(
-        self, const double* offsets, double sign, Py_ssize_t count
+        self, const double* offsets, double sign, double intercept, Py_ssize_t count
     ) noexcept nogil:
-        """Add the rows with the highest `sign * (residual + offsets)`."""
+        """Add the rows with the highest `sign * (residual + offsets)`, or draw some."""
         cdef Candidate[SIMD_SCAN] heap
         cdef Py_ssize_t i, place
-        cdef double merit
+        cdef double merit, cap = DRAWN_ALIKE * self.violation
+        cdef double worst = self.highest if sign > 0 else -self.lowest
+        cdef bint draws = not isnan(intercept)
         for i in range(count):
             heap[i] = Candidate(-INFINITY, -1)
         for place in range(self.size):
             merit = sign * (self.residual[place] + offsets[place])
+            if draws and merit < worst:
+                merit = min(merit - sign * intercept, cap) * draw(place, self.n_rounds)
+            elif draws and merit > -INFINITY:
+                merit = INFINITY
             if merit > heap[0].merit and self.last_chosen[place] != self.n_rounds:
                 replace_least(heap, count, Candidate(merit, place))
         for i in range(count):
@@ -221,6 +253,7 @@ cdef class ActiveSet:
         for place in range(self.size):
             highest = max(highest, self.residual[place] + self.rise[place])
             lowest = min(lowest, self.residual[place] + self.fall[place])
+        self.highest, self.lowest = highest, lowest
         self.violation = violation_of(highest, lowest, self.box.has_intercept)
         self.level = (highest + lowest) / 2 if self.box.has_intercept else 0
 
@@ -250,6 +283,13 @@ cdef class ActiveSet:
         cdef double error = self.residual[place] - self.level
         cdef double far = self.reach * self.violation
         return (error + self.rise[place] >= -far) | (error + self.fall[place] <= far)
+
+
+cdef inline double draw(uint64_t place, uint64_t n_rounds) noexcept nogil:
+    """A number in (0, 1] that looks random, by SplitMix's multipliers."""
+    cdef uint64_t state = (place + (n_rounds << 32)) * 0x9E3779B97F4A7C15ULL
+    state = (state ^ (state >> 29)) * 0xBF58476D1CE4E5B9ULL
+    return (<int>(state >> 40) + 1) * (1.0 / (1 << 24))
 
 
 cdef inline void replace_least(
