@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 
 from nbsgd._budgeted.fit import Controls, fit_source
+from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import FittedState, Predictor
 from nbsgd._budgeted.primal.training_rows import TrainingRows
@@ -32,6 +33,8 @@ from nbsgd._common.validation import (
     record_features,
 )
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._exact.attributes import read_only
+from nbsgd._exact.scoring import weight_vectors
 from nbsgd._io.persistence import Persistent
 
 _Running: TypeAlias = WarmUp | Stream | Continuation
@@ -113,13 +116,12 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         self._edit(gamma=float(check_number("gamma_", gamma, low=0, open_low=True)))
 
     @property
-    def coef_(self) -> np.ndarray:
+    def coef_(self) -> Matrix:
         predictor = self._predictor
         if predictor.spec.name != "linear":
             raise AttributeError("coef_ is only available with kernel='linear'.")
-        coef = np.asarray(predictor.model.coef @ predictor.model.vectors)
-        coef.flags.writeable = False
-        return coef
+        _check_edits(predictor.model)
+        return read_only(weight_vectors(predictor.model.vectors, predictor.model.coef))
 
     @property
     def history_(self) -> History:
@@ -180,7 +182,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, *, goes_on: bool, is_chunk: bool
     ) -> TrainingData:
         """Check training data; against what was learned if the model `goes_on`."""
-        numeric = "hinge" not in self._losses
+        numeric = not isinstance(self, ClassifierMixin)
         if not (goes_on and self._is_fitted):
             return check_training_data(
                 X, y, sample_weight, numeric_target=numeric, allow_empty=is_chunk
@@ -199,18 +201,27 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         table: TrainingRows,
         n_outputs: int,
         callback: Callback | None,
+        **attributes: Any,
     ) -> None:
-        self._fit_source(LocalSource(table, n_outputs, data.feature_names), callback)
-        record_features(self, data)
+        """Fit, and install the model in one turn with the subclass's `attributes`."""
+        learned = self._solve(
+            LocalSource(table, n_outputs, data.feature_names), callback
+        )
+        with turn_at(self):
+            vars(self).update(attributes, _learned=learned)
+            record_features(self, data)
 
     def _fit_source(self, source: Source, callback: Callback | None) -> None:
+        self._learned = self._solve(source, callback)
+
+    def _solve(self, source: Source, callback: Callback | None) -> FittedState:
         previous = self._fitted if self.warm_start and self._is_fitted else None
         if previous is not None:
-            _check_edits(previous)
+            _check_edits(previous.model)
         settings, rng = self._check_settings(), np.random.default_rng(self._draw_seed())
         controls = Controls(rng, self.n_threads, self.max_time, self.verbose, callback)
         try:
-            self._learned = fit_source(settings, source, controls, previous)
+            return fit_source(settings, source, controls, previous)
         except OverflowError:
             raise _overflow_error() from None
 
@@ -245,7 +256,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
     def _stream(self, settings: BudgetedSettings) -> _Running:
         learned = self._learned
         if isinstance(learned, FittedState):
-            _check_edits(learned)
+            _check_edits(learned.model)
             _check_stream_start(settings, learned)
             kind = Continuation if can_continue(learned, settings) else Stream
             return kind.after(learned, settings, self._draw_seed())
@@ -267,7 +278,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
             return super()._export_state()
 
     def _export_fitted(self) -> dict[str, Any]:
-        _check_edits(self._fitted)
+        _check_edits(self._fitted.model)
         state = self._fitted.export()
         for key, kind in _STREAM_KINDS.items():
             if isinstance(self._learned, kind):
@@ -291,9 +302,9 @@ def _overflow_error() -> ValueError:
     )
 
 
-def _check_edits(fitted: FittedState) -> None:
+def _check_edits(model: Model) -> None:
     """Vectors and coefficients are replaced one after the other, so they may differ."""
-    n_vectors, n_coefficients = fitted.model.size, fitted.model.coef.shape[1]
+    n_vectors, n_coefficients = model.size, model.coef.shape[1]
     if n_vectors != n_coefficients:
         raise ValueError(
             f"dual_coef_ has {n_coefficients} columns, but support_vectors_ has "

@@ -191,8 +191,8 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         )
         known = self._known_classes() if self.warm_start and self._is_fitted else None
         classes, table, per_class = _encode(data, known, self.class_weight)
-        self._fit(data, table, count_outputs(classes), callback)
-        self.classes_, self._class_weights = classes, per_class
+        own = {"classes_": classes, "_class_weights": per_class}
+        self._fit(data, table, count_outputs(classes), callback, **own)
         return self
 
     @documented
@@ -220,7 +220,7 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
         """
         with turn_at(self):
             data = self._check_data(X, y, sample_weight, goes_on=True, is_chunk=True)
-            classes, new_classes = self._stream_classes(classes)
+            classes, new_classes = self._extend_classes(classes)
             classes, table, per_class = _encode(data, classes, self._stream_weights())
             self._partial_fit(data, table, count_outputs(classes), new_classes)
             self.classes_, self._class_weights = classes, per_class
@@ -306,7 +306,17 @@ class NBSGDClassifier(ClassifierMixin, BudgetedEstimator):
             )
         return classes
 
-    def _stream_classes(self, classes: Any) -> tuple[np.ndarray, NewClasses | None]:
+    def _stream_classes(self, classes: Any) -> np.ndarray:
+        """Return the classes for a warm start, which cannot add any."""
+        classes, new_classes = self._extend_classes(classes)
+        if new_classes:
+            raise ValueError(
+                f"classes={classes.tolist()} is not the same as on the last call, "
+                f"{self.classes_.tolist()}. Only partial_fit can add a class."
+            )
+        return classes
+
+    def _extend_classes(self, classes: Any) -> tuple[np.ndarray, NewClasses | None]:
         """Return the stream's classes from now on, and how they extend the last."""
         if not self._is_fitted:
             if classes is None:

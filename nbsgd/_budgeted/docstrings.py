@@ -81,8 +81,9 @@ dual_coef_ : ndarray of shape (n_outputs, n_vectors)
     on from the new model.
 intercept_ : ndarray of shape (n_outputs,)
     The constant in the scores.
-coef_ : ndarray of shape (n_outputs, n_features)
-    For the linear kernel, the weights of the columns. Read-only.
+coef_ : ndarray or CSR array of shape (n_outputs, n_features)
+    For the linear kernel, the weights of the columns: read-only, and sparse if the
+    vectors are.
 gamma_ : float
     The value of gamma that is used. A stream chooses it anew if its first rows turn
     out to be untypical.

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -152,6 +153,14 @@ def test_a_linear_stream_far_from_zero_and_its_coef():
     with pytest.raises(ValueError, match="read-only"):
         model.coef_[0, 0] = 0
     assert not hasattr(feed(NBSGDRegressor(), X[:9], y[:9]), "coef_")
+
+
+def test_coef_of_wide_rows_is_sparse():
+    X = sp.csr_array((np.ones(4), [0, 9, 2**30, 9], range(5)), (4, 2**31 - 1))
+    model = NBSGDRegressor(kernel="linear").partial_fit(X, [1.0, 2, 3, 2])
+    coef = model.coef_
+    scores = coef.data[coef.indices.searchsorted(X.indices)] + model.intercept_
+    assert_allclose(scores, model.predict(X))
 
 
 def test_a_reversal_does_not_wait_for_old_vectors_to_fade():
