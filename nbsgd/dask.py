@@ -154,7 +154,7 @@ def predict(estimator: Any, X: Any) -> Any:
         The predictions, in X's partitions. Nothing is computed yet.
     """
     check_fitted(estimator)
-    X = loading.row_blocks(X)
+    X = loading.in_whole_rows(X)
     is_array = isinstance(X, da.Array)
     if not (is_array and np.isnan(X.shape[1])):
         check_new_features(estimator, _no_rows(X), allow_empty=True)

@@ -12,7 +12,7 @@ from nbsgd._cluster.partitions import Partitions, identity
 from nbsgd._common.validation import TrainingData, check_training_data
 
 
-def row_blocks(X: Any) -> Any:
+def in_whole_rows(X: Any) -> Any:
     """Return a Dask frame as it is, and a Dask array in blocks of whole rows."""
     if not (dask.is_dask_collection(X) and getattr(X, "ndim", None) == 2):
         raise TypeError(
@@ -46,7 +46,7 @@ def load(
     X: Any, y: Any, sample_weight: Any, *, numeric_target: bool, tied: bool
 ) -> Partitions:
     """Hold a checked `TrainingData` for each block of rows."""
-    X = row_blocks(X)
+    X = in_whole_rows(X)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     given = [X, _aligned(y, X, "y"), _aligned(sample_weight, X, "sample_weight")]

@@ -21,7 +21,7 @@ _ATTEMPTS = 10  # at one round
 
 
 @dataclass
-class Part:
+class Partition:
     """A value, the worker that has it, and the recipe by which to make it again."""
 
     blocks: tuple[Any, ...]  # delayed, the largest first
@@ -38,17 +38,17 @@ class Partitions:
     Partitions that are not tied are delayed values on a client too, in Dask's care.
     """
 
-    def __init__(self, parts: list[Part], client: Client | None) -> None:
+    def __init__(self, parts: list[Partition], client: Client | None) -> None:
         self._parts, self._client = parts, client
 
     @classmethod
     def hold(cls, blocks: list[tuple[Any, ...]], step: Step, *, tied: bool) -> Self:
         """Hold a function of each tuple of delayed blocks."""
         if tied and (client := current_client()):
-            return cls([Part(own, (step,)) for own in blocks], client)
+            return cls([Partition(own, (step,)) for own in blocks], client)
         make = dask.delayed(partial(_make, (step,)))
         values = dask.persist(*(make(*own) for own in blocks))
-        return cls([Part((), value=value) for value in values], None)
+        return cls([Partition((), value=value) for value in values], None)
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -109,11 +109,11 @@ class Partitions:
             "memory, use smaller partitions."
         )
 
-    def _lost(self, client: Client) -> list[Part]:
+    def _lost(self, client: Client) -> list[Partition]:
         workers = client.nthreads()
         return [part for part in self._parts if part.home not in workers]
 
-    def _place(self, client: Client, parts: list[Part]) -> None:
+    def _place(self, client: Client, parts: list[Partition]) -> None:
         """Make partitions where Dask puts their largest blocks."""
         futures = iter(
             client.compute([block for part in parts for block in part.blocks])
@@ -128,7 +128,7 @@ class Partitions:
             part.home = next(iter(homes.get(own[0].key, ())), None)
             part.value = self._submit(part, partial(_make, part.steps), *own)
 
-    def _submit(self, part: Part, *call: Any) -> Any:
+    def _submit(self, part: Partition, *call: Any) -> Any:
         if self._client is None or part.home is None:
             return None
         return self._client.submit(*call, workers=[part.home], pure=False)

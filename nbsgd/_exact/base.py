@@ -5,7 +5,7 @@ snapshot of them. So a thread that predicts while another fits sees one whole mo
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -86,16 +86,6 @@ class ExactModel(Persistent, BaseEstimator):
         state = Persistent._export_state(self._snapshot())
         object.__new__(type(self))._import_state(state)
         return state
-
-    def _snapshot(self) -> Self:
-        """Return a shallow copy, which no fit in another thread changes."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = vars(self).copy()
-        return twin
-
-    def _become(self, fitted: Self) -> Self:
-        self.__dict__ = fitted.__dict__
-        return self
 
     def _check_parameters(self) -> SolverSettings:
         return SolverSettings.check(self.get_params(deep=False))

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -103,6 +103,17 @@ class Persistent(PickledByStoredName):
             twin._import_state(state)
             own.update(filter(_is_marked, vars(twin)))
         return {name: attributes[name] for name in attributes if name not in own}
+
+    def _snapshot(self) -> Self:
+        """Return a shallow copy, which no fit in another thread changes."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        return twin
+
+    def _become(self, fitted: Self) -> Self:
+        """Take over a snapshot's whole state in one step."""
+        self.__dict__ = fitted.__dict__
+        return self
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:

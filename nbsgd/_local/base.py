@@ -146,8 +146,8 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             Indices into `estimators_`.
         """
-        X = self._check_rows(X)
-        return self._model.apply(X, self.n_threads)
+        model, X = self._check_rows(X)
+        return model.apply(X, self.n_threads)
 
     @documented
     def predict(self, X: Any) -> np.ndarray:
@@ -162,8 +162,8 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             The labels or targets.
         """
-        X = self._check_rows(X)
-        return self._model.predict(X, self.n_threads)
+        model, X = self._check_rows(X)
+        return model.predict(X, self.n_threads)
 
     @property
     def _template(self) -> Any:
@@ -257,12 +257,16 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
         self, tree: Tree, cells: list[Cell], classes: Any, data: TrainingData
     ) -> None:
         warn_once(cells)
-        self._model = LocalModel.assemble(tree, cells, classes)
-        record_features(self, data)
+        fitted = self._snapshot()
+        fitted._model = LocalModel.assemble(tree, cells, classes)
+        record_features(fitted, data)
+        self._become(fitted)
 
-    def _check_rows(self, X: Any) -> Matrix:
+    def _check_rows(self, X: Any) -> tuple[LocalModel, Matrix]:
+        """Return the model of this moment, and the rows checked against it."""
         check_shared_parameters({"n_threads": self.n_threads})
-        return check_new_features(self, X)
+        X = check_new_features(fitted := self._snapshot(), X)
+        return fitted._model, X
 
     def _export_fitted(self) -> dict[str, Any]:
         return self._model.export()

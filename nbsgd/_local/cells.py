@@ -153,6 +153,13 @@ def check_divisible(estimator: Any) -> None:
             "estimator must not have a list of folds as cv, since each cell has rows "
             "of its own. Pass a number of folds or a splitter."
         )
+    if hasattr(cv, "set_split_request") and cv.get_metadata_routing().consumes(
+        "split", ["groups"]
+    ):
+        raise ParameterError(
+            f"estimator must not have cv={cv!r}, since the cells get no groups. Pass a "
+            "number of folds, or tune on all rows first."
+        )
 
 
 def warn_once(cells: Sequence[Cell]) -> None:

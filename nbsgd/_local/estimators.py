@@ -10,12 +10,19 @@ from sklearn.utils.metaestimators import available_if
 from nbsgd._common.validation import check_fitted
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
 from nbsgd._local.base import LocalEstimator
+from nbsgd._local.cells import CONSTANTS
 from nbsgd._local.docstrings import documented
 
 
 def _estimator_has(method: str) -> Callable[[LocalEstimator], bool]:
     """The estimator's own AttributeError says what would give it the method."""
-    return lambda local: bool(getattr(local._template, method))
+
+    def check(local: LocalEstimator) -> bool:
+        cells = getattr(local, "estimators_", ())
+        fitted = (cell for cell in cells if not isinstance(cell, CONSTANTS))
+        return bool(getattr(next(fitted, local._template), method))
+
+    return check
 
 
 @documented
@@ -78,8 +85,8 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
             there is a column for each class, whatever `decision_function_shape` says,
             and a class that the cell never saw has the lowest score.
         """
-        X = self._check_rows(X)
-        return self._model.scores(X, self.n_threads)
+        model, X = self._check_rows(X)
+        return model.scores(X, self.n_threads)
 
     @available_if(_estimator_has("predict_proba"))
     @documented
@@ -96,8 +103,8 @@ class LocalClassifier(ClassifierMixin, LocalEstimator):
             The probabilities, in the order of `classes_`. The classes that are missing
             from a cell's n training rows share 1 / (n + 2).
         """
-        X = self._check_rows(X)
-        return self._model.probabilities(X, self.n_threads)
+        model, X = self._check_rows(X)
+        return model.probabilities(X, self.n_threads)
 
     @available_if(_estimator_has("predict_proba"))
     @documented

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.svm import SVC, SVR
 
 import nbsgd
@@ -222,6 +222,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path):
         (nbsgd.ScreenedSVR(), "nbsgd's classifiers"),
         (ScreenedSVC(kernel="precomputed"), "precomputed"),
         (nbsgd.ScreenedSVCCV(cv=list(KFold().split(range(9)))), "list of folds"),
+        (nbsgd.ScreenedSVCCV(cv=GroupKFold(3)), "get no groups"),
         (ScreenedSVC(tol=-1), "tol"),
         (NBSGDClassifier(budget=0), "budget"),
     ],
@@ -229,3 +230,10 @@ def test_a_memory_map_is_never_copied_whole(tmp_path):
 def test_a_bad_estimator_is_refused_even_if_no_cell_would_use_it(estimator, message):
     with pytest.raises(ValueError, match=message):
         local(estimator, cell_size=1, overlap=0).fit([[0], [1]], [0, 1])
+
+
+def test_the_fitted_cells_decide_whether_there_are_probabilities():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    model = LocalClassifier(ScreenedSVC(), cell_size=40).fit(X, X[:, 0] > 0)
+    assert not hasattr(model.set_params(estimator__probability=True), "predict_proba")
+    assert model.fit(X, X[:, 0] > 0).predict_proba(X).shape == (80, 2)
