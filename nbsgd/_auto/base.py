@@ -3,7 +3,12 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    is_classifier,
+)
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
@@ -22,7 +27,9 @@ from nbsgd._common.validation import check_fitted
 from nbsgd._io.persistence import Persistent
 
 
-class AutoEstimator(Persistent, TransformerMixin, BaseEstimator):
+class AutoEstimator(
+    Persistent, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
     """Holds all that was learned in one `TunedModel`."""
 
     max_time: float | None
@@ -82,7 +89,7 @@ class AutoEstimator(Persistent, TransformerMixin, BaseEstimator):
             absent.
         callback : callable, default=None
             Gets a dict of "step", "stage", "best_score" and "time" at each stage and
-            candidate. If it returns True, the best candidate so far is fitted.
+            move. If it returns True, the best candidate so far is fitted.
 
         Returns
         -------
@@ -136,6 +143,10 @@ class AutoEstimator(Persistent, TransformerMixin, BaseEstimator):
     def _fitted(self) -> TunedModel:
         check_fitted(self)
         return self._model
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._fitted.embedding.kept)
 
     def _task(self, y: Any, sample_weight: Any, n_rows: int) -> Task:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbsgd._auto.metric.learning import Metric
+from nbsgd._auto.task import Task
 from nbsgd._budgeted.classifier import NBSGDClassifier
 from nbsgd._budgeted.regressor import NBSGDRegressor
 from nbsgd._common.features import Matrix
@@ -16,8 +17,9 @@ from nbsgd._local.estimators import LocalClassifier
 
 _UNOPPOSED = 2.0  # the score of a class against one that the model never saw
 # C times the learned ridge, and epsilon over the residuals' size.
-_HINGE_C, _LOG_LOSS_C, _EPSILON_SHARE = 2.0, 4.0, 0.6
-_NOISY = 0.25  # of the targets' variance left unexplained
+_HINGE_C, _LOG_LOSS_C, _EPSILON_SHARE = 2.0, 4.0, 0.4
+_NOISY = 0.3  # of the targets' variance left unexplained
+_LOPSIDED = 0.9  # of the rows in one class
 _SMOOTH_BUDGET = 200  # noisy data supports no more detail than this
 
 
@@ -50,7 +52,7 @@ class Candidate:
 
 
 def first_candidates(
-    family: int, kernel: str, metric: Metric, classifies: bool, budget: int | None
+    family: int, kernel: str, metric: Metric, task: Task, budget: int | None
 ) -> list[Candidate]:
     """Return the models most like the kernel ridge regression behind a metric.
 
@@ -59,7 +61,7 @@ def first_candidates(
     """
     C, error = 1 / metric.ridge, metric.error
     make = partial(Candidate, family, kernel)
-    if classifies:
+    if task.n_classes:
         svm = make(_HINGE_C * C, "hinge", budget)
         smooth = make(_LOG_LOSS_C * C, "log_loss", budget or _SMOOTH_BUDGET)
     else:
@@ -69,7 +71,8 @@ def first_candidates(
         smooth = make(C, "squared_error", budget or _SMOOTH_BUDGET)
         if budget is not None:
             return [smooth]
-    return [svm, smooth] if metric.unexplained > _NOISY else [svm]
+    is_lopsided = task.n_classes and np.bincount(task.y).max() > _LOPSIDED * len(task.y)
+    return [svm, smooth] if metric.unexplained > _NOISY or is_lopsided else [svm]
 
 
 def pair_scores(model: Any, X: Matrix, classes: np.ndarray) -> np.ndarray:

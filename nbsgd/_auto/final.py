@@ -7,14 +7,13 @@ import numpy as np
 
 from nbsgd._auto.settings import AutoSettings
 from nbsgd._auto.task import Task
-from nbsgd._auto.trials import Trial
+from nbsgd._auto.trials import MOST_EXACT_ROWS, Trial
 from nbsgd._common.features import Matrix
 from nbsgd._common.warning import collect_warnings, warn_caller
 from nbsgd._kernel.gamma import ColumnWarning
 from nbsgd._local.estimators import LocalClassifier, LocalRegressor
 
 _TOL = 0.01
-_MOST_EXACT_ROWS = 40_000
 _CELL_SIZES = (10_000, 5_000, 2_500, 1_200)
 _OVERLAP = 0.3
 _CAUTION = 1.5  # times as long as its trial foretells, a fit is expected to take
@@ -39,7 +38,7 @@ def fit_final(
     else:
         # The exact solver's time grows as the square of the rows.
         work = seconds / (_CAUTION * best.seconds) * trial_rows**2
-        n_rows, cell_size = _plan(len(rows), work, settings.n_threads)
+        n_rows, cell_size = _plan(len(rows), work, settings.n_threads, best.is_slow)
         if n_rows < len(rows):
             order = task.stratified_order(np.random.default_rng(settings.seed))
             rows = np.sort(order[: max(n_rows, int(trial_rows), task.n_classes)])
@@ -65,9 +64,14 @@ def fit_final(
     return model
 
 
-def _plan(n_rows: int, work: float, n_threads: int) -> tuple[int, int | None]:
+def _plan(
+    n_rows: int, work: float, n_threads: int, is_slow: bool
+) -> tuple[int, int | None]:
     """Return the rows to use and the size of cells, given the squared rows to spend."""
-    if n_rows <= _MOST_EXACT_ROWS and n_rows**2 <= work:
+    if (
+        n_rows <= (2 * _CELL_SIZES[0] if is_slow else MOST_EXACT_ROWS)
+        and n_rows**2 <= work
+    ):
         return n_rows, None
     for size in _CELL_SIZES:
         affordable = work * n_threads / (size * (1 + _OVERLAP) ** 2)

@@ -10,7 +10,7 @@ from nbsgd._auto.task import Task
 
 _N_PARTS = 5  # a fold holds out one of these
 # Folds are added until so many rows are held out: in all, and of the smaller classes.
-_ENOUGH_ROWS, _ENOUGH_MINORITY = 450, 100
+_ENOUGH_ROWS, _ENOUGH_MINORITY = 360, 80
 _MOST_PAIR_SCORES = 1 << 23  # for the held-out rows of one candidate
 _LEAST_SPREAD = 0.05  # of a region's targets relative to the largest, as its chance
 

@@ -39,7 +39,9 @@ class Judge:
         weight = task.weight[self._held] * self._share
         if task.classes is None:
             score = self._score(_HeldRegressor(answers))
-            return Verdict(score, weight / weight.sum() * (answers - y) ** 2, None)
+            spread = np.sqrt(np.cov(y, aweights=weight, ddof=0)) or 1.0
+            errors = np.square((answers - y) / spread)
+            return Verdict(score, weight / weight.sum() * errors, None)
         calibration = _calibrate(
             answers, y, task.balanced(balance)[self._held] * self._share, task.n_classes
         )
@@ -47,7 +49,7 @@ class Judge:
         codes = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
         codes = codes.astype(np.intp)
         chances = calibration.probabilities(answers, codes)
-        score = self._score(_HeldClassifier(task.classes, codes, scores, chances))
+        score = self._score(_HeldClassifier(task.classes, y, codes, scores, chances))
         errors = np.square(chances - task.outputs(self._held)).sum(axis=1)
         return Verdict(score, weight / weight.sum() * errors, calibration)
 
@@ -68,6 +70,20 @@ class Judge:
         if isinstance(score, Mapping) or np.ndim(score):
             raise ParameterError(f"scoring must return one number, got {score!r}.")
         return float(score)
+
+
+def check_scorer(scorer: Any, task: Task, held: np.ndarray) -> None:
+    """Refuse, before any work, a scorer that cannot score such targets."""
+    y, rows = task.y[held], np.arange(len(held))[:, None]
+    model: Any = _HeldRegressor((y + y.mean()) / 2)
+    if task.classes is not None:
+        chances = (task.outputs(held) + 1 / task.n_classes) / 2
+        scores = y - 0.5 if task.n_classes == 2 else chances
+        model = _HeldClassifier(task.classes, y, y, scores, chances)
+    try:
+        scorer(model, rows, task.labels_of(held))
+    except (ValueError, AttributeError) as error:
+        raise ParameterError(f"scoring does not suit this y: {error}") from error
 
 
 def _calibrate(
@@ -96,24 +112,26 @@ class _HeldRegressor(RegressorMixin, BaseEstimator):
 
 
 class _HeldClassifier(ClassifierMixin, BaseEstimator):
-    """The same for a classifier."""
+    """The same for a classifier. Scorers refuse a column for a class that `y` lacks."""
 
     def __init__(
         self,
         classes: np.ndarray,
+        y: np.ndarray,
         codes: np.ndarray,
         scores: np.ndarray,
         chances: np.ndarray,
     ) -> None:
-        self.classes_, self.codes, self.scores, self.chances = (
-            classes,
-            codes,
-            scores,
-            chances,
-        )
+        shown = np.unique(y)
+        if 1 < len(shown) < len(classes):
+            scores = scores[:, shown]
+            scores = scores[:, 1] - scores[:, 0] if len(shown) == 2 else scores
+            chances = chances[:, shown] / chances[:, shown].sum(axis=1, keepdims=True)
+        self.classes_ = classes[shown] if len(shown) > 1 else classes
+        self.labels, self.scores, self.chances = classes[codes], scores, chances
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[self.codes[X[:, 0]]]
+        return self.labels[X[:, 0]]
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         return self.scores[X[:, 0]]

@@ -20,6 +20,8 @@ _BALANCES = (0.5, 1.0)
 _MOST_MOVES = 4  # along one coordinate
 _EVIDENCE = 0.7  # standard errors by which a move must lower the loss
 _LEAST_GAIN = 0.002  # of the loss, for a further move to be tried
+_WORTH_WAITING = 0.002  # the least fall in the loss for which a slow fit is accepted
+_CLOSE = 1.1  # times the best start's loss, within which another metric is tuned too
 
 
 class CoordinateSearch:
@@ -34,12 +36,22 @@ class CoordinateSearch:
     def run(self, starts: Sequence[Candidate], seconds: float) -> None:
         """Try the starts, and improve on the best while `seconds` last."""
         self._deadline = self._monitor.elapsed + seconds
-        self._try(starts[:1] if self._monitor.stopped else starts, None)
-        if self._by_score and self.best.candidate.classifies:
-            self._move([replace(self.best.candidate, balance=b) for b in _BALANCES])
-        for name, factor in _FACTORS.items():
-            if getattr(self.best.candidate, name):
-                self._descend(name, factor)
+        tried = self._try(starts[:1] if self._monitor.stopped else starts, None)
+        leader, *others = sorted(tried, key=self._cost)
+        self._keep(leader)
+        rivals = [
+            each
+            for each in others
+            if each.candidate.family != leader.candidate.family
+            and each.candidate.budget is None  # those take too long to tune twice
+            and each.loss < _CLOSE * leader.loss
+        ]
+        for trial in [leader, *rivals[:1]]:
+            if self._by_score and trial.candidate.classifies:
+                trial = self._move(trial, "balance", _BALANCES)
+            for name, factor in _FACTORS.items():
+                if getattr(trial.candidate, name):
+                    trial = self._descend(trial, name, factor)
 
     def results(self, names: Sequence[str]) -> dict[str, Any]:
         """Return `cv_results_` but for its "params". `names` are the families'."""
@@ -57,49 +69,52 @@ class CoordinateSearch:
             "rank_test_score": ranks,
         }
 
-    def _descend(self, name: str, factor: float) -> None:
+    def _descend(self, trial: Trial, name: str, factor: float) -> Trial:
         """Look both ways along one coordinate, and follow the better one."""
         factors = [1 / factor, factor]
         for _ in range(_MOST_MOVES):
-            before = self.best
-            value = getattr(before.candidate, name)
-            self._move(
-                [replace(before.candidate, **{name: value * f}) for f in factors]
-            )
-            is_slight = self.best.loss > (1 - _LEAST_GAIN) * before.loss
-            if self.best is before or (is_slight and not self._by_score):
-                return
-            factors = [getattr(self.best.candidate, name) / value]
+            before, value = trial, getattr(trial.candidate, name)
+            trial = self._move(before, name, [value * each for each in factors])
+            is_slight = trial.loss > (1 - _LEAST_GAIN) * before.loss
+            if trial is before or (is_slight and not self._by_score):
+                break
+            factors = [getattr(trial.candidate, name) / value]
+        return trial
 
-    def _move(self, candidates: Sequence[Candidate]) -> None:
-        needed = self._trials.n_waves(len(candidates)) * self.best.seconds
-        if (
-            not self._monitor.stopped
-            and self._monitor.elapsed + needed < self._deadline
-        ):
-            self._try(candidates, self.best)
+    def _move(self, trial: Trial, name: str, values: Sequence[Any]) -> Trial:
+        """Return the trial with the best of these values, if that beats this one."""
+        needed = self._trials.n_waves(len(values)) * trial.seconds
+        if self._monitor.stopped or self._monitor.elapsed + needed > self._deadline:
+            return trial
+        candidates = [replace(trial.candidate, **{name: value}) for value in values]
+        leader = min(self._try(candidates, trial), key=self._cost)
+        if self._beats(leader, trial):
+            trial = leader
+        self._keep(min(self.best, trial, key=self._cost))
+        return trial
 
-    def _try(self, candidates: Sequence[Candidate], near: Trial | None) -> None:
+    def _try(self, candidates: Sequence[Candidate], near: Trial | None) -> list[Trial]:
         left = self._deadline - self._monitor.elapsed
         trials = self._trials.run(candidates, near, left if left < math.inf else None)
-        leader = min(trials, key=self._cost)
-        if near is None or self._beats(leader, near):
-            self.best = leader
-        for trial in trials:
-            self._rows.append(
-                (trial.candidate, trial.seconds, trial.verdict.score, trial.loss)
-            )
-            self._monitor.note("search", self.best.verdict.score)
+        self._rows += [
+            (t.candidate, t.seconds, t.verdict.score, t.loss) for t in trials
+        ]
+        return trials
+
+    def _keep(self, best: Trial) -> None:
+        self.best = best
+        self._monitor.note("search", best.verdict.score)
 
     def _cost(self, trial: Trial) -> tuple[float, float]:
         score = trial.verdict.score if self._by_score else 0.0
         return (math.inf if math.isnan(score) else -score), trial.loss
 
-    def _beats(self, trial: Trial, best: Trial) -> bool:
-        if self._cost(trial)[0] != self._cost(best)[0]:
-            return self._cost(trial) < self._cost(best)
-        gains = best.verdict.losses - trial.verdict.losses
-        return bool(gains.sum() > _EVIDENCE * gains.std() * math.sqrt(len(gains)))
+    def _beats(self, trial: Trial, other: Trial) -> bool:
+        if self._cost(trial)[0] != self._cost(other)[0]:
+            return self._cost(trial) < self._cost(other)
+        gains = other.verdict.losses - trial.verdict.losses
+        noise = _EVIDENCE * gains.std() * math.sqrt(len(gains))
+        return bool(gains.sum() > max(noise, _WORTH_WAITING * trial.is_slow))
 
 
 def describe(candidate: Candidate, names: Sequence[str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Fit candidates on every holdout, side by side, and keep what was found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ from nbsgd._common.warning import collect_warnings
 from nbsgd._local.cells import constant
 from nbsgd._local.workers import side_by_side
 
+MOST_EXACT_ROWS = 40_000
+
+_SLOW_WORK = 2e10  # steps times rows
 _TOL = 0.03  # held-out scores settle long before the solver does
 _STEPS_A_ROW = 200  # beyond which a candidate is too slow to be worth having
 _LEAST_SECONDS = 0.05
@@ -29,11 +33,17 @@ class Arena(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A candidate, its model on each holdout, their mean seconds, and the verdict."""
+    """A candidate, its model on each holdout, their mean costs, and the verdict.
+
+    It `is_slow` if the exact solver would take long on all rows. Steps tell that, with
+    those of its warm start, since seconds would make the choice differ between runs.
+    """
 
     candidate: Candidate
     models: list[Any]
     seconds: float
+    steps_a_row: float
+    is_slow: bool
     verdict: Verdict
 
     @property
@@ -77,16 +87,24 @@ class Trials:
                 model = _warm(model, near.models[place])
             return self._fit(model, candidate, self._arenas[place])
 
-        trials = []
         with side_by_side(fit, jobs, self._settings.n_threads) as results:
-            for candidate in candidates:
-                own = [next(results) for _ in range(n_arenas)]
-                models, times, answers = zip(*own, strict=True)
-                verdict = self._judge(np.concatenate(answers), candidate.balance)
-                trials.append(
-                    Trial(candidate, list(models), float(np.mean(times)), verdict)
-                )
-        return trials
+            return [
+                self._sum_up(each, islice(results, n_arenas), near)
+                for each in candidates
+            ]
+
+    def _sum_up(
+        self, candidate: Candidate, results: Iterable[Any], near: Trial | None
+    ) -> Trial:
+        models, times, answers = zip(*results, strict=True)
+        verdict = self._judge(np.concatenate(answers), candidate.balance)
+        steps = np.mean([np.sum(getattr(model, "n_iter_", 0)) for model in models])
+        steps_a_row = float(steps / self.n_rows) + (near.steps_a_row if near else 0)
+        is_slow = (
+            steps_a_row * min(len(self._task.y), MOST_EXACT_ROWS) ** 2 > _SLOW_WORK
+        )
+        seconds = float(np.mean(times))
+        return Trial(candidate, list(models), seconds, steps_a_row, is_slow, verdict)
 
     def _fit(
         self, model: Any, candidate: Candidate, arena: Arena

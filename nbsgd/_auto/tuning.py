@@ -15,6 +15,7 @@ from nbsgd._auto.candidates import first_candidates
 from nbsgd._auto.final import fit_final
 from nbsgd._auto.holdout import Holdout, draw_folds, draw_regions, thin_fold
 from nbsgd._auto.importance import column_importances
+from nbsgd._auto.judge import check_scorer
 from nbsgd._auto.metric.families import choose_families
 from nbsgd._auto.metric.learning import Metric, MetricLearner
 from nbsgd._auto.model import TunedModel
@@ -50,6 +51,9 @@ class Tuning:
         self._rng = np.random.default_rng(settings.seed)
         table, self._task = self._usable_rows(table, task)
         self._folds = draw_folds(self._task, self._rng)
+        if settings.chosen_scoring:
+            held = np.concatenate([fold.held for fold in self._folds])
+            check_scorer(settings.scorer, self._task, held)
         targets = self._task.summary
         self._encoding = encoding = fit_encoding(table, targets)
         features, order = encoding.features(table), self._rng.permutation(len(targets))
@@ -66,10 +70,10 @@ class Tuning:
         metrics = [Metric.average(each) for each in by_family]
         trials = Trials(self._arenas(by_family), self._task, self._settings)
         search = CoordinateSearch(trials, self._monitor, self._settings.chosen_scoring)
-        classifies, starts = bool(self._task.n_classes), []
+        starts = []
         for index, metric in enumerate(metrics):
             kernel = self._families[index].kernel
-            starts += first_candidates(index, kernel, metric, classifies, self._budget)
+            starts += first_candidates(index, kernel, metric, self._task, self._budget)
         search.run(starts, _SEARCH_SHARE * self._monitor.time_left)
         best, index = search.best, search.best.candidate.family
         self._monitor.note("final fit", best_score=best.verdict.score)

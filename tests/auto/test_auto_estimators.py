@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_classification
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nbsgd import AutoSVC, AutoSVR
@@ -54,6 +55,7 @@ def test_any_number_of_threads_and_a_pickle_give_the_same_model(kind):
         ({"scoring": ["f1"]}, {}, "scoring must be one scorer"),
         ({"scoring": "best"}, {}, "not a valid scoring"),
         ({"scoring": lambda *_: [1, 2]}, {}, "scoring must return one number"),
+        ({"scoring": "f1"}, {"y": np.arange(80) % 3}, "does not suit this y"),
         ({"class_weight": "even"}, {}, "class_weight must be"),
         ({}, {"y": y[1:]}, "inconsistent numbers"),
         ({}, {"y": y * 0}, "more than one class"),
@@ -92,6 +94,12 @@ def test_the_bar_and_the_callback_show_the_best_score(capsys):
     model = AutoSVC(verbose=True).fit(X, y, callback=records.append)
     assert f"best_score={model.best_score_:.3g}" in capsys.readouterr().err
     assert records[-1]["best_score"] == model.best_score_
+
+
+def test_a_pipeline_may_ask_for_frames():
+    pipeline = make_pipeline(AutoSVC()).set_output(transform="pandas").fit(X, y)
+    assert pipeline.transform(X).columns[0] == "autosvc0"
+    assert pipeline.predict(X).shape == y.shape
 
 
 def test_no_time_still_gives_a_model():

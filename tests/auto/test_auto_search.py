@@ -106,10 +106,11 @@ class TestHastily:
         model.fit(X, y, is_first)
         assert_array_equal(model.predict_proba(X), alone.predict_proba(X))
 
-    def test_twenty_rows_and_a_class_of_one(self):
+    @pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+    def test_twenty_rows_and_a_class_of_one(self, scoring):
         X, y = make_blobs(20, centers=2, cluster_std=0.3, random_state=0)
         X[0], y[0] = 9, 2
-        model = AutoSVC(random_state=0).fit(X, y)
+        model = AutoSVC(scoring=scoring, random_state=0).fit(X, y)
         assert_array_equal(model.predict(X[1:]), y[1:])
         assert model.predict_proba(X).shape == (20, 3)
 
@@ -119,7 +120,7 @@ class TestHastily:
         self, solver, n_classes, monkeypatch, tmp_path
     ):
         if solver == "Local":
-            monkeypatch.setattr(final, "_MOST_EXACT_ROWS", 100)
+            monkeypatch.setattr(final, "MOST_EXACT_ROWS", 100)
             monkeypatch.setattr(final, "_CELL_SIZES", (60,))
             monkeypatch.setattr(tuning, "_WHOLE_ROWS", 100)
             monkeypatch.setattr(tuning, "_REGION_ROWS", 60)
@@ -175,4 +176,4 @@ def test_pair_scores_put_unseen_classes_last():
     ],
 )
 def test_less_time_means_smaller_cells_and_then_fewer_rows(n_rows, work, plan):
-    assert final._plan(n_rows, work, 2) == pytest.approx(plan, abs=1)
+    assert final._plan(n_rows, work, 2, is_slow=False) == pytest.approx(plan, abs=1)

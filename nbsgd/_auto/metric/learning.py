@@ -10,6 +10,7 @@ from itertools import chain, cycle, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from nbsgd._auto.metric.families import Family, Parameters
 from nbsgd._auto.metric.leave_one_out import LeaveOneOut, log_loss_gradient
@@ -116,13 +117,15 @@ class MetricLearner:
         embedded, pull_back = self._family.embed(self.parameters, prepared)
         ridges = ridge / weight.clip(*_WEIGHT_RANGE)
         fit = LeaveOneOut(self._family.kernel, embedded, targets - self._mean, ridges)
-        self._note_error(weight @ np.square(fit.residuals).sum(axis=1) / len(rows))
         if self._task.n_classes:
             sharpness = _FIRST_SHARPNESS * math.exp(self.parameters["sharpness"][0])
             by_residual, by_sharpness = log_loss_gradient(
                 targets, fit.residuals, weight, sharpness
             )
+            errors = softmax(sharpness * (targets - fit.residuals), axis=1) - targets
+            self._note_errors(errors, weight)
         else:
+            self._note_errors(fit.residuals, weight)
             by_residual = weight[:, None] * fit.residuals / self._squared_error
             by_sharpness = 0.0
         gradient = fit.gradient(by_residual)
@@ -131,7 +134,8 @@ class MetricLearner:
             "sharpness": np.array([by_sharpness]),
         }
 
-    def _note_error(self, latest: float) -> None:
+    def _note_errors(self, errors: np.ndarray, weight: np.ndarray) -> None:
+        latest = weight @ np.square(errors).sum(axis=1) / len(errors)
         earlier = latest if math.isnan(self._squared_error) else self._squared_error
         mean = _ERROR_MEMORY * earlier + (1 - _ERROR_MEMORY) * latest
         self._squared_error = max(mean, _LEAST_ERROR)
@@ -159,7 +163,7 @@ class MetricLearner:
                 yield rows, prepared[used.searchsorted(rows)]
 
     def _samples(self) -> Iterator[np.ndarray]:
-        n_blocks = max(1, round(len(self._rows) / self._block_rows))
+        n_blocks = math.ceil(len(self._rows) / self._block_rows)
         while True:
             yield from np.array_split(self._rng.permutation(self._rows), n_blocks)
 

@@ -157,7 +157,8 @@ def _unbox(items: list[Any]) -> np.ndarray | None:
     if types and all_are(dt.timedelta, np.timedelta64):
         return np.array(items, "m8[us]")
     if all_are(*_NUMBERS):
-        return np.array(items, np.float64)
+        with suppress(OverflowError):  # such integers can only be codes
+            return np.array(items, np.float64)
     if all_are(dt.date, np.datetime64):
         return np.array([_in_utc(item) for item in items], "M8[us]")
     if all_are(dt.time):
