@@ -4,6 +4,7 @@ import numpy as np
 
 from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.sgd.averaging import Snapshots
 from nbsgd._budgeted.sgd.run import SGDRun
 from nbsgd._budgeted.stream.held import weights_of
 from nbsgd._core.base.thread_pool import ThreadPool
@@ -37,28 +38,33 @@ def is_significant(total: np.ndarray, squares: np.ndarray) -> np.ndarray:
     return total > _SIGNIFICANCE * np.sqrt(squares)
 
 
-def better_start(run: SGDRun, probe: TrainingRows, pool: ThreadPool) -> int | None:
+def better_start(
+    run: SGDRun, recent: list[Snapshots], probe: TrainingRows, pool: ThreadPool
+) -> int | None:
     """The step from which a shorter average beats the present one, if there is one.
 
-    `probe` has the last rows that were learned, with the solver's targets.
+    `probe` has the last rows that were learned, with the solver's targets. `recent` has
+    the iterate from before them, which is the shortest average of all.
     """
     first_unseen = run.descent.step - probe.n_rows
     groups = [group.ending_by(first_unseen) for group in run.snapshots]
     groups = [group for group in groups if len(group.spans)]
-    if sum(len(group.spans) for group in groups) < 2:
+    if not (groups and recent):
         return None
     spans = np.concatenate([group.spans for group in groups])
     single = run.expansion.kernel.single
-    scores = np.concatenate(
-        [group.scores(probe.X, run.space, pool, single) for group in groups]
+    *old, last = (
+        group.scores(probe.X, run.space, pool, single) for group in groups + recent
     )
     # The whole average, and then those of the last 1, 2, 4, ... snapshots.
-    counts = 2 ** np.arange(int(np.log2(len(spans) - 1)) + 1)
+    counts = 2 ** np.arange((len(spans) - 1).bit_length())
     starts = np.r_[spans[0, 0], spans[-counts, 0]]
     starts = np.maximum(starts, run.average_start(spans[-1, 1]))
     weights = np.diff(np.maximum(spans, starts[:, None, None]))[..., 0]
     weights /= weights.sum(axis=1, keepdims=True)
-    errors = row_errors(run.settings.loss, np.tensordot(weights, scores, 1), probe)
+    scores = np.concatenate([np.tensordot(weights, np.concatenate(old), 1), last])
+    starts = np.r_[starts, recent[0].spans[0, 0]]
+    errors = row_errors(run.settings.loss, scores, probe)
     gains = errors[0] - errors[1:]
     gains /= np.abs(gains).max() or 1
     totals = gains.sum(axis=1)

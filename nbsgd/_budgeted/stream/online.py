@@ -9,6 +9,7 @@ import numpy as np
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import FittedState, Predictor
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._budgeted.sgd.averaging import Snapshots
 from nbsgd._budgeted.stream.drift import better_start, may_mislead
 from nbsgd._budgeted.stream.frame import UNKNOWN, Frame, Misfit
 from nbsgd._budgeted.stream.held import HeldRows, part
@@ -97,7 +98,7 @@ class Stream(SteppingStream):
         stream = cls(sgd, StreamLog(fitted.history, offset, seconds))
         if "watch" in state:  # since release 0.1.0
             shape = fitted.model.vectors.shape[1], frame.n_outputs
-            stream.watch = Watch.restore(state["watch"], *shape)
+            stream.watch = Watch.restore(state["watch"], frame)
             stream.far = HeldRows.restore(state["far"], *shape)
         stream.remember(fitted.predictor)
         return stream
@@ -145,11 +146,19 @@ class Stream(SteppingStream):
             with single_threaded_blas():
                 if (stream := self._examine(probe, loss, pool)) is not self:
                     return stream
-        if is_jump:  # the next probe must find a snapshot of the new rows alone
-            self._close_span()
-            sgd.span_end = min(sgd.span_end, sgd.step + BLOCK_STEPS)
+        if is_jump:  # a block of steps on the new rows, and then the probe
             watch.hurry(sgd.step + BLOCK_STEPS)
+        if sgd.step == watch.due:
+            self._begin_probe()
         return self
+
+    def _begin_probe(self) -> None:
+        """Keep the iterate, in case the last snapshot is from before a change."""
+        if self.settings.average:
+            step, iterate = self.sgd.step, self.learner.iterate()
+            self.watch.recent = [
+                Snapshots.of(iterate, iterate.size, step - BLOCK_STEPS, step)
+            ]
 
     def _examine(self, probe: TrainingRows, loss: float, pool: ThreadPool) -> "Stream":
         """Check the frame and the average on the last rows, of this mean loss."""
@@ -160,13 +169,14 @@ class Stream(SteppingStream):
                 return self._move_to(frame, probe)
             sgd.frame, self._published = frame, None
             sgd.keep_budget(renew=True)
+        recent, watch.recent = watch.recent, []
         misfit = self.frame.misfit(self.settings, probe, loss)
         watch.relax(sgd.step, sgd.step - sgd.run.origin)
         if watch.has_lasted(misfit, sgd.step):
             return self._reframe(misfit, probe, pool)
         if misfit.is_wide:
             watch.look_again(sgd.step)
-        start = better_start(sgd.run, self._scaled(probe), pool)
+        start = better_start(sgd.run, recent, self._scaled(probe), pool)
         if start is None:
             return self
         self.shorten_average(start)

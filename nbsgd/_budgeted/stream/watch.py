@@ -12,7 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._budgeted.stream.frame import Misfit
+from nbsgd._budgeted.sgd.averaging import Snapshots
+from nbsgd._budgeted.stream.frame import Frame, Misfit
 from nbsgd._budgeted.stream.held import HeldRows
 from nbsgd._io.persistence import take_array
 
@@ -40,6 +41,7 @@ class Watch:
     mean: float = 0.0
     variance: float = 0.0
     probe: HeldRows = field(default_factory=HeldRows)
+    recent: list[Snapshots] = field(default_factory=list)  # as the probe began
 
     @classmethod
     def after(cls, step: int) -> Self:
@@ -64,7 +66,7 @@ class Watch:
 
     def hurry(self, due: int) -> None:
         """Probe at this step, and soon again."""
-        self.due, self.gap = due, BLOCK_STEPS // _GAP_GROWTH
+        self.due, self.gap, self.recent = due, BLOCK_STEPS // _GAP_GROWTH, []
 
     def relax(self, step: int, age: int) -> None:
         """Plan the next probe, for an average that began `age` steps ago."""
@@ -91,18 +93,21 @@ class Watch:
             "counts": np.array(counts, np.int64),
             "loss": np.array([self.mean, self.variance]),
             "probe": self.probe.export(),
+            "recent": [group.export() for group in self.recent],
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], n_features: int, n_outputs: int) -> Self:
+    def restore(cls, state: Mapping[str, Any], frame: Frame) -> Self:
         """Undo `export`, and check the state."""
         counts = take_array(state, "counts", (5,), np.int64).tolist()
         loss = take_array(state, "loss", (2,)).tolist()
         if min(counts + loss) < 0:
             raise ValueError("the watch of the stream is out of range")
-        probe = HeldRows.restore(state["probe"], n_features, n_outputs)
+        space, n_outputs = frame.space, frame.n_outputs
+        probe = HeldRows.restore(state["probe"], space.centre.shape[1], n_outputs)
+        recent = [Snapshots.restore(each, space, n_outputs) for each in state["recent"]]
         due, gap, n_blocks, misfit, since = counts
-        return cls(due, gap, n_blocks, misfit, since, loss[0], loss[1], probe)
+        return cls(due, gap, n_blocks, misfit, since, loss[0], loss[1], probe, recent)
 
 
 def next_block(step: int) -> int:
