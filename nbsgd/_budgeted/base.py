@@ -208,7 +208,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
             LocalSource(table, n_outputs, data.feature_names), callback
         )
         with turn_at(self):
-            vars(self).update(attributes, _learned=learned)
+            self.__dict__.update(attributes, _learned=learned)
             record_features(self, data)
 
     def _fit_source(self, source: Source, callback: Callback | None) -> None:
