@@ -1,6 +1,6 @@
 """A seeded search for shapes of problem on which SVC or intelex beats ScreenedSVC.
 
---count N draws N problems, and --largest V leaves out those of more than V stored
+--count N draws N problems, and --values LOW HIGH keeps those with so many stored
 values. A peer runs in a process of its own, which is ended once it can no longer win.
 """
 
@@ -156,7 +156,7 @@ class Peer:
         self._pipe.send(problem)
         self._pipe.recv()
         best = math.inf
-        while self._pipe.poll(1.5 * limit + ENOUGH):
+        while self._pipe.poll(RATIO * limit + ENOUGH):
             if (seconds := self._pipe.recv()) is None:
                 return best
             best = min(best, seconds)
@@ -178,12 +178,14 @@ class Peer:
             pipe.send(None)
 
 
-def search(run: Run, count: int = 200, largest: float = MOST_VALUES) -> None:
+def search(run: Run, count: int = 200, values: Any = (0, MOST_VALUES)) -> None:
     """Random shapes of problem, and those on which a peer is faster."""
     from sklearnex.svm import SVC as IntelexSVC
 
     shapes = [
-        each for each in map(Shape.draw, range(count)) if each.n_values <= largest
+        each
+        for each in map(Shape.draw, range(count))
+        if values[0] <= each.n_values <= values[1]
     ]
     peers, slow, n_open = [Peer(SVC), Peer(IntelexSVC)], [], 0
     try:
@@ -197,6 +199,7 @@ def search(run: Run, count: int = 200, largest: float = MOST_VALUES) -> None:
             theirs = [peer.seconds(problem, limit) for peer in peers]
             if min(theirs) < limit:
                 slow.append([*astuple(shape), ours, *theirs])
+                print("Slow:", shape, file=sys.stderr)
             else:
                 n_open += model.fit_status_
     finally:
@@ -214,7 +217,7 @@ PARTS = {"exact-search": search}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--largest", type=float, default=MOST_VALUES)
+    parser.add_argument("--values", type=float, nargs=2, default=(0, MOST_VALUES))
     options, sys.argv[1:] = parser.parse_known_args()
     part = partial(search, **vars(options))
     part.__doc__ = search.__doc__

@@ -57,6 +57,8 @@ cdef class ColumnCache(LineGram):
         cdef Py_ssize_t* missing = <Py_ssize_t*>self.missing.reserve(
             2 * count * sizeof(Py_ssize_t)
         )
+        if self.n_span <= min(2 * count, self.capacity):  # lines cost little more
+            self.admit_all(rows, count)
         cdef void** lines = self.list_lines(count)
         cdef Py_ssize_t i, n_missing = 0
         for i in range(count):
@@ -138,6 +140,16 @@ cdef class ColumnCache(LineGram):
         self.absorb(self.source)
         return count
 
+    cdef int admit_all(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
+        """Give these rows lines. There must be room for the whole span's."""
+        cdef Py_ssize_t* missing = <Py_ssize_t*>self.missing.data
+        cdef Py_ssize_t i, n_missing = 0
+        for i in range(count):
+            missing[n_missing] = rows[i]
+            n_missing += self.slot_of[rows[i]] < 0
+        self.list_lines(count)
+        return self.admit(missing, n_missing) if n_missing else 0
+
     cdef Py_ssize_t free_slot(self) noexcept nogil:
         """A new slot, or the next that was not used since the hand last passed it."""
         if self.n_held < self.capacity:
@@ -207,7 +219,7 @@ cdef class ColumnCache(LineGram):
             self.slot_of[column], self.column_in[kept] = kept, column
             kept += 1
         self.resize(count, kept)
-        return self.locate(self.focused, count, self.focused_places)
+        return LineGram.focus(self, self.focused, count)
 
     cdef void resize(self, Py_ssize_t n_span, Py_ssize_t n_held) noexcept nogil:
         self.n_span, self.n_held, self.hand = n_span, n_held, 0

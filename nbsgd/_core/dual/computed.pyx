@@ -34,7 +34,8 @@ cdef class ComputedGram(Gram):
         super().__init__(positions, pool, poll, entry_cost)
         rows.count_chosen(self.positions)
         self.kernel, self.rows, self.single = kernel, rows, kernel.single
-        self.panel, self.most_columns = make_column_panel(kernel), most_columns(kernel)
+        self.panel = make_column_panel(kernel)
+        self.most_columns = most_columns(kernel, self.size)
         self.focused_batches = []
         self.batches = [Batch(kernel) for _ in range(self.pool.size)]
         self.tiles = [Buffer() for _ in range(self.pool.size)]

@@ -6,13 +6,10 @@ from ..simd.routines cimport Tile
 cdef class LineGram(Gram):
     cdef bint stores_single  # the precision of lines
     cdef const Py_ssize_t* place_of  # each row's place in a line
-    cdef Buffer line_list, focused_places, block_places
+    cdef Buffer line_list, focused_places, visits
     cdef void** lines  # those of the call in progress
 
     cdef void** list_lines(self, Py_ssize_t count) except NULL nogil
-    cdef int locate(
-        self, const Py_ssize_t* rows, Py_ssize_t count, Buffer places
-    ) except -1 nogil
     cdef int copy_block(
         self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
     ) except -1 nogil

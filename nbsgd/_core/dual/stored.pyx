@@ -1,6 +1,7 @@
 """Kernel values that lie in memory, one line for each column of the matrix."""
 
 from cython cimport floating
+from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from .gram cimport BLOCK, PRODUCT, TASK_ROWS, Gram
@@ -16,6 +17,17 @@ cdef enum:
     # Rows that lie at most this far apart are summed with those between them.
     SPREAD = 3
     TOGETHER = 8  # lines, so that their fetches overlap
+    FEWEST_SORTED = 128  # a larger block reads each line from front to back
+
+
+# A place in a line, and the column of a block that gets its value.
+cdef struct Visit:
+    Py_ssize_t place, column
+
+
+cdef int compare_places(const void* first, const void* second) noexcept nogil:
+    cdef Py_ssize_t lead = (<Visit*>first).place - (<Visit*>second).place
+    return (lead > 0) - (lead < 0)
 
 
 cdef class LineGram(Gram):
@@ -24,30 +36,32 @@ cdef class LineGram(Gram):
     def __init__(self, positions, pool, poll):
         super().__init__(positions, pool, poll, FETCH_COST)
         self.line_list = Buffer()
-        self.focused_places, self.block_places = Buffer(), Buffer()
+        self.focused_places, self.visits = Buffer(), Buffer()
 
     cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
         Gram.focus(self, rows, count)
-        return self.locate(rows, count, self.focused_places)
+        cdef Py_ssize_t* places = <Py_ssize_t*>self.focused_places.reserve(
+            count * sizeof(Py_ssize_t)
+        )
+        cdef Py_ssize_t i
+        for i in range(count):
+            places[i] = self.place_of[rows[i]]
+        return 0
 
     cdef void** list_lines(self, Py_ssize_t count) except NULL nogil:
         self.lines = <void**>self.line_list.reserve(count * sizeof(void*))
         return self.lines
 
-    cdef int locate(
-        self, const Py_ssize_t* rows, Py_ssize_t count, Buffer places
-    ) except -1 nogil:
-        cdef Py_ssize_t* out = <Py_ssize_t*>places.reserve(count * sizeof(Py_ssize_t))
-        cdef Py_ssize_t i
-        for i in range(count):
-            out[i] = self.place_of[rows[i]]
-        return 0
-
     cdef int copy_block(
         self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
     ) except -1 nogil:
         """Fill those rows of a block whose lines are not NULL."""
-        self.locate(rows, count, self.block_places)
+        cdef Visit* visits = <Visit*>self.visits.reserve(count * sizeof(Visit))
+        cdef Py_ssize_t i
+        for i in range(count):
+            visits[i] = Visit(self.place_of[rows[i]], i)
+        if count >= FEWEST_SORTED:
+            qsort(visits, count, sizeof(Visit), compare_places)
         self.n_columns, self.block, self.task_rows = count, out, TASK_ROWS
         return self.share(BLOCK, count, count)
 
@@ -124,7 +138,7 @@ ctypedef fused entry:
 cdef void copy_rows(
     LineGram gram, floating** lines, Py_ssize_t first, Py_ssize_t count, entry* block
 ) noexcept nogil:
-    cdef const Py_ssize_t* places = <Py_ssize_t*>gram.block_places.data
+    cdef const Visit* visits = <Visit*>gram.visits.data
     cdef const floating* line
     cdef entry* out
     cdef Py_ssize_t i, j
@@ -132,7 +146,7 @@ cdef void copy_rows(
         line, out = lines[j], block + j * gram.block.stride
         if line != NULL:
             for i in range(gram.n_columns):
-                out[i] = line[places[i]]
+                out[visits[i].column] = line[visits[i].place]
 
 
 cdef void subtract_run(

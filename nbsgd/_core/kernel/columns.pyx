@@ -30,17 +30,22 @@ from ..simd.routines cimport (
 cdef enum:
     MOST_COLUMNS = 1024
     MAP_ENTRIES = 1 << 17  # of all strips together, to stay in the second-level cache
+    STRIP_LINES = 4  # of all strips together, for each row
 
 
 cdef Panel make_column_panel(Kernel kernel):
     return StripPanel(kernel) if kernel.wide else NarrowPanel(kernel)
 
 
-cdef Py_ssize_t most_columns(Kernel kernel) noexcept:
-    """How many vectors such a panel should hold at once."""
+cdef Py_ssize_t most_columns(Kernel kernel, Py_ssize_t n_rows) noexcept:
+    """How many vectors such a panel should hold at once, for so many rows."""
     if not kernel.wide:
         return MOST_COLUMNS
-    return min(SIMD_PAD * max(MAP_ENTRIES // kernel.n_features, 1), MOST_COLUMNS)
+    # A strip's memory is slow to touch first, which only many rows make up for.
+    cdef Py_ssize_t n_strips = min(
+        MAP_ENTRIES // kernel.n_features, STRIP_LINES * n_rows // kernel.n_features
+    )
+    return min(SIMD_PAD * max(n_strips, 1), MOST_COLUMNS)
 
 
 def rounding_steps(Py_ssize_t n_summands):
@@ -128,7 +133,7 @@ cdef class StripPanel(Panel):
     cdef list strips
 
     def __cinit__(self, Kernel kernel not None):
-        self.strips = [Strip() for _ in range(most_columns(kernel) // SIMD_PAD)]
+        self.strips = [Strip() for _ in range(MOST_COLUMNS // SIMD_PAD)]
 
     cdef int fill(
         self, Rows rows, const Py_ssize_t* chosen, Py_ssize_t count

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import ColumnCache
@@ -26,7 +27,7 @@ from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.rounding import RoundingBound
 from nbsgd._exact.solver.settings import KernelChoice
 from nbsgd._exact.solver.supplied import SuppliedKernel
-from nbsgd._kernel.spec import KernelSpec, is_wide, overflow_error, sample_rows
+from nbsgd._kernel.spec import KernelSpec, overflow_error, sample_rows
 
 Poll: TypeAlias = Callable[[], bool]
 
@@ -36,8 +37,10 @@ _SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
 _FEWEST_CACHED_COLUMNS = 256  # a smaller cache would only churn
 _FEWEST_ROUGH_ROWS = 256  # for fewer, float32 saves less than its check costs
 _SMALL_SAMPLE = 128  # so few rows are their own sample
-# Beyond this, sweeps through w cost less than the linear kernel's columns.
-_MOST_CACHED_LINEAR_ROWS = 4096
+# Beyond so many rows, fetching costs more than computing for the linear kernel, which
+# has its sweeps, and for sparse rows of few entries.
+_MOST_CHEAPLY_CACHED_ROWS, _DEAR_SPARSE_ENTRIES = 4096, 32
+_FEWEST_STRIP_COLUMNS, _MOST_STRIP_DENSITY = 256, 0.06
 # With these, no sum of squares in the objective overflows.
 _LARGEST_SCORE = 1e140
 
@@ -59,7 +62,7 @@ class BuiltInKernel:
         self._X, self.rows, self.n_features = X, Rows(X), X.shape[1]
         is_sample = len(self._present) == X.shape[0] <= _SMALL_SAMPLE
         sample = X if is_sample else sample_rows(X, data.present)
-        self._wide, self.is_linear = is_wide(sample), spec.name == "linear"
+        self._wide, self.is_linear = _suits_strips(sample), spec.name == "linear"
         stored = sample if isinstance(sample, np.ndarray) else sample.data
         self.n_entries = np.count_nonzero(stored) // sample.shape[0]
         self.is_dear = self._wide or self.n_entries >= _DEAR_ENTRIES
@@ -90,15 +93,10 @@ class BuiltInKernel:
         n_rows, kernels = len(positions), [self._blocks]
         if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
             kernels.append(self._fast)
-        is_cached = (
-            self.is_dear
-            and cache_bytes >= 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)
-            and not (self.is_linear and n_rows > _MOST_CACHED_LINEAR_ROWS)
-        )
-        if not is_cached:
+        if not self._caches(n_rows, cache_bytes):
             kind = LinearGram if self.is_linear else ComputedGram
             return [
-                kind(k, self.rows, positions, pool, poll, self._cost) for k in kernels
+                kind(k, self.rows, positions, pool, poll, self.cost) for k in kernels
             ]
         if self._classes:
             first, second = self._data.y[positions[[0, -1]]]
@@ -113,7 +111,7 @@ class BuiltInKernel:
     def computed(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> Gram:
         """Return the float64 matrix, without a cache."""
         kind = LinearGram if self.is_linear else ComputedGram
-        return kind(self._blocks, self.rows, positions, pool, poll, self._cost)
+        return kind(self._blocks, self.rows, positions, pool, poll, self.cost)
 
     def matrix(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> np.ndarray:
         """Return all float64 values between these rows."""
@@ -140,13 +138,20 @@ class BuiltInKernel:
         finally:
             self._classes = {}
 
+    def _caches(self, n_rows: int, cache_bytes: int) -> bool:
+        least_bytes = 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)
+        if not self.is_dear or cache_bytes < least_bytes:
+            return False
+        is_cheap = self.is_linear or self.n_entries < _DEAR_SPARSE_ENTRIES
+        return not is_cheap or n_rows <= _MOST_CHEAPLY_CACHED_ROWS
+
     def _plain(
         self, kernel: Kernel, positions: np.ndarray, pool: ThreadPool, poll: Poll
     ) -> ComputedGram:
-        return ComputedGram(kernel, self.rows, positions, pool, poll, self._cost)
+        return ComputedGram(kernel, self.rows, positions, pool, poll, self.cost)
 
     @property
-    def _cost(self) -> int:
+    def cost(self) -> int:
         """Multiply-adds for a value. Zeros that are skipped make the others dearer."""
         return min(_SPARSE_COST * self.n_entries, self.n_features) + _EXP_COST
 
@@ -168,6 +173,16 @@ class BuiltInKernel:
 
     def _around(self, *, single: bool) -> Kernel:
         return self.spec.around(self._centre, single=single, wide=self._wide)
+
+
+def _suits_strips(X: Matrix) -> bool:
+    """Whether a few dozen such rows leave enough columns unused to skip them."""
+    n_rows, n_features = X.shape
+    return (
+        not isinstance(X, np.ndarray)
+        and n_features >= _FEWEST_STRIP_COLUMNS
+        and X.nnz <= _MOST_STRIP_DENSITY * n_rows * n_features
+    )
 
 
 def used_columns(X: Any) -> tuple[Any, np.ndarray]:

@@ -26,7 +26,8 @@ _Keep: TypeAlias = Callable[[int, Iterable[tuple[int, Solution]]], None]
 # Many small problems are shared out whole; the threads share each larger one.
 _SMALL_CLASS = 2048
 _MOST_AT_ONCE = 8
-_FEWEST_THREADED_ROWS = 400
+# Multiply-adds in the whole kernel matrix, below which a thread is not worth starting.
+_LEAST_THREADED_WORK, _FETCH_COST = 3e7, 16
 _SHARED_PART = 4  # one part in so many of the cache is for the classes' own blocks
 
 
@@ -113,7 +114,12 @@ class Training:
         n_threads: int,
         warm: WarmStart | None,
     ) -> None:
-        is_large = len(self.data.present) >= _FEWEST_THREADED_ROWS
+        cost = (
+            self._source.cost
+            if isinstance(self._source, BuiltInKernel)
+            else _FETCH_COST
+        )
+        is_large = len(self.data.present) ** 2 * cost >= _LEAST_THREADED_WORK
         with (
             ThreadPool(n_threads if is_large else 1) as pool,
             self._sharing(len(problems), pool, progress) as cache_bytes,
