@@ -21,6 +21,7 @@ _MOST_MOVES = 4  # along one coordinate
 _EVIDENCE = 0.7  # standard errors by which a move must lower the loss
 _LEAST_GAIN = 0.002  # of the loss, for a further move to be tried
 _WORTH_WAITING = 0.002  # the least fall in the loss for which a slow fit is accepted
+_NEGLIGIBLE = 0.0005  # a rise in the loss that a faster fit is worth
 _CLOSE = 1.1  # times the best start's loss, within which another metric is tuned too
 
 
@@ -52,6 +53,8 @@ class CoordinateSearch:
             for name, factor in _FACTORS.items():
                 if getattr(trial.candidate, name):
                     trial = self._descend(trial, name, factor)
+        if not self._by_score:
+            self._relax()
 
     def results(self, names: Sequence[str]) -> dict[str, Any]:
         """Return `cv_results_` but for its "params". `names` are the families'."""
@@ -60,7 +63,7 @@ class CoordinateSearch:
         params = [describe(each, names) for each in candidates]
         for key in params[0]:
             results[f"param_{key}"] = np.array([each[key] for each in params])
-        is_other = [each != self.best.candidate for each in candidates]
+        is_other = [each is not self.best.candidate for each in candidates]
         costs = -np.array(scores) * self._by_score
         ranks = 1 + np.lexsort((losses, costs, is_other)).argsort().astype(np.int32)
         return results | {
@@ -81,10 +84,27 @@ class CoordinateSearch:
             factors = [getattr(trial.candidate, name) / value]
         return trial
 
+    def _relax(self) -> None:
+        """Lower the C of a slow winner, which speeds it up, while that costs little."""
+        limit = self.best.loss + _NEGLIGIBLE
+        for _ in range(_MOST_MOVES):
+            if not (self.best.is_slow and self._has_time(self.best, 1)):
+                return
+            candidate = self.best.candidate
+            [trial] = self._try(
+                [replace(candidate, C=candidate.C / _FACTORS["C"])], None
+            )
+            if trial.loss > limit:
+                return
+            self._keep(trial)
+
+    def _has_time(self, like: Trial, count: int) -> bool:
+        end = self._monitor.elapsed + self._trials.n_waves(count) * like.seconds
+        return not self._monitor.stopped and end < self._deadline
+
     def _move(self, trial: Trial, name: str, values: Sequence[Any]) -> Trial:
         """Return the trial with the best of these values, if that beats this one."""
-        needed = self._trials.n_waves(len(values)) * trial.seconds
-        if self._monitor.stopped or self._monitor.elapsed + needed > self._deadline:
+        if not self._has_time(trial, len(values)):
             return trial
         candidates = [replace(trial.candidate, **{name: value}) for value in values]
         leader = min(self._try(candidates, trial), key=self._cost)

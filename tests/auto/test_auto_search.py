@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import nbsgd
 from nbsgd import AutoSVC, AutoSVR
-from nbsgd._auto import final, importance, tuning
+from nbsgd._auto import final, importance, search, trials, tuning
 from nbsgd._auto.candidates import class_scores, pair_scores
 
 
@@ -147,6 +147,16 @@ class TestHastily:
             assert_array_equal(chances, model.predict_proba(frame))
             assert_array_equal(chances.argmax(axis=1), model.predict(frame))
             assert log_loss(y[300:], chances[300:]) < 0.4
+
+    def test_a_slow_winner_gives_up_a_C_that_it_does_not_need(self, monkeypatch):
+        monkeypatch.setattr(search, "_MOST_MOVES", 1)
+        monkeypatch.setattr(search, "_FACTORS", {"C": 1.5})
+        X, y = make_blobs(60, centers=2, cluster_std=0.1, random_state=0)
+        quick = AutoSVC(random_state=0).fit(X, y)
+        monkeypatch.setattr(trials, "_SLOW_WORK", 0)
+        slow = AutoSVC(random_state=0).fit(X, y)
+        assert slow.best_params_["C"] < quick.best_params_["C"]
+        assert slow.best_score_ == quick.best_score_ == 1
 
     def test_importances_of_very_many_columns(self, monkeypatch):
         monkeypatch.setattr(importance, "_MOST_COLUMNS", 2)

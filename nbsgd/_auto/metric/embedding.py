@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from nbsgd._common.cancel import CancelToken
 from nbsgd._common.features import Matrix
 from nbsgd._io.persistence import take_array
 
@@ -37,7 +38,9 @@ class Warps:
 
     def apply(self, features: Any) -> np.ndarray:
         columns = np.empty((len(self.kept), len(features)), np.float32)
+        token = CancelToken()
         for i, j in enumerate(self.kept):
+            token.check()
             columns[i] = np.interp(features[:, j], self.knots[i], self.values[i])
         return np.ascontiguousarray(columns.T)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nbsgd._common.cancel import CancelToken
+
 _SAMPLE_ROWS = 128
 
 
@@ -28,6 +30,7 @@ def _split(
 ) -> list[np.ndarray]:
     if len(is_wanted) == 1 or not is_wanted.any():
         return [rows] if is_wanted.any() else []
+    CancelToken().check()
     # One step of the power method: a direction of large spread, new each time.
     sample = X[rng.choice(rows, _SAMPLE_ROWS)]
     mix = rng.standard_normal(_SAMPLE_ROWS, np.float32)
