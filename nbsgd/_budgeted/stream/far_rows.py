@@ -21,7 +21,7 @@ from nbsgd._core.kernel.products import row_terms
 _FAR_FACTOR = 10  # times the typical k(x, x)
 _MOST_ROWS = 256
 _MOST_VECTORS = 512  # that take part in the step, which is cubic in their number
-_BULK_ROWS = 10  # that each typical vector stands for, and whose scores are to stay
+_BULK_ROWS = 30  # that each typical vector stands for, and whose scores are to stay
 _RIDGE = 1e-8
 _ROUNDS = 4  # of reweighted least squares, for the losses that are not squared
 _KINK_WIDTH = 0.1  # as a share of the typical residual
