@@ -1,6 +1,6 @@
 """What AutoSVC and AutoSVR share: the fit, the attributes and the stored state."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import (
@@ -35,7 +35,6 @@ class AutoEstimator(
     max_time: float | None
     n_threads: int | None
     verbose: bool
-    _default_scoring: ClassVar[str]
     _model: TunedModel
 
     def __sklearn_tags__(self) -> Tags:
@@ -96,7 +95,7 @@ class AutoEstimator(
         self
             The fitted estimator.
         """
-        settings = AutoSettings.check(self.get_params(), self._default_scoring)
+        settings = AutoSettings.check(self)
         monitor = TuningMonitor(callback, self.max_time, self.verbose)
         table, seen = read_table(X), BaseEstimator()
         validate_data(seen, X, skip_check_array=True)
@@ -111,6 +110,9 @@ class AutoEstimator(
     @documented
     def transform(self, X: Any) -> Matrix:
         """Return the rows as the kernel sees them, which `best_estimator_` takes.
+
+        For training rows, a level's mean target includes the row's own; `fit` itself
+        learned from cross-fitted means.
 
         Parameters
         ----------

@@ -12,6 +12,7 @@ from nbsgd._budgeted.classifier import NBSGDClassifier
 from nbsgd._budgeted.regressor import NBSGDRegressor
 from nbsgd._common.features import Matrix
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
+from nbsgd._exact.one_vs_one import count_votes
 from nbsgd._local.cells import CONSTANTS
 from nbsgd._local.estimators import LocalClassifier
 
@@ -20,12 +21,13 @@ _UNOPPOSED = 2.0  # the score of a class against one that the model never saw
 _HINGE_C, _LOG_LOSS_C, _EPSILON_SHARE = 2.0, 4.0, 0.4
 _NOISY = 0.3  # of the targets' variance left unexplained
 _LOPSIDED = 0.9  # of the rows in one class
+_HEAVY_TAIL = 1.15  # times the spread that the targets have without their outliers
 _SMOOTH_BUDGET = 200  # noisy data supports no more detail than this
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """The settings of one kernel model. `family` is an index, `balance` a power."""
+class Recipe:
+    """The settings of one candidate. `family` is an index, `balance` a power."""
 
     family: int
     kernel: str
@@ -43,35 +45,38 @@ class Candidate:
     def build(self, tol: float, seed: int, **shared: Any) -> Any:
         """Return the estimator, unfitted. Only the exact solver has a `tol`."""
         shared.update(kernel=self.kernel, C=self.C, gamma=self.gamma)
+        if not self.classifies:
+            shared.update(epsilon=self.epsilon, normalize_y=True)
         if self.budget is not None:
             kind = NBSGDClassifier if self.classifies else NBSGDRegressor
             return kind(self.loss, budget=self.budget, random_state=seed, **shared)
         if self.classifies:
             return ScreenedSVC(tol=tol, break_ties=True, **shared)
-        return ScreenedSVR(tol=tol, epsilon=self.epsilon, normalize_y=True, **shared)
+        return ScreenedSVR(tol=tol, **shared)
 
 
 def first_candidates(
     family: int, kernel: str, metric: Metric, task: Task, budget: int | None
-) -> list[Candidate]:
+) -> list[Recipe]:
     """Return the models most like the kernel ridge regression behind a metric.
 
     Where much is noise, an SVM's loss aims at the median or the commonest class, which
     ranks a rare class badly and misses a skewed mean. A smooth loss is then its rival.
     """
-    C, error = 1 / metric.ridge, metric.error
-    make = partial(Candidate, family, kernel)
+    C, make = 1 / metric.ridge, partial(Recipe, family, kernel)
     if task.n_classes:
         svm = make(_HINGE_C * C, "hinge", budget)
         smooth = make(_LOG_LOSS_C * C, "log_loss", budget or _SMOOTH_BUDGET)
+        is_lopsided = np.bincount(task.y).max() > _LOPSIDED * len(task.y)
     else:
         # A residual of the usual size pulls as hard as under the squared loss.
+        error = metric.error * task.tail_weight
         C_svm, epsilon = _HINGE_C * C * error, _EPSILON_SHARE * error
-        svm = make(C_svm, "epsilon_insensitive", None, epsilon=epsilon)
+        svm = make(C_svm, "epsilon_insensitive", budget, epsilon=epsilon)
         smooth = make(C, "squared_error", budget or _SMOOTH_BUDGET)
-        if budget is not None:
+        is_lopsided = task.tail_weight > _HEAVY_TAIL
+        if budget is not None and not is_lopsided:
             return [smooth]
-    is_lopsided = task.n_classes and np.bincount(task.y).max() > _LOPSIDED * len(task.y)
     return [svm, smooth] if metric.unexplained > _NOISY or is_lopsided else [svm]
 
 
@@ -108,7 +113,4 @@ def class_scores(pairs: np.ndarray, n_classes: int) -> np.ndarray:
     """Turn `pair_scores` into graded votes, as SVC's `decision_function` gives them."""
     if n_classes == 2:
         return pairs[:, 0]
-    first, second = np.triu_indices(n_classes, 1)
-    sides = np.eye(n_classes)[first] - np.eye(n_classes)[second]
-    sums = pairs @ sides
-    return (pairs >= 0) @ sides + np.arange(n_classes) + sums / (3 * (abs(sums) + 1))
+    return count_votes(pairs, n_classes, graded=True)

@@ -34,7 +34,7 @@ best_score_ : float
     encoding, the metric and the fit.
 cv_results_ : dict
     For each candidate tried: "params" and a ``"param_"`` column for each of them,
-    "mean_test_score", "mean_test_loss" (the Brier score, or 1 - R2),
+    "mean_test_score", "mean_test_loss" (the Brier score, or about 1 - R2),
     "mean_fit_time" and "rank_test_score", which is 1 for the one chosen.
 feature_importances_ : ndarray of shape (n_features,)
     Each column's share of the variation in the model's scores. They sum to 1.

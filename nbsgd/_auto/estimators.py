@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from nbsgd._auto.base import AutoEstimator
 from nbsgd._auto.docstrings import documented
 from nbsgd._auto.task import Task
+from nbsgd._exact.attributes import read_only
 
 
 @documented
@@ -41,8 +42,6 @@ class AutoSVC(ClassifierMixin, AutoEstimator):
     True
     """
 
-    _default_scoring = "accuracy"
-
     def __init__(
         self,
         *,
@@ -64,7 +63,7 @@ class AutoSVC(ClassifierMixin, AutoEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.best_estimator_.classes_
+        return read_only(self.best_estimator_.classes_)
 
     @documented
     def decision_function(self, X: Any) -> np.ndarray:
@@ -142,8 +141,6 @@ class AutoSVR(RegressorMixin, AutoEstimator):
     >>> sorted(model.feature_importances_.argsort()[:5].tolist())
     [5, 6, 7, 8, 9]
     """
-
-    _default_scoring = "r2"
 
     def __init__(
         self,

@@ -12,6 +12,9 @@ from nbsgd._common.parameters import ParameterError
 from nbsgd._common.warning import warn_caller
 from nbsgd._exact.calibration import Calibration, own_scores
 
+# A wild target's error counts by its size, since its square would decide alone.
+_WILD_SLOPE = 0.2
+
 
 class Verdict(NamedTuple):
     """The user's score, and each row's share of the squared error or Brier score."""
@@ -39,8 +42,8 @@ class Judge:
         weight = task.weight[self._held] * self._share
         if task.classes is None:
             score = self._score(_HeldRegressor(answers))
-            spread = np.sqrt(np.cov(y, aweights=weight, ddof=0)) or 1.0
-            errors = np.square((answers - y) / spread)
+            errors = np.abs(answers - y) / task.spread
+            errors *= np.where(task.is_wild[self._held], _WILD_SLOPE, errors)
             return Verdict(score, weight / weight.sum() * errors, None)
         calibration = _calibrate(
             answers, y, task.balanced(balance)[self._held] * self._share, task.n_classes
@@ -72,7 +75,7 @@ class Judge:
         return float(score)
 
 
-def check_scorer(scorer: Any, task: Task, held: np.ndarray) -> None:
+def probe_scorer(scorer: Any, task: Task, held: np.ndarray) -> None:
     """Refuse, before any work, a scorer that cannot score such targets."""
     y, rows = task.y[held], np.arange(len(held))[:, None]
     model: Any = _HeldRegressor((y + y.mean()) / 2)

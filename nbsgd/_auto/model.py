@@ -101,6 +101,6 @@ class TunedModel:
             if len(classes) == 2:
                 codes = scores[:, 0] > 0
             else:
-                codes = classes.searchsorted(self.estimator.predict(X[rows]))
+                codes = (self.estimator.predict(X[rows])[:, None] == classes).argmax(1)
             probabilities[rows] = self.calibration.probabilities(scores, codes)
         return probabilities

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nbsgd._auto.candidates import Candidate
+from nbsgd._auto.candidates import Recipe
 from nbsgd._auto.progress import TuningMonitor
 from nbsgd._auto.trials import Trial, Trials
 
@@ -30,11 +30,11 @@ class CoordinateSearch:
 
     def __init__(self, trials: Trials, monitor: TuningMonitor, by_score: bool) -> None:
         self._trials, self._monitor, self._by_score = trials, monitor, by_score
-        self._rows: list[tuple[Candidate, float, float, float]] = []
+        self._rows: list[tuple[Recipe, float, float, float]] = []
         self._deadline = math.inf
         self.best: Trial
 
-    def run(self, starts: Sequence[Candidate], seconds: float) -> None:
+    def run(self, starts: Sequence[Recipe], seconds: float) -> None:
         """Try the starts, and improve on the best while `seconds` last."""
         self._deadline = self._monitor.elapsed + seconds
         tried = self._try(starts[:1] if self._monitor.stopped else starts, None)
@@ -113,7 +113,7 @@ class CoordinateSearch:
         self._keep(min(self.best, trial, key=self._cost))
         return trial
 
-    def _try(self, candidates: Sequence[Candidate], near: Trial | None) -> list[Trial]:
+    def _try(self, candidates: Sequence[Recipe], near: Trial | None) -> list[Trial]:
         left = self._deadline - self._monitor.elapsed
         trials = self._trials.run(candidates, near, left if left < math.inf else None)
         self._rows += [
@@ -137,7 +137,7 @@ class CoordinateSearch:
         return bool(gains.sum() > max(noise, _WORTH_WAITING * trial.is_slow))
 
 
-def describe(candidate: Candidate, names: Sequence[str]) -> dict[str, Any]:
+def describe(candidate: Recipe, names: Sequence[str]) -> dict[str, Any]:
     """Return a candidate's entry of "params"."""
     own = "balance" if candidate.classifies else "epsilon"
     keys = ("kernel", "gamma", "C", "loss", own)

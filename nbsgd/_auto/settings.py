@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
 
 from nbsgd._common.parameters import (
-    ParameterError,
     check_number,
     check_shared_parameters,
 )
 from nbsgd._common.threads import resolve_threads
+from nbsgd._search.folds import check_scorer
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,12 @@ class AutoSettings:
     n_threads: int
 
     @classmethod
-    def check(cls, params: dict[str, Any], default_scoring: str) -> Self:
+    def check(cls, estimator: Any) -> Self:
+        params = estimator.get_params()
         check_shared_parameters(params)
         scoring = params["scoring"]
-        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-            raise ParameterError(
-                f"scoring must be one scorer, its name or None, got {scoring!r}."
-            )
         return cls(
-            get_scorer(default_scoring if scoring is None else scoring),
+            check_scorer(estimator, scoring),
             scoring is not None,
             check_number(
                 "budget", params["budget"], low=1, integer=True, optional=True

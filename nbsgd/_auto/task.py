@@ -7,9 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from nbsgd._common.validation import check_target, check_weights, encode_weighted_labels
+from nbsgd._kernel.targets import (
+    outlier_limits,
+    quantiles,
+    target_moments,
+    without_outliers,
+)
 
 _MOST_SUMMARY_CLASSES = 8
-_TAIL = 0.001  # of the targets at each end, which may be wild
+_TAIL = 0.001  # of the targets at each end, which are too few to steer a metric
+_GAP = 3.0  # between two targets' distances from the median, as a ratio
 
 
 @dataclass(frozen=True)
@@ -71,10 +78,45 @@ class Task:
             common = np.argsort(-np.bincount(self.y), kind="stable")
             count = 1 if len(common) == 2 else _MOST_SUMMARY_CLASSES
             return (self.y[:, None] == common[:count]).astype(np.float64)
-        low, high = np.quantile(self.y, [_TAIL, 1 - _TAIL], method="nearest")
-        y = self.y.clip(low, high) if low < high else self.y
-        y = y - np.average(y, weights=self.weight)
-        return y[:, None] / (np.sqrt(np.average(y**2, weights=self.weight)) or 1.0)
+        y = self._tame_targets
+        mean, spread = target_moments(y, self.weight)
+        return (y[:, None] - mean) / (spread or 1.0)
+
+    @cached_property
+    def spread(self) -> float:
+        """The unit of a regression's `summary`."""
+        return target_moments(self._tame_targets, self.weight)[1] or 1.0
+
+    @cached_property
+    def tail_weight(self) -> float:
+        """`spread` in the unit of ``normalize_y``, which leaves the outliers out."""
+        bulk = without_outliers(self.y, self.weight)
+        return self.spread / (target_moments(self.y, bulk)[1] or self.spread)
+
+    @cached_property
+    def is_wild(self) -> np.ndarray:
+        return np.abs(self.y - self._median) > self._reach
+
+    @cached_property
+    def _reach(self) -> float:
+        """How far from the median a target may lie and not be wild.
+
+        A long tail thins out gradually. Wild values lie beyond a gap.
+        """
+        low, high = outlier_limits(self.y, self.weight)
+        reach, distances = (high - low) / 2, np.abs(self.y - self._median)
+        far = np.r_[reach, np.sort(distances[distances > reach]), np.inf]
+        return float(far[np.argmax(far[1:] > _GAP * far[:-1])])
+
+    @cached_property
+    def _median(self) -> float:
+        return float(quantiles(self.y, self.weight, 0.5))
+
+    @cached_property
+    def _tame_targets(self) -> np.ndarray:
+        y = self.y.clip(self._median - self._reach, self._median + self._reach)
+        low, high = np.quantile(y, [_TAIL, 1 - _TAIL], method="nearest")
+        return y.clip(low, high) if low < high else y
 
     def stratified_order(self, rng: np.random.Generator) -> np.ndarray:
         """Shuffle the rows so that any first few have each class, in its share."""

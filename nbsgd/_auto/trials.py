@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbsgd._auto.candidates import Candidate, pair_scores
+from nbsgd._auto.candidates import Recipe, pair_scores
 from nbsgd._auto.holdout import Holdout
 from nbsgd._auto.judge import Judge, Verdict
 from nbsgd._auto.settings import AutoSettings
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
     those of its warm start, since seconds would make the choice differ between runs.
     """
 
-    candidate: Candidate
+    candidate: Recipe
     models: list[Any]
     seconds: float
     steps_a_row: float
@@ -69,7 +69,7 @@ class Trials:
         return -(-n_candidates * len(self._arenas) // self._settings.n_threads)
 
     def run(
-        self, candidates: Sequence[Candidate], near: Trial | None, seconds: float | None
+        self, candidates: Sequence[Recipe], near: Trial | None, seconds: float | None
     ) -> list[Trial]:
         """Try candidates within `seconds`, starting from the models of `near`."""
         n_arenas = len(self._arenas)
@@ -78,7 +78,7 @@ class Trials:
             seconds = max(seconds / self.n_waves(len(candidates)), _LEAST_SECONDS)
         n_threads = max(1, self._settings.n_threads // len(jobs))
 
-        def fit(job: tuple[Candidate, int]) -> tuple[Any, float, np.ndarray]:
+        def fit(job: tuple[Recipe, int]) -> tuple[Any, float, np.ndarray]:
             candidate, place = job
             model = candidate.build(
                 _TOL, self._settings.seed, n_threads=n_threads, max_time=seconds
@@ -94,7 +94,7 @@ class Trials:
             ]
 
     def _sum_up(
-        self, candidate: Candidate, results: Iterable[Any], near: Trial | None
+        self, candidate: Recipe, results: Iterable[Any], near: Trial | None
     ) -> Trial:
         models, times, answers = zip(*results, strict=True)
         verdict = self._judge(np.concatenate(answers), candidate.balance)
@@ -107,7 +107,7 @@ class Trials:
         return Trial(candidate, list(models), seconds, steps_a_row, is_slow, verdict)
 
     def _fit(
-        self, model: Any, candidate: Candidate, arena: Arena
+        self, model: Any, candidate: Recipe, arena: Arena
     ) -> tuple[Any, float, np.ndarray]:
         train, n_classes = arena.holdout.train, self._task.n_classes
         X, X_held = arena.embedded[candidate.family]

@@ -15,7 +15,7 @@ from nbsgd._auto.candidates import first_candidates
 from nbsgd._auto.final import fit_final
 from nbsgd._auto.holdout import Holdout, draw_folds, draw_regions, thin_fold
 from nbsgd._auto.importance import column_importances
-from nbsgd._auto.judge import check_scorer
+from nbsgd._auto.judge import probe_scorer
 from nbsgd._auto.metric.families import choose_families
 from nbsgd._auto.metric.learning import Metric, MetricLearner
 from nbsgd._auto.model import TunedModel
@@ -53,7 +53,7 @@ class Tuning:
         self._folds = draw_folds(self._task, self._rng)
         if settings.chosen_scoring:
             held = np.concatenate([fold.held for fold in self._folds])
-            check_scorer(settings.scorer, self._task, held)
+            probe_scorer(settings.scorer, self._task, held)
         targets = self._task.summary
         self._encoding = encoding = fit_encoding(table, targets)
         features, order = encoding.features(table), self._rng.permutation(len(targets))

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.datasets import make_classification
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -53,13 +54,14 @@ def test_any_number_of_threads_and_a_pickle_give_the_same_model(kind):
         ({"budget": 0}, {}, "budget must be an integer"),
         ({"max_time": -1}, {}, "max_time must be"),
         ({"scoring": ["f1"]}, {}, "scoring must be one scorer"),
-        ({"scoring": "best"}, {}, "not a valid scoring"),
+        ({"scoring": "best"}, {}, "'scoring' parameter"),
         ({"scoring": lambda *_: [1, 2]}, {}, "scoring must return one number"),
         ({"scoring": "f1"}, {"y": np.arange(80) % 3}, "does not suit this y"),
         ({"class_weight": "even"}, {}, "class_weight must be"),
         ({}, {"y": y[1:]}, "inconsistent numbers"),
         ({}, {"y": y * 0}, "more than one class"),
         ({}, {"y": np.arange(80)}, "1 sample of each class"),
+        ({}, {"X": sparse.csr_array(X * np.nan)}, "make X dense"),
         ({}, {"X": X[:, 0]}, "2-D array"),
         ({}, {"sample_weight": -y}, "must not be negative"),
     ],

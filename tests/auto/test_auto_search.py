@@ -40,6 +40,16 @@ def test_noise_columns_are_ignored_and_rank_last():
     )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_flagged", [False, True])
+def test_wild_targets_are_ignored_unless_a_column_explains_them(is_flagged):
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    y, is_wild = np.sin(X[:, 0]) + X[:, 1], np.arange(800) % 50 == 0
+    X[:, 2] = is_wild if is_flagged else X[:, 2]
+    model = AutoSVR(random_state=0).fit(X[:400], (y + 100 * is_wild)[:400])
+    assert model.score(X[400:], (y + 100 * is_wild * is_flagged)[400:]) > 0.95
+
+
 def test_the_score_on_noise_is_chance():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("x")

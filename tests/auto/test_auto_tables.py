@@ -131,6 +131,7 @@ def test_new_and_missing_values_and_useless_columns():
 def test_ids_and_free_text_are_left_out_with_one_warning():
     x = np.arange(N)
     frame = pd.DataFrame({"valid": x, "user_id": x, "note": [f"no. {i}" for i in x]})
+    frame["user_id"] = frame["user_id"].where(x > 0)
     with pytest.warns(UserWarning, match="'user_id', 'note' look like ids") as caught:
         model = AutoSVR(random_state=0).fit(frame, x)
     assert len(caught) == 1
@@ -145,6 +146,29 @@ def test_constant_columns_give_a_constant(kind):
     assert len(caught) == 1
     assert model.predict([[1, 1], [5, 0]]) == pytest.approx([1, 1], abs=0.4)
     assert model.feature_importances_.sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "later"),
+    [
+        (["01", "02"], [1, 2]),
+        ([False, True], [0.0, 1.0]),
+        (
+            np.array([1, 2], "M8[D]").astype("M8[s]"),
+            np.array([1, 2], "M8[D]").astype("M8[ns]"),
+        ),
+    ],
+)
+def test_a_category_may_change_its_dtype(levels, later):
+    codes = np.arange(40) % 2
+    frame = pd.DataFrame({"c": pd.Categorical.from_codes(codes, levels)})
+    model = AutoSVC(random_state=0).fit(frame, codes)
+    assert_array_equal(model.predict(pd.DataFrame({"c": later})), [0, 1])
+
+
+def test_rows_of_text_hold_numbers_and_codes():
+    rows = [["1.5", "07"], ["", "07"], ["2.5", "12"]]
+    assert_array_equal(features_of(rows), [[1.5, 0, 1], [2, 1, 1], [2.5, 0, 0]])
 
 
 def test_hundreds_of_levels_make_a_few_columns():

@@ -56,11 +56,11 @@ class Table(NamedTuple):
         return Table([each._replace(values=each.values[rows]) for each in self.columns])
 
 
-def read_table(X: Any, text: Iterable[int] = ()) -> Table:
-    """Check X, and read it. The columns at the places `text` hold categories."""
+def read_table(X: Any, text: Iterable[int] | None = None) -> Table:
+    """Check X, and read it. After a fit, `text` lists the columns of categories."""
     if sparse.issparse(X):
-        return Table([], sparse.csr_array(check_features(X)))
-    text = set(text)
+        return Table([], _read_sparse(X))
+    is_first, text = text is None, set(text or ())
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         _check_shape(frame.shape)
@@ -70,11 +70,30 @@ def read_table(X: Any, text: Iterable[int] = ()) -> Table:
     columns = []
     for j, values in enumerate(array.T):
         present = None if masked is None else ~masked[:, j]
-        if values.dtype.kind in "SUT" and j not in text:
-            with suppress(ValueError):  # one text column makes text of all the others
-                values = values.astype(np.float64)
+        if values.dtype.kind in "SUTO" and j not in text:
+            values = _parse_numbers(values, is_first and values.dtype.kind == "O")
         columns.append(_read_values(j, values, present, j in text))
     return Table(columns)
+
+
+def _read_sparse(X: Any) -> Any:
+    try:
+        return sparse.csr_array(check_features(X))
+    except ValueError as error:
+        if "NaN" not in str(error):
+            raise
+    raise ValueError("A sparse X must not contain NaN. Fill it in, or make X dense.")
+
+
+def _parse_numbers(values: np.ndarray, may_be_codes: bool) -> np.ndarray:
+    """Read text as numbers if all of it is: an array has no type for each column."""
+    items = values.tolist()
+    if all(isinstance(item, str | bytes) for item in items):
+        with suppress(ValueError):
+            numbers = np.array([item or "nan" for item in items]).astype(np.float64)
+            if not may_be_codes or (numbers[np.isfinite(numbers)] % 1).any():
+                return numbers
+    return values
 
 
 def _to_array(X: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -117,6 +136,8 @@ def _read_values(
     if values.ndim > 1:
         raise ValueError(f"X's column {name!r} holds arrays. Give each entry a column.")
     if is_text or values.dtype.kind not in "biufmM":
+        if values.dtype.kind in "mM":  # or the spelling would depend on the unit
+            values = values.astype(f"{values.dtype.kind}8[us]")
         items = values.tolist()
         known = np.array([not _is_missing(item) for item in items])
         present = known if present is None else present & known

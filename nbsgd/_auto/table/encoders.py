@@ -25,6 +25,8 @@ _FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
 _SMOOTHING = 10.0  # rows at the overall mean that are added to each level
 _CROSS_FITS = 5
 
+_DIGITS, _TRUTHS = re.compile(r"[0-9]{1,18}"), {"False": 0, "True": 1}
+
 _ID_SHARE, _FEWEST_IDS = 0.9, 10  # of distinct values, and of values to judge by
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index)|unnamed: 0)|.*[a-z](Id|ID)")
 
@@ -152,11 +154,16 @@ class CategoryEncoder:
             out[train[own]] = means[codes[train[own]]]
 
     @cached_property
-    def _code_of(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+    def _code_of(self) -> dict[Any, int]:
+        """A level is found by its text, or else by the number that it spells."""
+        codes = {level: code for code, level in enumerate(self.levels)}
+        return {_as_number(level): code for level, code in codes.items()} | codes
 
     def _codes(self, column: Column) -> np.ndarray:
-        known = [self._code_of.get(level, len(self.levels)) for level in column.levels]
+        find, unseen = self._code_of.get, len(self.levels)
+        known = [
+            find(level, find(_as_number(level), unseen)) for level in column.levels
+        ]
         return np.array(known)[column.values]
 
     def _means(self, codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -175,6 +182,11 @@ class CategoryEncoder:
         )
 
 
+def _as_number(level: str) -> Any:
+    """Return 1 for "01" and for "True", and other text as it is."""
+    return int(level) if _DIGITS.fullmatch(level) else _TRUTHS.get(level, level)
+
+
 def is_constant(column: Column) -> bool:
     values = column.values
     return bool((values == values[0]).all()) or column.is_empty
@@ -185,8 +197,10 @@ def is_identifier(column: Column) -> bool:
     values = column.values
     if column.kind == TEXT:
         values = values[np.array(list(map(bool, column.levels)))[values]]
-    elif not _ID_NAME.fullmatch(str(column.name)) or (values % 1).any():
-        return False
+    else:
+        values = values[~np.isnan(values)]
+        if not _ID_NAME.fullmatch(str(column.name)) or (values % 1).any():
+            return False
     return len(values) >= _FEWEST_IDS and len(np.unique(values)) > _ID_SHARE * len(
         values
     )
