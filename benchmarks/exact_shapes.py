@@ -77,14 +77,20 @@ def limits(run: Run) -> None:
         model = ScreenedSVR(verbose=True, **data.settings)
         pause = _longest_pause(partial(model.fit, X, y))
         run.target("seconds between two moves of the bar", pause, high=1)
+    for data in run.cases("letter"):
+        model = ScreenedSVC(max_time=0.2, **data.settings)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            seconds = timed(partial(model.fit, data.X_train, data.y_train), 3)[1]
+        run.target("26 classes: time taken over max_time=0.2", seconds / 0.2, high=1.2)
     for data in run.cases("ijcnn1"):
         for n_rows, n_Cs in (300, 20), (5000, 20), (15_000, 1):
             part = data.subset(n_rows)
             Cs = np.logspace(-2, 2, n_Cs) if n_Cs > 1 else [data.case.C]
             path = partial(svm_path, part.X_train, part.y_train, Cs, gamma=2)
-            auto, none = _best_in_turns(path, partial(path, screening=None))
+            ratio = _time_ratio(path, partial(path, screening=None))
             what = f'"auto" over None, {n_rows:,} rows, {n_Cs} Cs'
-            run.target(what, auto / none, high=1.05)
+            run.target(what, ratio, high=1.05)
 
 
 def _wide_cases(run: Run) -> Iterator[tuple[Dataset, float]]:
@@ -136,16 +142,16 @@ def _longest_pause(job: Callable[[], Any]) -> float:
     return float(np.diff(moments).max())
 
 
-def _best_in_turns(*jobs: Callable[[], Any], seconds: float = 1.5) -> np.ndarray:
-    """Time jobs by turns, so that a change of the machine's pace meets them alike."""
+def _time_ratio(*jobs: Callable[[], Any], seconds: float = 2.5) -> float:
+    """Time two jobs by turns, so that a change of pace meets them alike."""
     times: list[list[float]] = []
-    while len(times) < 3 or np.sum(times) < seconds:
+    while len(times) < 5 or np.sum(times) < seconds:
         times.append([])
         for job in jobs:
             start = time.perf_counter()
             job()
             times[-1].append(time.perf_counter() - start)
-    return np.min(times, axis=0)
+    return float(np.median(np.divide(*np.transpose(times))))
 
 
 PARTS = {"exact-wide": wide_rows, "exact-small": small_problems, "exact-limits": limits}

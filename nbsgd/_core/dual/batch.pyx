@@ -45,6 +45,7 @@ cdef class PairSolver:
     cdef Box box
     cdef Py_ssize_t size
     cdef double C
+    cdef bint is_stopped  # by a poll, for all pairs to come
     cdef Py_ssize_t[::1] rows
     cdef double[::1] bound, coef, residual, lower, upper
 
@@ -98,12 +99,13 @@ cdef class PairSolver:
         self.C = C
 
     cdef int solve(self, double tol, Py_ssize_t max_steps) except -1 nogil:
+        cdef bint unfinished = True
         cdef Py_ssize_t i
         self.active.activate(&self.rows[0], self.size, &self.residual[0])
         if self.active.violation > tol:
-            while self.active.run_rounds(AIM * tol, max_steps, max_steps):
-                if self.gram.must_stop:
-                    break
+            while not self.is_stopped and unfinished:
+                unfinished = self.active.run_rounds(AIM * tol, max_steps, max_steps)
+                self.is_stopped = self.gram.must_stop
         for i in range(self.size):
             self.residual[i] = self.active.residual[i]
         return 0

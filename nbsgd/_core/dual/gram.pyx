@@ -106,7 +106,8 @@ cdef class Gram(Job):
         self, int stage, Py_ssize_t n_rows, Py_ssize_t width
     ) except -1 nogil:
         """Have the pool `work_on` so many rows, of `width` kernel values each."""
-        cdef Py_ssize_t count, n_tasks = (n_rows + self.task_rows - 1) // self.task_rows
+        cdef Py_ssize_t count, left
+        cdef Py_ssize_t n_tasks = (n_rows + self.task_rows - 1) // self.task_rows
         cdef Py_ssize_t row_cost = (width + 1) * self.entry_cost
         cdef Py_ssize_t stretch = self.pool.size * (
             WORK_BETWEEN_POLLS // (self.task_rows * row_cost) + TASKS_BETWEEN_POLLS
@@ -115,8 +116,9 @@ cdef class Gram(Job):
         while self.first_task < n_tasks:
             count = min(stretch, n_tasks - self.first_task)
             self.pool.run(self, count)
+            left = n_rows - self.first_task * self.task_rows
             self.first_task += count
-            self.spend(min(count * self.task_rows, n_rows) * row_cost)
+            self.spend(min(count * self.task_rows, left) * row_cost)
         return 0
 
     cdef int spend(self, Py_ssize_t work) except -1 nogil:

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._core.dual.batch import PairBatch
+from nbsgd._core.dual.batch import MEASURES, PairBatch
 from nbsgd._core.dual.cache import ColumnCache
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.stored import StoredGram
-from nbsgd._exact.solver.grams import BuiltInKernel, KernelSource, Poll, StoredKernel
+from nbsgd._exact.solver.grams import BuiltInKernel, KernelSource, StoredKernel
 from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import SolverSettings
@@ -75,13 +75,31 @@ class Batches:
             return
         is_large = sizes.sum() * len(self._Cs) >= _FEWEST_THREADED_VALUES
         with ThreadPool(n_threads if is_large else 1) as pool:
-            grams = self._grams(int(sizes.max()), pool, progress.poll)
+            grams = self._grams(int(sizes.max()), pool, progress)
             settings = self._settings
             batch = PairBatch(
                 grams, pool, self._Cs, settings.tol, settings.fit_intercept
             )
             for chunk in self._chunks(sizes):
                 self._solve(batch, small[chunk], sizes[chunk], progress, warm)
+
+    def give_up(self, indices: np.ndarray, progress: SolveProgress) -> None:
+        """Leave these pairs at w = 0, whose measures need only the classes' weights."""
+        data, has_intercept = self._data, self._settings.fit_intercept
+        totals = np.add.reduceat(data.weight[data.by_class], data.edges[:-1])
+        positive, negative = totals[data.pairs[indices]].T
+        measures = np.zeros(len(indices), MEASURES)
+        measures["loss"], measures["violation"] = positive + negative, 1 + has_intercept
+        if has_intercept:
+            measures["intercept"] = np.sign(positive - negative)
+            measures["loss"] = 2 * np.minimum(positive, negative)
+        for parts, C in zip(self.parts, self._Cs, strict=True):
+            measures["objective"] = measures["gap"] = C * measures["loss"]
+            counts = np.zeros_like(indices)
+            parts.append(
+                Part(indices, measures.copy(), counts, counts[:0], np.zeros(0))
+            )
+            progress.finish_many(measures, counts[:0])
 
     @property
     def _most_rows(self) -> int:
@@ -101,9 +119,11 @@ class Batches:
             and 8 * len(data.present) ** 2 <= self._settings.cache_bytes
         )
 
-    def _grams(self, n_rows: int, pool: ThreadPool, poll: Poll) -> list[Gram]:
-        """One for each thread."""
-        source, data = self._source, self._data
+    def _grams(
+        self, n_rows: int, pool: ThreadPool, progress: SolveProgress
+    ) -> list[Gram]:
+        """One for each thread. A time limit cannot wait for the whole matrix."""
+        source, data, poll = self._source, self._data, progress.poll
         places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
         if isinstance(source, StoredKernel):
             matrix = source.matrix
@@ -112,8 +132,10 @@ class Batches:
             assert isinstance(cache, ColumnCache)
             matrix, self._order = cache.source.matrix(), data.present
         elif (
-            source.is_dear or source.n_entries >= _FEWEST_SHARED_ENTRIES
-        ) and self._shares_matrix:
+            (source.is_dear or source.n_entries >= _FEWEST_SHARED_ENTRIES)
+            and self._shares_matrix
+            and progress.monitor.time_left == np.inf
+        ):
             matrix, self._order = (
                 source.matrix(data.by_class, pool, poll),
                 data.by_class,

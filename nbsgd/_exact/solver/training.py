@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._common.warning import warn_caller
@@ -68,6 +69,9 @@ class Training:
             self._run_side_by_side(batches.left, keep, progress, n_threads, warm)
         elif batches.left:
             self._run_in_turn(batches.left, keep, progress, n_threads, warm)
+        skipped = [each.number for each in batches.left if each.number not in found[-1]]
+        if skipped:
+            batches.give_up(np.array(skipped, np.intp), progress)
         return list(map(Solutions.join, batches.parts, found))
 
     def _are_small(self, problems: list[Unfinished]) -> bool:
@@ -151,6 +155,9 @@ class Training:
         progress: SolveProgress,
         warm: WarmStart | None,
     ) -> Iterator[tuple[int, Solution]]:
+        is_untouched = warm is None and not task.n_solved
+        if is_untouched and self.data.n_problems > 1 and progress.poll():
+            return  # even a solve of no steps takes too long for many pairs
         problem, done = self.data.problem(task.number, settings), task.n_solved
         solver = DualSolver(problem, self._source, settings, pool, progress)
         start = None

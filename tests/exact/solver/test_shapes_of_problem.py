@@ -148,6 +148,17 @@ def test_hard_pairs_leave_their_batch_along_a_path():
             dual.check(coef[rows], each.intercept, each.status.gap, 1e-3)
 
 
+@pytest.mark.parametrize("make", [classification, embedded])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_pairs_that_the_time_limit_cuts_off_report_their_gap(make, intercept):
+    X, y = make(450, n_classes=3)
+    weight = np.linspace(0.5, 2, len(y))
+    model = ScreenedSVC(C=2, gamma=0.2, max_time=1e-9, fit_intercept=intercept)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X, y, weight)
+    check_pairs(model, gram(X), y, weight, tol=None)
+
+
 def test_step_limit_holds_in_a_batch():
     X, y = classification(n_classes=4)
     with pytest.warns(ConvergenceWarning):
