@@ -23,8 +23,7 @@ from nbsgd._exact.scoring import (
     weight_vectors,
 )
 from nbsgd._exact.solver.settings import KernelChoice, check_kernel
-from nbsgd._exact.solver.solutions import Solutions
-from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.solutions import Solution, Solutions
 from nbsgd._exact.solver.training import Training
 from nbsgd._io.persistence import take_array, take_matrix, take_number
 

@@ -22,7 +22,7 @@ from nbsgd._exact.solver.definite import check_definite, without_gaps
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
-from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.solutions import Solution
 from nbsgd._exact.solver.training import Training, shortfall, warn_of_shortfall
 from nbsgd._io.format import KERNEL_CHOICE, record_fields, store_record
 from nbsgd._io.persistence import from_pickle, to_pickle

@@ -19,6 +19,7 @@ import numpy as np
 cdef enum:
     # A pair is hard once one C takes this many steps for each row.
     STEPS_PER_ROW = 100
+    ROW_COST = 1 << 13  # of all that the grams do not count, in multiply-adds
 
 cdef double AIM = 0.9  # of the tolerance
 
@@ -196,6 +197,8 @@ cdef class PairBatch(Job):
             solver.solve(self.tol, min(self.max_steps, patience))
             if solver.active.n_steps >= patience:
                 break
+            solver.gram.spend(ROW_COST * size)
+            solver.is_stopped |= solver.gram.must_stop
             solver.measure(&self.measures[place, pair])
             self.measures[place, pair].seconds = (perf_counter_ns() - began) / 1e9
             began = perf_counter_ns()

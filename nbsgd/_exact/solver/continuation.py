@@ -5,8 +5,10 @@ from functools import partial
 from math import log
 
 from nbsgd._exact.solver import screening
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.problem import DualPoint
-from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
+from nbsgd._exact.solver.solutions import Solution
+from nbsgd._exact.solver.stages import Solve
 
 _BLOCK_LENGTH = 5  # the M of Ogawa et al.
 _WAYPOINT_RATIO = 3

@@ -1,4 +1,4 @@
-"""The solutions of all pairs of classes at one C, as arrays."""
+"""What is kept of a solve, and of all pairs of classes at one C as arrays."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +8,21 @@ import numpy as np
 
 from nbsgd._core.dual.batch import MEASURES
 from nbsgd._exact.solver.progress import Status
-from nbsgd._exact.solver.stages import Solution
 
 _NOTHING_SCREENED = np.zeros(0, bool)
+
+
+class Solution(NamedTuple):
+    """What is kept of a solve. `coef` belongs to the rows `status.support`."""
+
+    status: Status
+    coef: np.ndarray
+    intercept: float
+    loss: float
+    violation: float
+    seconds: float
+    at_zero: np.ndarray
+    at_bound: np.ndarray
 
 
 class Part(NamedTuple):

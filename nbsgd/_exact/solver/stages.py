@@ -9,151 +9,24 @@ check of all rows. Where float32 values are cached, that check needs float64 onl
 the rows that a bound on their rounding does not prove to be clear of the margin.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from math import inf, sqrt
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.active_set import ActiveSet
-from nbsgd._core.dual.cache import ColumnCache
-from nbsgd._core.dual.gram import Gram
-from nbsgd._core.dual.linear import LinearActiveSet, LinearGram
 from nbsgd._core.dual.screening import proven_rows
-from nbsgd._exact.solver.grams import BuiltInKernel, KernelSource
-from nbsgd._exact.solver.problem import DualPoint, DualProblem, inner
-from nbsgd._exact.solver.progress import Deadline, SolveProgress, Status
+from nbsgd._exact.solver.dual_solver import DualSolver
+from nbsgd._exact.solver.problem import DualPoint, inner
+from nbsgd._exact.solver.progress import Status
 from nbsgd._exact.solver.screening import Interval, gap_ball
-from nbsgd._exact.solver.settings import SolverSettings
-from nbsgd._kernel.precision import dual_suits_single
+from nbsgd._exact.solver.solutions import Solution
 
 # The share of the violation that a stage leaves. Float32 could not leave much less.
 _SHORT_STAGE, _MEDIUM_STAGE, _LONG_STAGE = 1 / 20, 1 / 200, 1 / 10_000
-# A linear problem is slow from a cold start once C times the rows' summed k(x, x)
-# exceeds this for each feature: w is then a small difference of large sums.
-_EASY_LOAD = 100
-_FEWEST_HARD_ROWS = 300
 _FEWEST_STAGE_STEPS = 200_000
-_EXACT_COST = 2  # of a float64 value, in float32 ones
 _RECORD_ROWS = 1 << 20  # active rows, summed over the rounds between two records
-
-
-class Solution(NamedTuple):
-    """What is kept of a solve. `coef` belongs to the rows `status.support`."""
-
-    status: Status
-    coef: np.ndarray
-    intercept: float
-    loss: float
-    violation: float
-    seconds: float
-    at_zero: np.ndarray
-    at_bound: np.ndarray
-
-
-class DualSolver:
-    """What lasts along the path of one problem: its kernel matrices and their cache.
-
-    Set `solves_once` if no solve will start from another's result. The last residuals
-    of rows far from the margin may then be inexact, which lets a cache be float32.
-    """
-
-    solves_once = False
-
-    def __init__(
-        self,
-        problem: DualProblem,
-        kernel: KernelSource,
-        settings: SolverSettings,
-        pool: ThreadPool,
-        progress: SolveProgress,
-    ) -> None:
-        self.problem, self.settings, self.progress = problem, settings, progress
-        self.rows = np.arange(len(problem))
-        self.deadline, self._kernel = Deadline(progress), kernel
-        diagonal = np.maximum(kernel.diagonal[problem.positions], 0)
-        self.norms, self.typical_norm = np.sqrt(diagonal), sqrt(diagonal.mean())
-        if isinstance(kernel, BuiltInKernel):
-            diagonal = kernel.block_diagonal[problem.positions]
-        self._reach = diagonal.max() * max(problem.upper.max(), -problem.lower.min())
-        self._grams = kernel.grams(
-            problem.positions, pool, self.deadline.poll, settings.cache_bytes
-        )
-        self._exact = exact = self._grams[0]
-        if (
-            isinstance(kernel, BuiltInKernel)
-            and kernel.is_linear
-            and isinstance(exact, ColumnCache)
-        ):
-            self._exact = kernel.computed(problem.positions, pool, self.deadline.poll)
-        self._active_sets: dict[Gram, ActiveSet] = {}
-        self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
-        self.is_linear = isinstance(self._exact, LinearGram)
-        if self.is_linear and len(problem) >= _FEWEST_HARD_ROWS:
-            load = inner(problem.upper - problem.lower, diagonal) / kernel.n_features
-            spread = max(float(np.ptp(problem.target)) / 2, settings.tol)
-            self.easy_C = _EASY_LOAD * spread / load if load else inf
-
-    def scores(self, coef: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return ``(K @ coef)[rows]`` in float64, at the cost of the non-zeros."""
-        columns = np.flatnonzero(coef != 0)
-        return self._exact.product(rows, columns, coef[columns])
-
-    def point(self, coef: np.ndarray, C: float) -> DualPoint:
-        """Return the point of feasible coefficients."""
-        residual = self.problem.target - self.scores(coef, self.rows)
-        return DualPoint(self.problem, C, coef, residual)
-
-    def may_be_rough(self, C: float) -> bool:
-        """Whether stages at this C may use float32."""
-        return (
-            len(self._grams) > 1
-            and (self.solves_once or not self.has_rough_cache)
-            and dual_suits_single(C * self._reach)
-        )
-
-    @property
-    def has_rough_cache(self) -> bool:
-        return len(self._grams) > 1 and isinstance(self._exact, ColumnCache)
-
-    def rough_scores(self, coef: np.ndarray, rows: np.ndarray) -> Interval:
-        """Return `scores` from the float32 cache, and bounds on their errors."""
-        assert isinstance(self._kernel, BuiltInKernel)
-        bound = self._kernel.rounding.take(self.problem.positions)
-        return bound.scores(self._grams[1], coef, rows)
-
-    def closing_clock(self, rough: bool) -> Callable[[int, int], float]:
-        """Return what estimates the seconds of `scores`, at the pace from now on."""
-        gram, exact = self._grams[-1 if rough else 0], self._exact
-        if rough and isinstance(exact, ColumnCache):
-            exact = exact.source
-        cost = exact.entry_cost * (_EXACT_COST if rough else 1)
-        began, earlier = perf_counter(), gram.work_done
-
-        def seconds(n_rows: int, n_columns: int) -> float:
-            work = gram.work_done - earlier
-            if not work or self.is_linear:
-                return 0.0
-            n_values = n_columns * (n_rows - min(n_rows, n_columns) / 2)
-            return n_values * cost * (perf_counter() - began) / work
-
-        return seconds
-
-    def active_set(self, rough: bool) -> ActiveSet:
-        if (
-            not rough
-            and len(self._grams) > 1
-            and isinstance(self._grams[1], ColumnCache)
-        ):
-            self._active_sets.pop(self._grams.pop(), None)  # one cache at a time
-        gram = self._grams[-1 if rough else 0]
-        if gram not in self._active_sets:
-            kind = LinearActiveSet if isinstance(gram, LinearGram) else ActiveSet
-            self._active_sets[gram] = kind(gram, self.settings.shrinking)
-        return self._active_sets[gram]
 
 
 class Solve:
@@ -266,7 +139,7 @@ class Solve:
         n_rows, clock = len(self._in_play), solver.closing_clock(self._rough)
 
         def closing_seconds() -> float:
-            n_moved = np.count_nonzero(coef != before)
+            n_moved = int(np.count_nonzero(coef != before))
             return clock(
                 min(n_rows, n_moved + active.size) if defers else n_rows, n_moved
             )

@@ -14,12 +14,12 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._exact.solver.batches import Batches, Unfinished
 from nbsgd._exact.solver.batches import WarmStart as WarmStart
 from nbsgd._exact.solver.continuation import trace
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.grams import BuiltInKernel, kernel_source
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
-from nbsgd._exact.solver.solutions import Solutions
-from nbsgd._exact.solver.stages import DualSolver, Solution
+from nbsgd._exact.solver.solutions import Solution, Solutions
 
 # Takes a problem's number, and its solutions with their places among the Cs.
 _Keep: TypeAlias = Callable[[int, Iterable[tuple[int, Solution]]], None]

@@ -9,8 +9,8 @@ from nbsgd import ScreenedSVC, svm_path
 from nbsgd._core.dual.kkt import Box
 from nbsgd._core.dual.screening import dome_bounds, feasible_share, intersection_bounds
 from nbsgd._exact.solver import screening
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.problem import DualPoint, DualProblem
-from nbsgd._exact.solver.stages import DualSolver
 
 from exact_oracle import Dual, classification, gram, regression
 

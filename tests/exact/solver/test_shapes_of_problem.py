@@ -14,11 +14,11 @@ from nbsgd._common import memory
 from nbsgd._common.monitor import Monitor
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.simd import routines as simd
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.grams import BuiltInKernel
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import Deadline, SolveProgress
 from nbsgd._exact.solver.settings import SolverSettings
-from nbsgd._exact.solver.stages import DualSolver
 from nbsgd._exact.solver.training import Training
 from nbsgd._kernel.spec import KERNELS, KernelSpec
 
