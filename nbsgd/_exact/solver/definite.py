@@ -10,8 +10,7 @@ from nbsgd._common.threads import single_threaded_blas
 from nbsgd._common.warning import warn_caller
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.settings import KernelChoice
-from nbsgd._exact.solver.solutions import Solutions
-from nbsgd._exact.solver.stages import Solution
+from nbsgd._exact.solver.solutions import Solution, Solutions
 from nbsgd._exact.solver.supplied import call_kernel, to_dense
 
 _SAMPLE_ROWS = 256  # of the support vectors, and as many of all rows

@@ -7,12 +7,12 @@ import numpy as np
 
 from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.nu_search import MarginSearch, Relay, TubeSearch
 from nbsgd._exact.solver.problem import DualPoint, DualProblem
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.serial import ROUNDING, SerialTraining
-from nbsgd._exact.solver.solutions import Solutions
-from nbsgd._exact.solver.stages import DualSolver, Solution
+from nbsgd._exact.solver.solutions import Solution, Solutions
 from nbsgd._exact.solver.training import WarmStart
 
 _FEWEST_REPORTED = 2000  # rows; a smaller pair gets one record, as it is soon solved

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.problem import DualPoint
 from nbsgd._exact.solver.progress import SolveProgress, Status
 from nbsgd._exact.solver.serial import ROUNDING
 from nbsgd._exact.solver.settings import SolverSettings
-from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
+from nbsgd._exact.solver.solutions import Solution
+from nbsgd._exact.solver.stages import Solve
 
 _MOST_TRIALS, _MOST_ROUGH_TRIALS = 200, 8
 _ACCURACY = 0.1  # a solve's tolerance, as a share of the step that led to it

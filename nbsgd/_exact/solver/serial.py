@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.grams import kernel_source
 from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
-from nbsgd._exact.solver.solutions import Solutions
-from nbsgd._exact.solver.stages import DualSolver, Solution, Solve
+from nbsgd._exact.solver.solutions import Solution, Solutions
+from nbsgd._exact.solver.stages import Solve
 from nbsgd._exact.solver.training import Training, WarmStart
 
 ROUNDING = 1e-12  # the relative error allowed for in a sum of coefficients
