@@ -60,6 +60,13 @@ def test_gradient_by_each_kind_of_parameter(storage, index):
         assert np.sum(found[key] * step) == pytest.approx((up - down) / 2, rel=0.01)
 
 
+def test_only_a_negligible_feature_is_dropped_beside_a_huge_one():
+    family = choose_families(block()[0], is_numeric=True)[0]
+    parameters = family.start()
+    parameters["scales"][:2, 0] = -12, 12
+    assert_array_equal(family.embedding(parameters).kept, np.arange(1, 16))
+
+
 def test_regions_are_equal_disjoint_and_compact():
     rng = np.random.default_rng(0)
     X = rng.random((1100, 2))

@@ -26,7 +26,7 @@ _RANK_SHARE = {"laplacian": 0.5, "rbf": 0.25}
 _ROUGHNESS = {"laplacian": 0.7, "rbf": 0.3}
 _NEIGHBOUR_CORRELATION = 0.6  # of two pieces' slopes, before any data is seen
 _LEAST_SLOPE = 1e-6  # of a piece under the linear warp, relative to the ranks
-_NEGLIGIBLE = 1e-3  # a feature's whole rise, relative to the largest
+_NEGLIGIBLE = 0.01  # a feature's whole rise, relative to the mean of all
 
 _MOST_SCALED = 1024  # sparse features that each learn a scale; blocks are made dense
 _FEWEST_ALIKE, _ALIKE_SPREAD = 16, 10.0  # features, and largest over median deviation
@@ -62,7 +62,9 @@ class WarpFamily:
 
     def embedding(self, parameters: Parameters) -> Warps:
         values = np.pad(self._rises(parameters).cumsum(axis=1), ((0, 0), (1, 0)))
-        kept = np.flatnonzero(values[:, -1] >= _NEGLIGIBLE * values[:, -1].max())
+        # A rise beyond one parts the rows anyway, and must not make others look small.
+        spans = np.minimum(values[:, -1], 1)
+        kept = np.flatnonzero(spans >= _NEGLIGIBLE * spans.mean())
         return Warps(kept, self._knots.places[kept], values[kept])
 
     def prepare(self, features: np.ndarray) -> np.ndarray:
