@@ -50,6 +50,7 @@ def test_wild_targets_are_ignored_unless_a_column_explains_them(is_flagged):
     assert model.score(X[400:], (y + 100 * is_wild * is_flagged)[400:]) > 0.95
 
 
+@pytest.mark.slow
 def test_the_score_on_noise_is_chance():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("x")
