@@ -10,12 +10,7 @@ from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
 from nbsgd._budgeted.primal.problem import PrimalProblem, weigh_classes
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
-from nbsgd._budgeted.primal.targets import (
-    ROBUST_LOSSES,
-    quantiles,
-    typical_range,
-    weights_within,
-)
+from nbsgd._budgeted.primal.targets import ROBUST_LOSSES, typical_range
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
@@ -34,6 +29,7 @@ from nbsgd._kernel.gamma import (
     pool_moments,
 )
 from nbsgd._kernel.spec import KernelSpec, sample_rows
+from nbsgd._kernel.targets import quantiles, weights_within
 
 _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 
