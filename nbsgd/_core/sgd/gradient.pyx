@@ -7,7 +7,7 @@ lanes are added in order, so the result does not depend on the threads.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcpy, memset
 
 from ..kernel.kernels cimport Batch
 from .losses cimport Loss
@@ -207,6 +207,7 @@ cdef class LossSweep(RowJob):
             piece.scores,
         )
         self.take_slopes(piece, self.lane_totals(lane))
+        self.close_gaps(piece)
         self.routines.combine(
             piece.values, piece.n_kept, self.count, piece.slopes, n, 1, n,
             self.line(lane, 0),
@@ -251,16 +252,33 @@ cdef class LossSweep(RowJob):
                 slope = slope if abs(slope) > self.least_slope else 0
                 has_slope |= slope != 0
                 totals[SLOPES + o] += slope
-                set_real(piece.slopes, piece.n_kept * n + o, single, slope)
-            if has_slope and piece.n_kept != i:
-                memcpy(
-                    real_at(piece.values.data, piece.n_kept * self.stride, single),
-                    real_at(piece.values.data, i * self.stride, single),
-                    self.count * self.itemsize,
-                )
+                set_real(piece.slopes, i * n + o, single, slope)
             piece.kept[piece.n_kept] = i
             piece.n_kept += has_slope
         return 0
+
+    cdef void close_gaps(self, Piece* piece) noexcept nogil:
+        """Bring the kept rows to the front. Only those that are not there yet move."""
+        cdef Py_ssize_t[BLOCK_ROWS] ascending = piece.kept
+        cdef Py_ssize_t i, first = 0, last = piece.n_kept - 1
+        cdef Tile slopes = Tile(piece.slopes, self.loss.n_outputs)
+        for i in range(piece.n_kept):
+            if ascending[first] == i:
+                piece.kept[i], first = i, first + 1
+            else:
+                piece.kept[i], last = ascending[last], last - 1
+                self.copy_row(piece.values, piece.kept[i], i, self.count)
+                self.copy_row(slopes, piece.kept[i], i, slopes.stride)
+
+    cdef void copy_row(
+        self, Tile tile, Py_ssize_t source, Py_ssize_t target, Py_ssize_t count
+    ) noexcept nogil:
+        if source != target:
+            memcpy(
+                real_at(tile.data, target * tile.stride, self.single),
+                real_at(tile.data, source * tile.stride, self.single),
+                count * self.itemsize,
+            )
 
     cdef void pull_vectors(self, Piece* piece, Batch batch, Tile lines) noexcept nogil:
         """Add (a.c) k x. This uses up the piece's kernel values and packed rows."""
@@ -279,10 +297,7 @@ cdef class LossSweep(RowJob):
                     lines,
                 )
             else:
-                memmove(
-                    real_at(rows, i * d, single),
-                    real_at(rows, piece.kept[i] * d, single), d * self.itemsize,
-                )
+                self.copy_row(Tile(rows, d), piece.kept[i], i, d)
         if not batch.skips_zeros:
             self.routines.combine(
                 piece.values, piece.n_kept, self.count, rows, d, 1, d, lines
