@@ -25,8 +25,9 @@ cdef enum:
     LEAST_LANES = 4
     LANE_BYTES = 1 << 21  # for all lanes, unless that leaves too few
     PIECE_BYTES = 1 << 18  # of kernel values at a time
-    TASK_WORK = 1 << 28  # multiply-adds
+    TASK_WORK = 1 << 30  # multiply-adds
     TASK_BLOCKS = 32  # few enough to sum in float32
+    TILE_ROWS = 6  # that the kernel's register tile takes at once
 
     # A lane's totals: the loss, the smoothed loss, and the intercept's gradient.
     LOSS = 0
@@ -136,11 +137,7 @@ cdef class LossSweep(RowJob):
             n_lanes //= 2
         self.lines.reserve(n_lanes * lane_bytes)
         self.totals.reserve(n_lanes * padded(totals.shape[0]) * sizeof(double))
-        self.first_task, self.task_rows = 0, BLOCK_ROWS
-        self.task_rows *= 1 + min(
-            self.n_rows // (n_lanes * BLOCK_ROWS), TASK_WORK // self.task_work(),
-            <Py_ssize_t>TASK_BLOCKS,
-        )
+        self.first_task, self.task_rows = 0, self.even_share(n_lanes)
         cdef Py_ssize_t n_tasks = (self.n_rows + self.task_rows - 1) // self.task_rows
         cdef Tile lines
         while self.first_task < n_tasks:
@@ -158,6 +155,16 @@ cdef class LossSweep(RowJob):
             self.first_task += n_lanes
             PyErr_CheckSignals()
         return 0
+
+    cdef Py_ssize_t even_share(self, Py_ssize_t n_lanes) noexcept:
+        """The rows of a task with which all waves are full, so that no thread idles."""
+        self.task_rows = BLOCK_ROWS
+        cdef Py_ssize_t most = BLOCK_ROWS * min(
+            1 + TASK_WORK // self.task_work(), <Py_ssize_t>TASK_BLOCKS
+        )
+        cdef Py_ssize_t n_tasks = n_lanes * (1 + self.n_rows // (n_lanes * most))
+        cdef Py_ssize_t n_groups = 1 + self.n_rows // (n_tasks * TILE_ROWS)
+        return max(n_groups * TILE_ROWS, <Py_ssize_t>BLOCK_ROWS)
 
     cdef Tile line(self, Py_ssize_t lane, Py_ssize_t i) noexcept nogil:
         """A lane's lines from the i-th on."""
