@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from math import isqrt
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,6 +30,8 @@ _FEWEST_AT_ONCE = 16  # pairs, so that each thread has some
 _FEWEST_THREADED_VALUES = 1500
 # With this many classes, the pairs' blocks together are well over the whole matrix.
 _FEWEST_SHARING_CLASSES = 4
+# It costs less than solving pairs one by one while a pair's block is within these.
+_MOST_SHARING_ROWS, _MOST_BLOCK_WORK = 640, 50_000_000
 _FEWEST_SHARED_ENTRIES = 24  # shorter rows are faster to compute than to fetch
 
 
@@ -103,19 +106,28 @@ class Batches:
 
     @property
     def _most_rows(self) -> int:
-        if isinstance(self._source, BuiltInKernel):
-            return _MOST_DEAR_ROWS if self._source.is_dear else _MOST_ROWS
-        if isinstance(self._source, StoredKernel):
+        source = self._source
+        if isinstance(source, StoredKernel):
             return _MOST_ROWS
-        return _MOST_DEAR_ROWS if self._shares_matrix else 0
+        if isinstance(source, SuppliedKernel):
+            return _MOST_DEAR_ROWS if self._shares_matrix else 0
+        return (
+            _MOST_DEAR_ROWS
+            if source.is_dear and not self._shares_matrix
+            else _MOST_ROWS
+        )
 
-    @property
+    @cached_property
     def _shares_matrix(self) -> bool:
         """Whether all pairs are small, and best served by the whole matrix."""
-        data = self._data
-        return (
+        data, source, most = self._data, self._source, _MOST_DEAR_ROWS
+        if isinstance(source, BuiltInKernel) and source.is_dear:
+            most = max(
+                most, min(isqrt(_MOST_BLOCK_WORK // source.cost), _MOST_SHARING_ROWS)
+            )
+        return bool(
             len(data.members) >= _FEWEST_SHARING_CLASSES
-            and np.sort(np.diff(data.edges))[-2:].sum() <= _MOST_DEAR_ROWS
+            and np.sort(np.diff(data.edges))[-2:].sum() <= most
             and 8 * len(data.present) ** 2 <= self._settings.cache_bytes
         )
 

@@ -41,6 +41,7 @@ _SMALL_SAMPLE = 128  # so few rows are their own sample
 # has its sweeps, and for sparse rows of few entries.
 _MOST_CHEAPLY_CACHED_ROWS, _DEAR_SPARSE_ENTRIES = 4096, 32
 _FEWEST_STRIP_COLUMNS, _MOST_STRIP_DENSITY = 256, 0.06
+_FEW_COLUMNS = 1 << 16  # an array of so many costs less than renumbering them
 # With these, no sum of squares in the objective overflows.
 _LARGEST_SCORE = 1e140
 
@@ -55,7 +56,7 @@ class BuiltInKernel:
         self, spec: KernelSpec, data: TrainingSet, *, has_intercept: bool
     ) -> None:
         X, self.spec, self._present = data.X, spec, data.present
-        if not isinstance(X, np.ndarray) and X.shape[1] > X.nnz:
+        if not isinstance(X, np.ndarray) and X.shape[1] > max(X.nnz, _FEW_COLUMNS):
             X = used_columns(X)[0]
         self._data = data
         self._classes: dict[Kernel, list[ClassLines]] = {}
