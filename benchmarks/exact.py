@@ -12,7 +12,6 @@ from nbsgd import ScreenedSVC, ScreenedSVCCV, ScreenedSVR, svm_path
 
 import exact_shapes
 import screening
-import shapes
 from harness import (
     Dataset,
     Result,
@@ -165,7 +164,6 @@ PARTS = {
     "exact-path": paths,
     "exact-cv": cross_validation,
     **exact_shapes.PARTS,
-    **shapes.PARTS,
     **screening.PARTS,
 }
 

@@ -212,8 +212,6 @@ def search(run: Run, count: int = 200, values: Any = (0, MOST_VALUES)) -> None:
     run.target("shapes on which a peer is faster", len(slow), high=0)
 
 
-PARTS = {"exact-search": search}
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--count", type=int, default=200)
