@@ -188,9 +188,13 @@ class FeatureSpace:
 
         Given the values of a function, that is its orthogonal projection.
         """
+        return self.factorise(vectors, pool).solve(values.T)
+
+    def factorise(self, vectors: Matrix, pool: ThreadPool) -> Cholesky:
+        """The factor of the vectors' kernel matrix, with a slight ridge."""
         gram = self.gram(vectors, pool)
         ridge = _RIDGE * np.abs(gram.diagonal()).max(initial=0.0)
-        return Cholesky(gram, ridge, pool).solve(values.T)
+        return Cholesky(gram, ridge, pool)
 
 
 def stack(matrices: list[Matrix]) -> Matrix:
