@@ -105,6 +105,8 @@ def _finish(
     model = incumbent.best
     single = problem.allows_single and problem.is_single
     loss = sums.sweep(Query(model, 1.0, single)).loss
+    if not np.isfinite(loss):
+        raise OverflowError
     norm = problem.space.squared_norm(model, pool, single)
     incumbent.offer(model, problem.lam / 2 * norm + loss, loss)
     incumbent.record(stage, 0)

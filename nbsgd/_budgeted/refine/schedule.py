@@ -2,6 +2,7 @@
 
 from typing import TypeAlias
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._budgeted.primal.feature_space import Model
@@ -44,13 +45,7 @@ def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
 
     The first record, of that model as it is, gets the name `stage`.
     """
-    settings, model = solver.problem.settings, solver.incumbent.best
-    if rival is not None and rival.size <= (settings.largest_size or rival.size):
-        for start in (model, rival):
-            solver.evaluate(
-                solver.support(start.vectors), start, _first_smoothing(solver)
-            )
-        model = solver.incumbent.best
+    settings, model = solver.problem.settings, _best_start(solver, rival)
     require_refinement_memory(model.size)
     solver.state.is_growing = settings.budget == "auto"
     point = solver.evaluate(
@@ -71,6 +66,22 @@ def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
     if moved is not point:
         point = solver.converge(solver.resume(moved), "polish", reuse=True)
     solver.anneal_smoothing(point)
+
+
+def _best_start(solver: CoefficientSolver, rival: Model | None) -> Model:
+    """Choose by the objective, where SGD's model is not the only candidate."""
+    problem, model = solver.problem, solver.incumbent.best
+    others = []
+    if rival is not None and rival.size <= (problem.settings.largest_size or rival.size):
+        others.append(rival)
+    if not problem.space.spec.is_definite:  # then SGD may have diverged
+        others.append(Model(model.vectors, 0 * model.coef, 0 * model.intercept))
+    if others:
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in (model, *others):
+                support = solver.support(start.vectors)
+                solver.evaluate(support, start, _first_smoothing(solver))
+    return solver.incumbent.best
 
 
 def _first_smoothing(solver: CoefficientSolver) -> float:

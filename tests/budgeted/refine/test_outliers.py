@@ -90,3 +90,13 @@ def test_a_linear_kernel_is_the_same_at_any_offset(refine):
     for _ in range(2):
         predicted = model.fit(X + 1e8, y).predict(X + 1e8)
         assert np.abs(predicted - expected).mean() < (1e-4 if refine else 0.1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_steps_that_diverge_on_an_indefinite_kernel_are_not_the_result():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
+    model = NBSGDRegressor(kernel="poly", coef0=-1, budget=40, random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.5
+    with pytest.raises(ValueError, match="coef0 >= 0"):
+        model.set_params(refine=False).fit(X, y)
