@@ -71,8 +71,8 @@ def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
 def _best_start(solver: CoefficientSolver, rival: Model | None) -> Model:
     """Choose by the objective, where SGD's model is not the only candidate."""
     problem, model = solver.problem, solver.incumbent.best
-    others = []
-    if rival is not None and rival.size <= (problem.settings.largest_size or rival.size):
+    largest, others = problem.settings.largest_size, []
+    if rival is not None and rival.size <= (largest or rival.size):
         others.append(rival)
     if not problem.space.spec.is_definite:  # then SGD may have diverged
         others.append(Model(model.vectors, 0 * model.coef, 0 * model.intercept))
