@@ -15,7 +15,6 @@ from nbsgd._common.monitor import History
 from nbsgd._io import format as layouts
 from nbsgd._io.format import Layout, record_fields, store_record
 from nbsgd._io.persistence import take_array, take_history, take_matrix, take_number
-from nbsgd._kernel.moments import column_moments
 from nbsgd._kernel.scorer import Scorer
 from nbsgd._kernel.spec import KernelSpec
 
@@ -170,11 +169,3 @@ def _to_numbers(record: Any, layout: Layout) -> np.ndarray:
 
 def _take_numbers(state: Mapping[str, Any], key: str, layout: Layout) -> dict[str, Any]:
     return record_fields(take_array(state, key, (len(layout),)).tolist(), layout)
-
-
-def target_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
-    """Return the weighted mean and deviation, which is exactly 0 for a constant."""
-    if len(y) == 0:
-        return 0.0, 0.0
-    moments = column_moments(y[:, None], weights)
-    return float(moments.mean[0]), float(np.sqrt(moments.variance[0]))
