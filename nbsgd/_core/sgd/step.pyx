@@ -14,13 +14,14 @@ from .expansion cimport INTERCEPT, Expansion
 from ..kernel.kernels cimport Batch
 from .lookahead cimport Lookahead
 from .losses cimport Loss, dot
-from ..base.memory cimport Buffer
+from ..base.memory cimport Buffer, fetch_ahead
 from ..base.rows cimport Rows
 from ..base.thread_pool cimport ThreadPool
 
 
 cdef enum:
     WORK_PER_RUN = 1 << 28  # multiply-adds, or a few hundredths of a second
+    TARGETS_AHEAD = 4  # steps; shuffled rows would each wait for their target
 
 
 cdef inline double uniform(uint64_t seed, uint64_t step) noexcept nogil:
@@ -128,6 +129,8 @@ cdef class Descent:
                     loaded = first
                     self.ahead.load(rows, chosen, first, end)
                 row = first if chosen == NULL else chosen[first]
+                if chosen != NULL and first + TARGETS_AHEAD < end:
+                    fetch_ahead(&targets[chosen[first + TARGETS_AHEAD]])
                 self.learn(
                     rows, row, first - loaded, targets[row],
                     1 if weights is None else weights[row],

@@ -18,7 +18,10 @@ cdef inline bint is_weaker(const Entrant* a, const Entrant* b) noexcept nogil:
 
 @cython.final
 cdef class Tournament:
-    """A binary tree in which node i holds the weaker of nodes 2i and 2i + 1."""
+    """A binary tree in which node i holds the weaker of nodes 2i and 2i + 1.
+
+    The `pending` slot's matches are put off, since it is often entered again at once.
+    """
 
     def __cinit__(self):
         self.nodes = Buffer()
@@ -29,7 +32,7 @@ cdef class Tournament:
         cdef Entrant* nodes = <Entrant*>self.nodes.reserve(
             2 * n_slots * sizeof(Entrant)
         )
-        self.n_leaves = n_slots
+        self.n_leaves, self.pending = n_slots, -1
         for i in range(2 * n_slots):
             nodes[i] = Entrant(INFINITY, PY_SSIZE_T_MAX, 0)
         return 0
@@ -38,10 +41,17 @@ cdef class Tournament:
         self, Py_ssize_t slot, double strength, Py_ssize_t birth
     ) noexcept nogil:
         cdef Entrant* nodes = <Entrant*>self.nodes.data
-        cdef Py_ssize_t i = self.n_leaves + slot
+        if slot != self.pending:
+            self.replay()
+        nodes[self.n_leaves + slot], self.pending = Entrant(strength, birth, slot), slot
+
+    cdef void replay(self) noexcept nogil:
+        """Play the pending slot's matches."""
+        cdef Entrant* nodes = <Entrant*>self.nodes.data
+        cdef Py_ssize_t slot = self.pending, i = self.n_leaves + slot
         cdef const Entrant* weaker
-        nodes[i] = Entrant(strength, birth, slot)
-        while i > 1:
+        self.pending = -1
+        while slot >= 0 and i > 1:
             i >>= 1
             weaker = &nodes[2 * i + is_weaker(&nodes[2 * i + 1], &nodes[2 * i])]
             if weaker.slot == nodes[i].slot != slot:
@@ -52,4 +62,5 @@ cdef class Tournament:
         self.enter(slot, INFINITY, PY_SSIZE_T_MAX)
 
     cdef Py_ssize_t weakest(self) noexcept nogil:
+        self.replay()
         return (<Entrant*>self.nodes.data)[1].slot
