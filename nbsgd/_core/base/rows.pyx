@@ -73,6 +73,15 @@ cdef inline Py_ssize_t integer_at(const Py_buffer* array, Py_ssize_t i) noexcept
     return (<int32_t*>place)[0] if array.itemsize == 4 else (<int64_t*>place)[0]
 
 
+cdef inline void fetch_items(
+    const Py_buffer* array, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef const char* place = <const char*>array.buf + start * array.strides[0]
+    cdef Py_ssize_t line
+    for line in range(min(count * array.itemsize // 64 + 2, 9)):
+        fetch_ahead(place + 64 * line)
+
+
 cdef int borrow(array, Py_buffer* view, int ndim, str kind) except -1:
     dtype = array.dtype
     if not (
@@ -125,11 +134,12 @@ cdef class Rows:
 
     cdef void prefetch(self, Py_ssize_t i) noexcept nogil:
         """Start to fetch a row that will be read soon."""
-        cdef Py_ssize_t start = integer_at(&self.starts, i) if self.sparse else i
-        cdef char* values = <char*>self.values.buf + start * self.values.strides[0]
-        cdef Py_ssize_t line
-        for line in range(min(self.n_features * self.values.itemsize // 64 + 2, 9)):
-            fetch_ahead(values + 64 * line)
+        cdef Py_ssize_t start = i, count = self.n_features
+        if self.sparse:
+            start = integer_at(&self.starts, i)
+            count = integer_at(&self.starts, i + 1) - start
+            fetch_items(&self.indices, start, count)
+        fetch_items(&self.values, start, count)
 
     cdef int check_structure(self) except -1:
         cdef Py_ssize_t i, k, start, end, previous
