@@ -62,21 +62,33 @@ def agreement(run: Run) -> None:
 
 
 def single_fits(run: Run) -> None:
-    """One exact fit of each case."""
-    results, ratios, losses = [], {}, []
+    """One exact fit of each case, beside intelex."""
+    results, ratios = [], {}
     for data in run.cases(*MAIN_CASES, *OTHER_CASES):
         ours, peer = _fit_beside_intelex(run, data)
-        results += [ours, peer, run.peer("scikit-learn", data)]
+        results += [ours, peer]
         ratios[data.case.name] = peer.fit_time / ours.fit_time
-        losses.append(results[-1].score - ours.score)
     print_results(results)
     main_ratios = [ratios[name] for name in MAIN_CASES if name in ratios]
     run.speed_target("exact fit: times intelex", main_ratios, 10)
     for name in OTHER_CASES:
         if name in ratios:
             run.target(f"exact fit, {name}: times intelex", ratios[name], 1)
-    if losses:
-        run.target("exact fit: points behind scikit-learn", max(losses), high=0.1)
+
+
+def beside_sklearn(run: Run) -> None:
+    """The single fits and the paths beside scikit-learn. It takes some ten minutes."""
+    results = []
+    for data in run.cases(*MAIN_CASES, *OTHER_CASES):
+        ours = run.measure("ScreenedSVC", screened_svm(data), data)
+        results += [ours, peer := run.peer("scikit-learn", data)]
+        behind = peer.score - ours.score
+        run.target(f"{data.case.name}: points behind scikit-learn", behind, high=0.1)
+    print_results(results)
+    for data in run.cases(*PATHS):
+        n_rows, gamma, _ = PATHS[data.case.name]
+        seconds, loop = _time_path(run, data.subset(n_rows), gamma, sklearn_svm)
+        run.target(f"path, {data.case.name}: times SVC", loop / seconds, 15)
 
 
 def covtype(run: Run) -> None:
@@ -94,11 +106,10 @@ def paths(run: Run) -> None:
     for data in run.cases(*PATHS):
         name = data.case.name
         n_rows, gamma, wanted = PATHS[name]
-        seconds, intelex, sklearn = _time_path(run, data.subset(n_rows), gamma)
-        rows.append([name, n_rows, gamma, seconds, intelex, sklearn])
+        seconds, intelex = _time_path(run, data.subset(n_rows), gamma, intelex_svm)
+        rows.append([name, n_rows, gamma, seconds, intelex])
         run.target(f"path, {name}: times intelex", intelex / seconds, wanted)
-        run.target(f"path, {name}: times SVC", sklearn / seconds, 15)
-    print_table(["case", "rows", "gamma", "svm_path s", "intelex s", "SVC s"], rows)
+    print_table(["case", "rows", "gamma", "svm_path s", "intelex s"], rows)
 
 
 def cross_validation(run: Run) -> None:
@@ -136,18 +147,17 @@ def _fit_beside_intelex(run: Run, data: Dataset) -> tuple[Result, Result]:
     return ours, run.peer("intelex", data)
 
 
-def _time_path(run: Run, data: Dataset, gamma: float) -> list[float]:
+def _time_path(
+    run: Run, data: Dataset, gamma: float, make: Callable[..., Any]
+) -> tuple[float, float]:
+    """Return the seconds of one path, and of a loop of the peer that `make` gives."""
     X, y = data.X_train, data.y_train
-
-    def loop(make: Callable[..., Any]) -> float:
-        models = [make(data, C=C, gamma=gamma) for C in CS]
-        return run.peer_figure(
-            f"loop of {make.__name__} on {data.case.name}",
-            lambda: timed(lambda: [model.fit(X, y) for model in models])[1],
-        )
-
-    seconds = timed(lambda: svm_path(X, y, CS, gamma=gamma))[1]
-    return [seconds, loop(intelex_svm), loop(sklearn_svm)]
+    models = [make(data, C=C, gamma=gamma) for C in CS]
+    loop = run.peer_figure(
+        f"loop of {make.__name__} on {data.case.name}",
+        lambda: timed(lambda: [model.fit(X, y) for model in models])[1],
+    )
+    return timed(lambda: svm_path(X, y, CS, gamma=gamma))[1], loop
 
 
 def _time_search(search: Any, data: Dataset) -> list[Any]:
@@ -162,6 +172,7 @@ PARTS = {
     "exact-fit": single_fits,
     "exact-covtype": covtype,
     "exact-path": paths,
+    "exact-sklearn": beside_sklearn,
     "exact-cv": cross_validation,
     **exact_shapes.PARTS,
     **screening.PARTS,
