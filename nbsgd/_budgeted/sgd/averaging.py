@@ -71,6 +71,10 @@ class Snapshots(NamedTuple):
         end = self.spans[:, 1].searchsorted(step, side="right")
         return type(self)(*self[:2], *(array[:end] for array in self[2:]))
 
+    def living_vectors(self) -> Matrix:
+        """Copy the vectors that are alive at the end."""
+        return self.vectors[: self.n_alive].copy()
+
     def scores(
         self, X: Matrix, space: FeatureSpace, pool: ThreadPool, single: bool
     ) -> np.ndarray:
@@ -112,7 +116,7 @@ def fold(
     `nested` says that no maintenance has run, so that the older vectors are the first
     of those. Otherwise the snapshots are projected.
     """
-    vectors = _alive(groups[-1])
+    vectors = groups[-1].living_vectors()
     flat = [(group.vectors, np.concatenate(group.coef)) for group in groups]
     if nested:
         coef = np.concatenate([_pad(coef, vectors.shape[0]) for _, coef in flat])
@@ -125,6 +129,19 @@ def fold(
     return Snapshots(vectors, vectors.shape[0], coef, intercept, spans)
 
 
+def span_shares(
+    groups: list[Snapshots], start: float
+) -> Iterator[tuple[Snapshots, np.ndarray]]:
+    """The groups with steps after `start`, and each snapshot's share of those steps."""
+    spans = np.maximum(np.concatenate([group.spans for group in groups]), start)
+    shares = spans[:, 1] - spans[:, 0]
+    shares /= shares.sum()
+    for group in groups:
+        own, shares = shares[: len(group.spans)], shares[len(group.spans) :]
+        if np.count_nonzero(own):
+            yield group, own
+
+
 def mean_model(
     groups: list[Snapshots],
     start: float,
@@ -133,14 +150,8 @@ def mean_model(
     pool: ThreadPool,
 ) -> Model:
     """Average over the steps after `start`, on the living vectors of the last."""
-    vectors = _alive(groups[-1])
-    overlaps = [np.diff(np.maximum(group.spans, start))[:, 0] for group in groups]
-    total = sum(overlap.sum() for overlap in overlaps)
-    parts = [
-        group.weighted(overlap / total)
-        for group, overlap in zip(groups, overlaps, strict=True)
-        if overlap.any()
-    ]
+    vectors = groups[-1].living_vectors()
+    parts = [group.weighted(shares) for group, shares in span_shares(groups, start)]
     if nested:
         coef = np.sum([_pad(part.coef, vectors.shape[0]) for part in parts], axis=0)
     else:
@@ -163,10 +174,6 @@ def _without_repeats(parts: list[Model]) -> Iterator[Model]:
         yield Model(last.vectors[gone], last.coef[:, gone], last.intercept)
         last = part._replace(coef=coef)
     yield last
-
-
-def _alive(group: Snapshots) -> Matrix:
-    return group.vectors[: group.n_alive].copy()
 
 
 def _pad(coef: np.ndarray, size: int) -> np.ndarray:

@@ -16,6 +16,8 @@ from nbsgd._core.sgd.losses import make_loss
 _SIGNIFICANCE = 3
 # An iterate that has less than this share of the loss of w = 0 is worth keeping.
 _USEFUL_SHARE = 0.25
+# Steps on an indefinite kernel can diverge. This residual's fourth power is finite.
+_LARGEST_RESIDUAL = 1e60
 
 
 def row_errors(loss: str, scores: np.ndarray, table: TrainingRows) -> np.ndarray:
@@ -24,7 +26,7 @@ def row_errors(loss: str, scores: np.ndarray, table: TrainingRows) -> np.ndarray
     The last two axes of `scores` are the rows and the outputs.
     """
     if loss not in CLASSIFICATION_LOSSES:
-        errors = np.abs(scores[..., 0] - table.targets)
+        errors = np.fmin(np.abs(scores[..., 0] - table.targets), _LARGEST_RESIDUAL)
         errors **= 2 if loss == "squared_error" else 1
     elif scores.shape[-1] == 1:
         errors = (scores[..., 0] > 0) != (table.targets > 0)
@@ -49,7 +51,7 @@ def better_start(
     first_unseen = run.descent.step - probe.n_rows
     groups = [group.ending_by(first_unseen) for group in run.snapshots]
     groups = [group for group in groups if len(group.spans)]
-    if not (groups and recent):
+    if not (groups and recent) or _lacks_classes(probe, groups[0], run.settings.loss):
         return None
     spans = np.concatenate([group.spans for group in groups])
     single = run.expansion.kernel.single
@@ -70,6 +72,21 @@ def better_start(
     totals = gains.sum(axis=1)
     totals *= is_significant(totals, (gains**2).sum(axis=1))
     return int(starts[1 + totals.argmax()]) if totals.any() else None
+
+
+def _lacks_classes(probe: TrainingRows, old: Snapshots, loss: str) -> bool:
+    """Whether most old vectors stand for classes that have stopped arriving.
+
+    Any recent model wins on such a probe, though no boundary need have moved.
+    """
+    if loss not in CLASSIFICATION_LOSSES or old.n_alive == 0:
+        return False
+    coef = old.coef[0, :, : old.n_alive]
+    labels = np.sign(coef[0]) if len(coef) == 1 else coef.argmax(axis=0)
+    present, counts = np.unique(probe.targets, return_counts=True)
+    # Good and Turing's estimate of the share that a sample misses by chance.
+    by_chance = np.count_nonzero(counts == 1) / probe.n_rows
+    return bool(np.isin(labels, present, invert=True).mean() > 0.5 + by_chance)
 
 
 def may_mislead(run: SGDRun, probe: TrainingRows, loss: float) -> bool:

@@ -8,6 +8,7 @@ from nbsgd._budgeted.primal.problem import check_step_size
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.sgd.averaging import Snapshots
 from nbsgd._budgeted.sgd.run import SGDRun, require_learner_memory
+from nbsgd._budgeted.stream.basis import Basis, choose_anchor
 from nbsgd._budgeted.stream.frame import Frame
 from nbsgd._core.base.thread_pool import ThreadPool
 
@@ -40,6 +41,7 @@ class EndlessRun:
         self.run = self._make_run(self._budget(0, size))
         self.span_end = _LEAST_SPAN
         self.latest: list[Snapshots] = []
+        self._basis: Basis | None = None
 
     @property
     def step(self) -> int:
@@ -61,17 +63,27 @@ class EndlessRun:
         if not self.settings.average:
             return (self.step,)
         end = int(self.latest[0].spans[0, 1]) if self.latest else run.span_start
-        return end, run.origin, run.descent.n_maintained == 0
+        is_nested = run.descent.n_maintained == 0
+        return end, run.origin, is_nested, run.expansion.kernel.single
 
     def average(self) -> Model:
         """The model as of the last refresh."""
-        return self.run.result(ThreadPool(1), self.latest)
+        run, groups = self.run, self.run.snapshots + self.latest
+        if not (self.settings.average and groups and run.descent.n_maintained):
+            return run.result(ThreadPool(1), self.latest)
+        start = run.average_start(groups[-1].spans[-1, 1])
+        grows = self.settings.budget == "auto" or self.beta is not None
+        anchor = choose_anchor(groups, start, run.origin, grows)
+        if not (self._basis and self._basis.is_of(anchor)):
+            self._basis = Basis(anchor, run.space, run.expansion.kernel.single, grows)
+        return self._basis.mean_model(groups, start)
 
     def last_refresh(self, step: int) -> int:
         """The last step up to this one at which `latest` is due, in this span."""
         run, start = self.run, self.run.span_start
         age = start - run.origin
-        limit = max(_LAG_STEPS * run.descent.budget, _LEAST_LAG_LIMIT)
+        n_projected = 0 if self.settings.budget is None else run.descent.budget
+        limit = max(_LAG_STEPS * n_projected, _LEAST_LAG_LIMIT)
         lag = min(int(_LAG_SHARE * self.settings.average * age), limit)
         return step - (step - start) % max(lag, short_lag(age))
 
@@ -113,7 +125,7 @@ class EndlessRun:
             if old.expansion.size > run.descent.cap:
                 run.settle()
                 self.latest = [run.snapshot()]
-            self.run = run
+            self.run, self._basis = run, None
         self.run.limit(budget, self.beta)
 
     def export(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbsgd
+from nbsgd._budgeted.stream import continuation
 
 from plain_sgd import kernel_of, objective
 from problems import TASKS, assert_same_model, feed, make_data, make_model
@@ -31,7 +32,9 @@ def test_more_rows_keep_the_vectors_and_lower_the_objective(loss, n_classes):
     [({}, {}), ({"alpha": 1e-2}, {}), ({"C": 0.1}, {"C": 1})],
     ids=["C", "alpha", "raised C"],
 )
-def test_the_steps_reach_ridge_regression_on_all_rows(start, then):
+def test_the_steps_reach_ridge_regression_on_all_rows(start, then, monkeypatch):
+    # Or the plain stream, whose vectors move, would take over from the Newton steps.
+    monkeypatch.setattr(continuation, "is_significant", lambda *sums: False)
     X, y = make_data(5000, 0)
     model = make_model("squared_error", budget=20, **start).fit(X[:500], y[:500])
     first = copy.deepcopy(model).set_params(**then)

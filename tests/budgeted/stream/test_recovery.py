@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 from nbsgd import NBSGDClassifier, NBSGDRegressor
-from nbsgd._budgeted.sgd.run import SGDRun
+from nbsgd._budgeted.stream.spans import EndlessRun
 
 from problems import assert_same_model, feed, make_data, make_model
 
@@ -91,6 +91,21 @@ def test_the_average_follows_a_slow_turn():
     assert model.score(X, X[:, 0] < 0) > 0.85  # the last half as a whole has 0.75
 
 
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_a_change_of_the_classes_that_arrive_is_no_drift(n_classes):
+    X, y = make_blobs(9000, 4, centers=n_classes, cluster_std=5, random_state=0)
+    order = y.argsort(kind="stable")
+    model = feed(NBSGDClassifier(budget=60, gamma=0.03), X[order], y[order])
+    assert model._learned.learner.origin == 0
+
+
+def test_a_diverging_stream_gives_no_numpy_warning():
+    X = np.random.default_rng(0).normal(size=(5000, 4))
+    model = NBSGDRegressor(kernel="poly", coef0=-1, budget=40, random_state=0)
+    with pytest.raises(ValueError, match="coef0 >= 0"):
+        model.partial_fit(X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2])
+
+
 def test_without_drift_the_average_stays_whole():
     model = feed(make_model("hinge", budget=30), *make_data(60_000, 2, noise=0.5))
     assert model._learned.learner.origin == 0
@@ -99,8 +114,8 @@ def test_without_drift_the_average_stays_whole():
 def test_predicting_each_row_works_out_few_averages(monkeypatch):
     X, y = make_data(8300, 2)
     model = feed(make_model("hinge", budget=30), X[:8000], y[:8000])
-    calls, result = [], SGDRun.result
-    monkeypatch.setattr(SGDRun, "result", lambda *a: calls.append(0) or result(*a))
+    calls, mean = [], EndlessRun.average
+    monkeypatch.setattr(EndlessRun, "average", lambda a: calls.append(0) or mean(a))
     for row in range(8000, 8300):
         model.partial_fit(X[[row]], y[[row]]).predict(X[:1])
     assert 1 <= len(calls) <= 2
