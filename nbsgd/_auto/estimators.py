@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from nbsgd._auto.base import AutoEstimator
 from nbsgd._auto.docstrings import documented
 from nbsgd._auto.task import Task
-from nbsgd._exact.attributes import read_only
+from nbsgd._common.arrays import read_only
 
 
 @documented

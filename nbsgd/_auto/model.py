@@ -11,10 +11,10 @@ from nbsgd._auto.candidates import pair_scores
 from nbsgd._auto.metric.embedding import Embedding, restore_embedding
 from nbsgd._auto.table.columns import Table
 from nbsgd._auto.table.encoding import DenseEncoding, Encoding, restore_encoding
+from nbsgd._common.arrays import row_blocks
 from nbsgd._common.features import Matrix
 from nbsgd._common.validation import check_fitted
 from nbsgd._exact.calibration import Calibration
-from nbsgd._exact.scoring import row_blocks
 from nbsgd._io.persistence import take_array
 
 

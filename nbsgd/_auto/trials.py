@@ -14,8 +14,8 @@ from nbsgd._auto.settings import AutoSettings
 from nbsgd._auto.task import Task
 from nbsgd._common.features import Matrix
 from nbsgd._common.warning import collect_warnings
+from nbsgd._common.workers import side_by_side
 from nbsgd._local.cells import constant
-from nbsgd._local.workers import side_by_side
 
 MOST_EXACT_ROWS = 40_000
 

@@ -26,7 +26,7 @@ from nbsgd._auto.table.columns import Table
 from nbsgd._auto.table.encoding import fit_encoding
 from nbsgd._auto.task import Task
 from nbsgd._auto.trials import Arena, Trials
-from nbsgd._local.workers import side_by_side
+from nbsgd._common.workers import side_by_side
 
 _SAMPLE_ROWS = 20_000  # that the knots and the first scales come from
 # A trial learns from all of a fold up to this size, and beyond it from some regions.

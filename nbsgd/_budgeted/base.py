@@ -19,6 +19,7 @@ from nbsgd._budgeted.stream.new_classes import NewClasses
 from nbsgd._budgeted.stream.online import Stream
 from nbsgd._budgeted.stream.turns import turn_at
 from nbsgd._budgeted.stream.warm_up import WarmUp
+from nbsgd._common.arrays import read_only
 from nbsgd._common.features import Matrix, check_features
 from nbsgd._common.monitor import Callback, History
 from nbsgd._common.parameters import ParameterError, check_number
@@ -33,7 +34,6 @@ from nbsgd._common.validation import (
     record_features,
 )
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._exact.attributes import read_only
 from nbsgd._exact.scoring import weight_vectors
 from nbsgd._io.persistence import Persistent
 

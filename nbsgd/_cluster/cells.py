@@ -18,9 +18,9 @@ import pandas as pd
 from dask.callbacks import Callback
 from distributed import as_completed
 
-from nbsgd._budgeted.primal.feature_space import stack
 from nbsgd._cluster.labels import Classes, drop_other_labels
 from nbsgd._cluster.partitions import Partitions, current_client
+from nbsgd._common.arrays import stack
 from nbsgd._common.cancel import CancelToken
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.threads import single_threaded_blas

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
 from nbsgd._budgeted.primal.problem import PrimalProblem, weigh_classes
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
@@ -17,17 +17,12 @@ from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
 from nbsgd._budgeted.sgd.run import SGDRun, StepRules
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sums import ClusterSums
+from nbsgd._common.arrays import stack
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._kernel.gamma import (
-    Moments,
-    advise,
-    column_moments,
-    gamma_from_moments,
-    moment_weights,
-    pool_moments,
-)
+from nbsgd._kernel.gamma import advise, gamma_from_moments, moment_weights
+from nbsgd._kernel.moments import Moments, column_moments, pool_moments
 from nbsgd._kernel.spec import KernelSpec, sample_rows
 from nbsgd._kernel.targets import quantiles, weights_within
 

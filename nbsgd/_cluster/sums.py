@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from nbsgd._budgeted.primal.cholesky import Cholesky
-from nbsgd._budgeted.primal.feature_space import stack
 from nbsgd._budgeted.primal.problem import PrimalProblem
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import LocalSums, Query, Sums
 from nbsgd._cluster.partitions import Partitions
+from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.thread_pool import ThreadPool
 

@@ -5,19 +5,14 @@ Whatever else is changed, the model is put together again from the attributes.
 """
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 from operator import is_
 from typing import Any
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
+from nbsgd._common.arrays import SPARSE_ARRAYS, read_only, to_dense
 from nbsgd._common.features import check_features
 from nbsgd._exact.one_vs_one import OneVsOneModel
-from nbsgd._exact.solver.supplied import to_dense
-
-_SPARSE_ARRAYS = ("data", "indices", "indptr")
 
 
 class ShownModel:
@@ -58,21 +53,11 @@ class ShownModel:
         return OneVsOneModel.restore(state, shape, len(model.counts))
 
 
-def read_only(matrix: Any) -> Any:
-    """Return a view of an array or a CSR matrix that cannot be made writable."""
-    if isinstance(matrix, np.ndarray):
-        return as_strided(matrix, writeable=False)
-    view = copy(matrix)
-    for name in _SPARSE_ARRAYS:
-        setattr(view, name, read_only(getattr(matrix, name)))
-    return view
-
-
 def _parts(values: Iterable[Any]) -> list[Any]:
     """List the objects that an assignment, or a sparse matrix's method, may replace."""
     parts = []
     for value in values:
         parts.append(value)
         if sparse.issparse(value):
-            parts += [getattr(value, name, None) for name in (*_SPARSE_ARRAYS, "shape")]
+            parts += [getattr(value, name, None) for name in (*SPARSE_ARRAYS, "shape")]
     return parts

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from nbsgd._common.arrays import read_only, row_blocks
 from nbsgd._common.features import Matrix, check_features
 from nbsgd._common.parameters import (
     ParameterError,
@@ -26,12 +27,11 @@ from nbsgd._common.validation import (
     check_new_features,
     check_training_data,
 )
-from nbsgd._exact.attributes import ShownModel, read_only
+from nbsgd._exact.attributes import ShownModel
 from nbsgd._exact.calibration import Calibration
 from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.objects import ObjectRows
 from nbsgd._exact.one_vs_one import OneVsOneModel
-from nbsgd._exact.scoring import row_blocks
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._io.persistence import Persistent

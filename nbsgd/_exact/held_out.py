@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from nbsgd._common.arrays import row_blocks
 from nbsgd._common.warning import warn_caller
 from nbsgd._exact.calibration import Calibration, own_scores
 from nbsgd._exact.one_vs_one import OneVsOneModel
-from nbsgd._exact.scoring import row_blocks
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._kernel.spec import sample_rows
 from nbsgd._search.folds import Fold

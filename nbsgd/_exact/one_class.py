@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from nbsgd._common.arrays import read_only
 from nbsgd._common.monitor import Callback
-from nbsgd._exact.attributes import read_only
 from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.nu_estimators import NuFit
 from nbsgd._exact.solver.serial import OneClassTraining

@@ -13,12 +13,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nbsgd._common.arrays import row_blocks
 from nbsgd._common.features import Matrix
 from nbsgd._core.kernel.voting import count_votes
 from nbsgd._exact.scoring import (
     ExpansionScorer,
     JointScorer,
-    row_blocks,
     take_vectors,
     weight_vectors,
 )

@@ -1,24 +1,22 @@
 """Scores of a kernel expansion on new rows, for the exact solvers' kinds of kernel."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nbsgd._common.arrays import row_blocks, to_dense, used_columns
 from nbsgd._common.features import Matrix
 from nbsgd._common.threads import resolve_threads
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.voting import PairScorer
-from nbsgd._exact.solver.grams import used_columns
 from nbsgd._exact.solver.settings import KernelChoice
-from nbsgd._exact.solver.supplied import call_kernel, to_dense
+from nbsgd._exact.solver.supplied import call_kernel
 from nbsgd._kernel.scorer import Scorer
 from nbsgd._kernel.spec import KernelSpec, overflow_error
 
-_BLOCK_VALUES = 1 << 21  # the most scores or kernel values held for a block of rows
 _THREADED_WORK = 1 << 23  # multiply-adds, which pay for starting a thread
 
 
@@ -97,9 +95,3 @@ def weight_vectors(vectors: Matrix, coef: Any) -> Matrix:
         (product.data, columns[product.indices], product.indptr),
         shape=(product.shape[0], vectors.shape[1]),
     )
-
-
-def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Cut rows into blocks that take little memory at `width` values a row."""
-    step = max(1, _BLOCK_VALUES // width)
-    return (slice(start, start + step) for start in range(0, n_rows, step))

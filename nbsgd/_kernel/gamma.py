@@ -7,9 +7,7 @@ import numpy as np
 
 from nbsgd._common.features import Matrix
 from nbsgd._common.warning import warn_caller
-from nbsgd._kernel.moments import Moments, column_moments, pool_moments
-
-__all__ = ["Moments", "column_moments", "pool_moments"]
+from nbsgd._kernel.moments import Moments, column_moments
 
 _BLOCK = 1 << 22  # entries counted between two chances for Ctrl-C
 _SPREAD_RATIO = 1000

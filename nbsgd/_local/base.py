@@ -23,12 +23,12 @@ from nbsgd._common.validation import (
     encode_weighted_labels,
     record_features,
 )
+from nbsgd._common.workers import side_by_side
 from nbsgd._io.persistence import Persistent, take_classes
 from nbsgd._local.cells import Cell, CellFitter, check_divisible, warn_once
 from nbsgd._local.docstrings import documented
 from nbsgd._local.model import LocalModel, calls_user_code
 from nbsgd._local.tree import Grower, Members, Tree
-from nbsgd._local.workers import side_by_side
 
 _LARGEST_OVERLAP = 100  # ample, and keeps counts of rows far from overflow
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import kmeans_plusplus
 
+from nbsgd._common.arrays import used_columns
 from nbsgd._common.features import Matrix
 from nbsgd._local.split import Split, blocks, rows_per
 
@@ -32,7 +33,7 @@ def k_means_split(
     X: Matrix, rows: np.ndarray, n_parts: int, rng: np.random.Generator
 ) -> Split | None:
     """Split by the nearest of up to `n_parts` centres. None if fewer than two last."""
-    sample, columns = _used_columns(X[rows[draw_sample(X, len(rows), n_parts, rng)]])
+    sample, columns = _narrowed(X[rows[draw_sample(X, len(rows), n_parts, rng)]])
     origin = np.zeros(sample.shape[1])
     if isinstance(sample, np.ndarray):
         origin = np.median(sample, axis=0)
@@ -98,14 +99,12 @@ def _k_means(sample: Any, n_centres: int, seed: int) -> np.ndarray:
     return centres
 
 
-def _used_columns(sample: Matrix) -> tuple[Matrix, np.ndarray | None]:
+def _narrowed(sample: Matrix) -> tuple[Matrix, np.ndarray | None]:
     """Return a sample in float64; if sparse, only its columns in use, and those."""
     if isinstance(sample, np.ndarray):
         return sample.astype(np.float64, copy=False), None
-    columns, places = np.unique(sample.indices, return_inverse=True)
-    shape = (sample.shape[0], len(columns))
-    used = sparse.csr_array((sample.data, places, sample.indptr), shape, np.float64)
-    is_small = shape[0] * shape[1] <= 2 * _SAMPLE_ENTRIES
+    used, columns = used_columns(sparse.csr_array(sample, dtype=np.float64))
+    is_small = used.shape[0] * used.shape[1] <= 2 * _SAMPLE_ENTRIES
     return used.toarray() if is_small else used, columns
 
 

@@ -12,11 +12,11 @@ from sklearn.base import is_classifier, is_regressor
 from nbsgd._common.features import Matrix
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import check_fitted, encode_known_labels
+from nbsgd._common.workers import side_by_side
 from nbsgd._io.persistence import take_array
 from nbsgd._local.cells import CONSTANTS, Cell, constant
 from nbsgd._local.split import blocks
 from nbsgd._local.tree import Tree
-from nbsgd._local.workers import side_by_side
 
 _FEWEST_THREADED_ROWS = 1024
 _ROUTED_AT_ONCE = 1 << 15

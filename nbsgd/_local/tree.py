@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbsgd._common.features import Matrix
+from nbsgd._common.workers import side_by_side
 from nbsgd._io.persistence import take_array, take_matrix
 from nbsgd._local.centres import draw_sample, k_means_split, median_split
 from nbsgd._local.split import INSIDE, Split, blocks
-from nbsgd._local.workers import side_by_side
 
 _MOST_PARTS = 16
 _FILL = 0.75  # of a cell that parts aim at, since k-means makes them unequal

@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 from onnx.checker import MAXIMUM_PROTOBUF
 
+from nbsgd._common.arrays import to_dense
 from nbsgd._common.features import Matrix
 from nbsgd._exact.scoring import weight_vectors
-from nbsgd._exact.solver.supplied import to_dense
 from nbsgd._kernel.spec import KernelSpec
 from nbsgd._onnx.graph import Graph
 

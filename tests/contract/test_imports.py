@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -73,6 +74,16 @@ def test_imports_run_in_one_direction():
         for part in {name.partition(".")[0] for name in imported} - {own}:
             assert depth[part] < depth[own], f"{module} imports {part}"
     TopologicalSorter(graph).prepare()  # raises on a cycle
+
+
+def test_no_class_name_is_used_twice():
+    sources = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]
+    pattern = re.compile(r"(?m)^(?:cdef )?class (\w+)")
+    names = Counter(
+        name for path in sources for name in pattern.findall(path.read_text())
+    )
+    assert len(names) > 50
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_public_names():

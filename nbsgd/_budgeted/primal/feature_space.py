@@ -195,10 +195,3 @@ class FeatureSpace:
         gram = self.gram(vectors, pool)
         ridge = _RIDGE * np.abs(gram.diagonal()).max(initial=0.0)
         return Cholesky(gram, ridge, pool)
-
-
-def stack(matrices: list[Matrix]) -> Matrix:
-    """Put rows below one another: in CSR if any of them are."""
-    if any(sp.issparse(matrix) for matrix in matrices):
-        return sp.vstack([sp.csr_array(matrix) for matrix in matrices], format="csr")
-    return np.concatenate(matrices)

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from nbsgd._budgeted.primal.feature_space import Model, stack
+from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.refine.coefficients import CoefficientSolver
 from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.support import ridge_share
+from nbsgd._common.arrays import stack
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.kernel.products import row_terms
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model, stack
+from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.sgd.averaging import Snapshots, fold, is_bulky, mean_model, trim
+from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._common.memory import require_memory
 from nbsgd._core.base.thread_pool import ThreadPool

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import stack
 from nbsgd._budgeted.primal.training_rows import TrainingRows
+from nbsgd._common.arrays import stack
 from nbsgd._io.persistence import take_array, take_matrix
 
 

@@ -6,12 +6,13 @@ from math import inf
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
+from nbsgd._common.arrays import to_dense
 from nbsgd._common.threads import single_threaded_blas
 from nbsgd._common.warning import warn_caller
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.settings import KernelChoice
 from nbsgd._exact.solver.solutions import Solution, Solutions
-from nbsgd._exact.solver.supplied import call_kernel, to_dense
+from nbsgd._exact.solver.supplied import call_kernel
 
 _SAMPLE_ROWS = 256  # of the support vectors, and as many of all rows
 # Rounding to float32 leaves eigenvalues above minus this share of the largest value.

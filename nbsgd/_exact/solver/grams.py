@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from nbsgd._common.arrays import used_columns
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
@@ -184,13 +185,6 @@ def _suits_strips(X: Matrix) -> bool:
         and n_features >= _FEWEST_STRIP_COLUMNS
         and X.nnz <= _MOST_STRIP_DENSITY * n_rows * n_features
     )
-
-
-def used_columns(X: Any) -> tuple[Any, np.ndarray]:
-    """Return CSR rows without their empty columns, and the columns that are kept."""
-    columns, indices = np.unique(X.indices, return_inverse=True)
-    shape = (X.shape[0], max(len(columns), 1))
-    return type(X)((X.data, indices, X.indptr), shape=shape), columns
 
 
 class StoredKernel:

@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nbsgd._common.arrays import to_dense
 from nbsgd._common.features import check_magnitudes
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import ColumnCache
@@ -68,9 +68,3 @@ def call_kernel(
         )
     check_magnitudes(values, "The result of kernel")
     return values
-
-
-def to_dense(values: Any) -> np.ndarray:
-    """Return kernel values as a C-ordered float64 array."""
-    values = values.toarray() if sparse.issparse(values) else values
-    return np.asarray(values, dtype=np.float64, order="C")

@@ -1,7 +1,6 @@
 """Solve all problems of a training set at all values of C, on threads."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeAlias
@@ -10,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._common.warning import warn_caller
+from nbsgd._common.workers import side_by_side
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._exact.solver.batches import Batches, Unfinished
 from nbsgd._exact.solver.batches import WarmStart as WarmStart
@@ -101,14 +101,10 @@ class Training:
             def solve(each: Unfinished) -> list[tuple[int, Solution]]:
                 return list(self._trace(each, settings, ThreadPool(1), follower, warm))
 
-            executor = ThreadPoolExecutor(min(n_threads, _MOST_AT_ONCE), "nbsgd")
-            try:
-                with follower.token:
-                    results = executor.map(solve, problems)
-                    for each, solutions in zip(problems, results, strict=True):
-                        keep(each.number, solutions)
-            finally:
-                executor.shutdown(cancel_futures=True)
+            n_at_once = min(n_threads, _MOST_AT_ONCE)
+            with side_by_side(solve, problems, n_at_once) as results, follower.token:
+                for each, solutions in zip(problems, results, strict=True):
+                    keep(each.number, solutions)
 
     def _run_in_turn(
         self,
