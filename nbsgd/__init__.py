@@ -14,7 +14,7 @@ from nbsgd._io.pickling import _unpickle as _unpickle
 from nbsgd._io.svmlight import iter_svmlight
 from nbsgd._local.estimators import LocalClassifier, LocalRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AutoSVC",

@@ -15,15 +15,27 @@ from scipy import sparse
 import nbsgd
 
 from signatures import public_signatures
-from subjects import BUDGETED, ESTIMATORS, PATH
+from subjects import BUDGETED, ESTIMATORS, PATH, Subject
 
 FOLDER = Path(__file__).parent / "frozen"
 COLUMNS = list("abcde")
 
 
+def raw_table(X):
+    """Turn rows into a table with gaps, text and dates."""
+    table = pd.DataFrame(X, columns=COLUMNS)
+    return table.assign(
+        b=table.b.where(table.e < 1),
+        c=np.where(table.c > 0, "up", "down"),
+        d=pd.Timestamp("2020-01-01") + pd.to_timedelta(table.d * 64, unit="D"),
+    )
+
+
 def frozen_rows(expected, name):
     """Return the rows that a frozen model was scored on, in the form it expects."""
     X, y = expected["X"], expected[f"{name}.y"]
+    if name.endswith("table"):
+        return raw_table(X), y
     return (pd.DataFrame(X, columns=COLUMNS) if name.endswith("frame") else X), y
 
 
@@ -51,7 +63,20 @@ def fitted_models():
         maintenance = "project" if subject.n_classes == 3 else "auto"
         model = subject.make(budget=budget, maintenance=maintenance)
         yield subject, "stream", model.partial_fit(X, y, **extra)
+    yield from _later_kinds()
     yield PATH, "dense", PATH.fit(*PATH.data(40)).path_
+
+
+def _later_kinds():
+    X, y = BUDGETED[0].data(1500)
+    y = labelled(BUDGETED[0], y)
+    model = BUDGETED[0].fit(X[:300], y[:300], budget=12)
+    yield BUDGETED[0], "continued", model.partial_fit(X[300:], y[300:])
+    X, _ = PATH.data(40)
+    yield Subject("OneClassSVM", 2), "dense", nbsgd.svm.OneClassSVM().fit(X)
+    for subject in (Subject("AutoSVC", 3), Subject("AutoSVR", 0)):
+        X, y = subject.data(60)
+        yield subject, "table", subject.fit(raw_table(X), labelled(subject, y))
 
 
 def freeze(folder):

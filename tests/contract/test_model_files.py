@@ -21,6 +21,7 @@ from sklearn.model_selection import KFold
 
 import nbsgd
 from nbsgd._io.archive import checksum, read_archive, write_archive
+from nbsgd._io.format import CLASSES
 
 from freeze import FOLDER, frozen_rows
 from subjects import ALL, BUDGETED, ESTIMATORS, EXACT, PATH, each, reference
@@ -294,4 +295,4 @@ def test_models_of_earlier_releases_open_whole(path):
 def test_every_estimator_is_frozen():
     for suffix in ("npz", "pkl"):
         names = {path.name.split("-")[0] for path in FOLDER.glob(f"*/*-*.{suffix}")}
-        assert names >= {subject.name for subject in ESTIMATORS}
+        assert names >= CLASSES.keys() - {"SVMPath"}
