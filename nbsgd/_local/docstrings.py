@@ -24,14 +24,14 @@ n_threads : int or None, default=None
 verbose : bool, default=False
     Show a progress bar over the cells.""",
     "attributes": """\
-estimators_ : list of length n_cells_
+estimators_ : list of estimators
     Each cell's fitted estimator. A cell whose rows all have the same y holds a
     constant from :mod:`sklearn.dummy`.
 n_cells_ : int
     The number of cells.
 n_features_in_ : int
     The number of columns.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     The columns' names, if X had any.""",
 }
 
