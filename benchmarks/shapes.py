@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from nbsgd import ScreenedSVC
 
@@ -190,7 +191,8 @@ def search(run: Run, count: int = 200, values: Any = (0, MOST_VALUES)) -> None:
     peers, slow, n_open = [Peer(SVC), Peer(IntelexSVC)], [], 0
     try:
         for shape in shapes:
-            X, y, arguments = problem = shape.make()
+            with threadpool_limits(1, "blas"):  # its threads would spin through the fit
+                X, y, arguments = problem = shape.make()
             model = ScreenedSVC(max_time=LONGEST, **arguments)
             ours = fit_seconds(model, X, y)
             limit = (LONGEST if model.fit_status_ else ours - ALLOWANCE) / RATIO

@@ -33,6 +33,7 @@ _FEWEST_SHARING_CLASSES = 4
 # It costs less than solving pairs one by one while a pair's block is within these.
 _MOST_SHARING_ROWS, _MOST_BLOCK_WORK = 640, 50_000_000
 _FEWEST_SHARED_ENTRIES = 24  # shorter rows are faster to compute than to fetch
+_SLOWEST_PACE = 1e9  # multiply-adds a second, well below any processor's
 
 
 class Unfinished(NamedTuple):
@@ -134,7 +135,7 @@ class Batches:
     def _grams(
         self, n_rows: int, pool: ThreadPool, progress: SolveProgress
     ) -> list[Gram]:
-        """One for each thread. A time limit cannot wait for the whole matrix."""
+        """One for each thread. A short time limit cannot wait for the whole matrix."""
         source, data, poll = self._source, self._data, progress.poll
         places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
         if isinstance(source, StoredKernel):
@@ -146,7 +147,8 @@ class Batches:
         elif (
             (source.is_dear or source.n_entries >= _FEWEST_SHARED_ENTRIES)
             and self._shares_matrix
-            and progress.monitor.time_left == np.inf
+            and len(data.present) ** 2 * source.cost
+            < _SLOWEST_PACE * progress.monitor.time_left
         ):
             matrix, self._order = (
                 source.matrix(data.by_class, pool, poll),

@@ -23,6 +23,9 @@ from nbsgd._kernel.precision import dual_suits_single
 _EASY_LOAD = 100
 _FEWEST_HARD_ROWS = 300
 _EXACT_COST = 2  # of a float64 value, in float32 ones
+_LEAST_TIMED_WORK = (
+    1 << 28
+)  # multiply-adds; the time of fewer is mostly that of packing
 
 
 class DualSolver:
@@ -105,9 +108,9 @@ class DualSolver:
         began, earlier = perf_counter(), gram.work_done
 
         def seconds(n_rows: int, n_columns: int) -> float:
-            work = gram.work_done - earlier
-            if not work or self.is_linear:
+            if self.is_linear:
                 return 0.0
+            work = max(gram.work_done - earlier, _LEAST_TIMED_WORK)
             n_values = n_columns * (n_rows - min(n_rows, n_columns) / 2)
             return n_values * cost * (perf_counter() - began) / work
 

@@ -216,3 +216,9 @@ def test_too_many_pairs_are_refused(monkeypatch):
     X, y = np.arange(3000.0)[:, None], np.arange(3000) // 3
     with pytest.raises(ValueError, match="each pair of y's 1,000 classes"):
         ScreenedSVC(cache_size=1).fit(X, y)
+
+
+def test_a_time_limit_far_away_changes_nothing():
+    X, y = classification(220, 150, n_classes=11)
+    free, limited = (ScreenedSVC(max_time=limit).fit(X, y) for limit in (None, 1e4))
+    np.testing.assert_array_equal(limited.dual_coef_, free.dual_coef_)
