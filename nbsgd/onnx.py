@@ -11,7 +11,8 @@ try:
     from onnx import ModelProto
 except ImportError as error:
     raise ImportError(
-        'nbsgd.onnx needs onnx and skl2onnx: pip install "nbsgd[onnx]"'
+        "nbsgd.onnx needs onnx, skl2onnx and a scikit-learn that suits it: "
+        'pip install "nbsgd[onnx]"'
     ) from error
 
 from scipy import sparse

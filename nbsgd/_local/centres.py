@@ -104,6 +104,10 @@ def _narrowed(sample: Matrix) -> tuple[Matrix, np.ndarray | None]:
     if isinstance(sample, np.ndarray):
         return sample.astype(np.float64, copy=False), None
     used, columns = used_columns(sparse.csr_array(sample, dtype=np.float64))
+    # kmeans_plusplus takes no wider indices.
+    used.indices, used.indptr = (
+        a.astype(np.int32) for a in (used.indices, used.indptr)
+    )
     is_small = used.shape[0] * used.shape[1] <= 2 * _SAMPLE_ENTRIES
     return used.toarray() if is_small else used, columns
 
