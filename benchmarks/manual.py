@@ -11,7 +11,7 @@ _ALL = tables.PARTS | exact.PARTS | drop_in.PARTS | local.PARTS | budgeted.PARTS
 _SHOWN = """
 tables catboost unscaled auto-covtype
 exact-fit exact-wide exact-small exact-path exact-rules nu probability
-local-covtype local-trees local-budget
+local-covtype local-trees local-cases local-budget
 refined-speed images auto stream prequential drift
 """
 

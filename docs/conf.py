@@ -12,7 +12,7 @@ extensions = [
     "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]
-exclude_patterns = ["_build", "_templates", "benchmarks_exact.rst", "measured/*.rst"]
+exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
 default_role = "code"
 

@@ -1,4 +1,4 @@
-"""Print results as reStructuredText tables, ready for the documentation."""
+"""Print results as reStructuredText tables."""
 
 import io
 import math
