@@ -1,7 +1,8 @@
 """A seeded search for shapes of problem on which SVC or intelex beats ScreenedSVC.
 
---count N draws N problems, and --values LOW HIGH keeps those with so many stored
-values. A peer runs in a process of its own, which is ended once it can no longer win.
+--count N draws N problems, from the seed --first on, and --values LOW HIGH keeps those
+with so many stored values. A peer runs in a process of its own, which is ended once it
+can no longer win.
 """
 
 import argparse
@@ -25,8 +26,10 @@ from harness import Run, main, print_table
 from harness.peers import CACHE_MB
 
 RATIO, ALLOWANCE = 1.2, 0.002  # slow is over RATIO times a peer, plus these seconds
-LONGEST = 3.0  # seconds, after which a fit is given up
-REPEATS, ENOUGH = 3, 0.05  # the best of so many fits, or of those in so many seconds
+LONGEST = 10.0  # seconds, after which a fit is given up
+REPEATS, ENOUGH = 5, 0.3  # the best of so many fits, or of those in so many seconds
+GRACE = 0.05  # seconds, since a peer's first fit of a problem may be its slowest
+SETTLE = 0.02  # seconds, for the threads of the last solver to stop spinning
 MOST_VALUES = 4e6
 
 
@@ -129,6 +132,7 @@ class Shape:
 def fit_seconds(model: Any, X: Any, y: np.ndarray, report: Any = None) -> float:
     """Return the best time of a few fits, and `report` each."""
     seconds: list[float] = []
+    time.sleep(SETTLE)
     while len(seconds) < REPEATS and sum(seconds) < ENOUGH:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -141,7 +145,10 @@ def fit_seconds(model: Any, X: Any, y: np.ndarray, report: Any = None) -> float:
 
 
 class Peer:
-    """Fits in a forked process. This one never starts the peer's threads."""
+    """Fits in another process, forked from a server.
+
+    A fork of this one would make its next fit copy each page that it writes to.
+    """
 
     def __init__(self, kind: Any) -> None:
         self._kind = partial(kind, cache_size=CACHE_MB)
@@ -150,14 +157,15 @@ class Peer:
     def seconds(self, problem: Any, limit: float) -> float:
         """Return the peer's time, or infinity if it is well over `limit`."""
         if self._process is None:
-            context = multiprocessing.get_context("fork")
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(["nbsgd", "sklearnex.svm"])
             self._pipe, far_end = context.Pipe()
-            self._process = context.Process(target=self._serve, args=[far_end])
+            self._process = context.Process(target=serve, args=[self._kind, far_end])
             self._process.start()
         self._pipe.send(problem)
         self._pipe.recv()
         best = math.inf
-        while self._pipe.poll(RATIO * limit + ENOUGH):
+        while self._pipe.poll(RATIO * limit + SETTLE + GRACE):
             if (seconds := self._pipe.recv()) is None:
                 return best
             best = min(best, seconds)
@@ -170,22 +178,25 @@ class Peer:
             self._process.join()
             self._process = None
 
-    def _serve(self, pipe: Any) -> None:
-        self._kind().fit(np.eye(4), [0, 1, 0, 1])  # starts its threads
-        while True:
-            X, y, arguments = pipe.recv()
-            pipe.send("started")
-            fit_seconds(self._kind(**arguments), X, y, pipe.send)
-            pipe.send(None)
+
+def serve(kind: Any, pipe: Any) -> None:
+    kind().fit(np.eye(4), [0, 1, 0, 1])  # starts its threads
+    while True:
+        X, y, arguments = pipe.recv()
+        pipe.send("started")
+        fit_seconds(kind(**arguments), X, y, pipe.send)
+        pipe.send(None)
 
 
-def search(run: Run, count: int = 200, values: Any = (0, MOST_VALUES)) -> None:
+def search(
+    run: Run, first: int = 0, count: int = 200, values: Any = (0, MOST_VALUES)
+) -> None:
     """Random shapes of problem, and those on which a peer is faster."""
     from sklearnex.svm import SVC as IntelexSVC
 
     shapes = [
         each
-        for each in map(Shape.draw, range(count))
+        for each in map(Shape.draw, range(first, first + count))
         if values[0] <= each.n_values <= values[1]
     ]
     peers, slow, n_open = [Peer(SVC), Peer(IntelexSVC)], [], 0
@@ -216,6 +227,7 @@ def search(run: Run, count: int = 200, values: Any = (0, MOST_VALUES)) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--values", type=float, nargs=2, default=(0, MOST_VALUES))
     options, sys.argv[1:] = parser.parse_known_args()
