@@ -12,6 +12,7 @@ from nbsgd._common.features import Matrix
 
 SPARSE_ARRAYS = ("data", "indices", "indptr")
 _BLOCK_VALUES = 1 << 21  # the most scores or kernel values held for a block of rows
+_MARKS_PER_INDEX = 32  # up to here, marking the columns is faster than sorting indices
 
 
 def to_dense(values: Any) -> np.ndarray:
@@ -20,9 +21,21 @@ def to_dense(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=np.float64, order="C")
 
 
+def renumber(indices: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns that occur in `indices`, and each index's place among them."""
+    if width > _MARKS_PER_INDEX * len(indices):
+        columns, places = np.unique(indices, return_inverse=True)
+        return columns, places.astype(indices.dtype)
+    is_used, places = np.zeros(width, bool), np.empty(width, indices.dtype)
+    is_used[indices] = True
+    columns = np.flatnonzero(is_used).astype(indices.dtype)
+    places[columns] = np.arange(len(columns))
+    return columns, places[indices]
+
+
 def used_columns(X: Any) -> tuple[Any, np.ndarray]:
     """Return CSR rows without their empty columns, and the columns that are kept."""
-    columns, indices = np.unique(X.indices, return_inverse=True)
+    columns, indices = renumber(X.indices, X.shape[1])
     shape = (X.shape[0], max(len(columns), 1))
     return type(X)((X.data, indices, X.indptr), shape=shape), columns
 

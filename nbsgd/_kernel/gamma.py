@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nbsgd._common.arrays import renumber
 from nbsgd._common.features import Matrix
 from nbsgd._common.warning import warn_caller
 from nbsgd._kernel.moments import Moments, column_moments
@@ -150,12 +151,15 @@ def _count_nonzero(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
     counts = np.zeros(len(columns), np.int64)
     step = max(1, _BLOCK * X.shape[0] // (4 * max(X.size, 1)))
     for start in range(0, X.shape[0], step):
-        block = X[start : start + step][rows[start : start + step]]
-        if isinstance(block, np.ndarray):
-            counts += np.count_nonzero(block, axis=0)[columns]
-        else:
-            places = columns.searchsorted(block.nonzero()[1])
-            counts += np.bincount(places, minlength=len(counts))
+        block = slice(start, start + step)
+        if isinstance(X, np.ndarray):
+            counts += np.count_nonzero(X[block][rows[block]], axis=0)[columns]
+            continue
+        edges = X.indptr[start : start + step + 1]
+        entries = slice(edges[0], edges[-1])
+        counted = rows[block].repeat(np.diff(edges)) & (X.data[entries] != 0)
+        used, places = renumber(X.indices[entries][counted], X.shape[1])
+        counts[columns.searchsorted(used)] += np.bincount(places)
     return counts
 
 

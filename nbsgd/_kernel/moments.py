@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbsgd._common.arrays import renumber
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.scan import add_dense_moments, add_sparse_moments
 
@@ -43,8 +44,7 @@ def column_moments(X: Matrix, weight: np.ndarray | None = None) -> Moments:
             add_dense_moments(X[rows], weight[rows], origin, sums, squares)
     else:
         if width > max(2 * X.nnz, _LISTED_COLUMNS):
-            columns, places = np.unique(X.indices, return_inverse=True)
-            places = places.astype(X.indices.dtype)
+            columns, places = renumber(X.indices, width)
         else:
             columns, places = np.arange(width), X.indices
         origin, sums, squares, stored = np.zeros((4, len(columns)))
