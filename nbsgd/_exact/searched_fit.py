@@ -111,7 +111,8 @@ class SearchedFit(ExactModel):
             HISTORY_KEYS, callback=callback, verbose=self.verbose, **limits
         )
         final = self._single(**chosen)
-        final, gap = final._solve(data, objects, monitor, folds=search.folds)
+        settings = final._check_parameters()
+        final, gap = final._solve(settings, data, objects, monitor, folds=search.folds)
         warn_of_shortfall(gap, "The fit to all rows")
         warn_of_shortfall(fold_gap if gap is None else None, "A fit to a fold")
         search.warn_at_edge(chosen["C"])

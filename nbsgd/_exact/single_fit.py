@@ -72,17 +72,20 @@ class SingleFit(ExactModel):
         self
             The fitted estimator.
         """
-        self._check_parameters()
+        settings = self._check_parameters()
         limits: dict[str, Any] = {"max_time": self.max_time, "verbose": self.verbose}
         monitor = Monitor(HISTORY_KEYS, callback=callback, **limits)
         data, objects = self._check_data(X, y, sample_weight)
-        fitted, missed = self._solve(data, objects, monitor, warn_of_columns=True)
+        fitted, missed = self._solve(
+            settings, data, objects, monitor, warn_of_columns=True
+        )
         cure = " With warm_start=True, another fit goes on from here."
         warn_of_shortfall(missed, "The solver", cure)
         return self._become(fitted)
 
     def _solve(
         self,
+        settings: SolverSettings,
         data: TrainingData,
         objects: ObjectRows | None,
         monitor: Monitor,
@@ -91,7 +94,7 @@ class SingleFit(ExactModel):
         folds: Sequence[Fold] | None = None,
     ) -> tuple[Self, float | None]:
         """Return a fitted copy, and its gap if it missed `tol` without being asked."""
-        settings, C = self._check_parameters(), self._finite_C()
+        C = self._finite_C()
         if objects:
             settings = replace(settings, kernel="precomputed")
         training, unit = self._pose(data, settings, [C], warn_of_columns)
