@@ -1,12 +1,14 @@
 from .smo cimport WorkingSet
 from .gram cimport Gram
 from .kkt cimport Box
+from .quantile cimport Shortlist
 
 
 cdef class ActiveSet:
     cdef Gram gram
     cdef Box box
     cdef WorkingSet working
+    cdef Shortlist best
     cdef bint shrinking
     cdef double reach  # rows farther from moving than this times the violation rest
     cdef double[::1] coef  # of all rows

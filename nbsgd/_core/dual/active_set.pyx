@@ -10,14 +10,16 @@ from libc.stdint cimport uint64_t
 from .smo cimport WorkingSet
 from .gram cimport Gram
 from .kkt cimport Box, fall_offset, rise_offset, violation_of
-from ..simd.routines cimport SIMD_SCAN
+from .quantile cimport Shortlist
 
 import numpy as np
 
-# The largest kernel block, 4 MB in float32, stays in cache. At most SIMD_SCAN rows.
+# The largest kernel block, 4 MB in float32, stays in cache. SIMD_SCAN and
+# SHORTLIST_ROOM depend on this.
 cdef Py_ssize_t WORKING_ROWS = 1024
 cdef Py_ssize_t FEWEST_WORKING_ROWS = 64
-# With a cache, small sets waste fewer columns on rows that end at zero.
+# With a cache, small sets waste fewer columns on rows that end at zero. Among many
+# rows they are larger, since each round's new columns are padded and read all rows.
 cdef Py_ssize_t FEWEST_DEAR_ROWS = 128
 # So few rows make one set: at once, or after a few rounds if their values cost much.
 cdef Py_ssize_t SMALL_SET = 256, DEAR_COST = 48, FEW_ROUNDS = 4
@@ -27,17 +29,13 @@ cdef Py_ssize_t FEWEST_DRAWN_FROM = 4 * WORKING_ROWS
 cdef double DRAWN_ALIKE = 0.03
 cdef double WORK_IN_A_ROW = 1e10  # multiply-adds: a fraction of a second
 # A set is left once its violation is this share of the whole, or after so many
-# steps for each of its rows: more would mostly be undone by the next sets.
-cdef double WORKING_GOAL = 0.1
+# steps for each of its rows: more would mostly be undone by the next sets. A set of
+# all active rows has none after it, and pauses only for shrinking.
+cdef double WORKING_GOAL = 0.25, WHOLE_GOAL = 0.1
 cdef Py_ssize_t STEPS_PER_ROW = 4
 # Shrinking repacks the rows, so it waits until it keeps no more than this share.
 cdef double MOST_KEPT = 0.9
 cdef Py_ssize_t FEWEST_SHRUNK = 64
-
-
-cdef struct Candidate:
-    double merit
-    Py_ssize_t place
 
 
 cdef class ActiveSet:
@@ -46,8 +44,9 @@ cdef class ActiveSet:
     def __init__(self, Gram gram not None, bint shrinking):
         cdef Py_ssize_t capacity = min(WORKING_ROWS, gram.size)
         self.gram, self.shrinking = gram, shrinking
-        self.reach = 1  # twice LIBSVM's, since here a wrong guess costs a product
-        self.working = WorkingSet(gram, capacity)
+        # LIBSVM's, or twice that where a wrong guess can cost the cache its lines.
+        self.reach = 1 if gram.is_dear else 0.5
+        self.working, self.best = WorkingSet(gram, capacity), Shortlist()
         self.places, self.moved = np.empty((2, capacity), np.intp)
         self.changes = np.empty(capacity)
         self.rows, self.last_chosen = np.zeros((2, gram.size), np.intp)
@@ -119,11 +118,11 @@ cdef class ActiveSet:
         cdef double change
         self.choose_working_set()
         cdef bint is_whole = self.working.size == self.size
-        # Rows outside the set will disturb it, so it aims beyond the goal.
-        n_steps = self.working.solve(
-            max(goal * (0.9 if is_whole else 0.5), self.violation * WORKING_GOAL),
-            min(max_steps, STEPS_PER_ROW * WORKING_ROWS),
-        )
+        if is_whole:
+            goal = max(0.9 * goal, self.violation * WHOLE_GOAL)
+        else:  # rows outside the set will disturb it, so it aims further
+            goal = max(0.5 * goal, self.violation * WORKING_GOAL)
+        n_steps = self.working.solve(goal, min(max_steps, STEPS_PER_ROW * WORKING_ROWS))
         self.gram.spend(16 * n_steps * (self.working.size + 64))
         self.gain += self.working.gain
         self.n_moved = 0
@@ -157,7 +156,7 @@ cdef class ActiveSet:
         """
         cdef Py_ssize_t fewest, cost = self.gram.entry_cost
         if self.gram.is_dear:
-            fewest = FEWEST_DEAR_ROWS
+            fewest = max(FEWEST_DEAR_ROWS, min(self.size // 16, SMALL_SET))
         elif self.size <= SMALL_SET and (
             cost < DEAR_COST or self.n_rounds > FEW_ROUNDS
         ):
@@ -215,24 +214,23 @@ cdef class ActiveSet:
         self, const double* offsets, double sign, double intercept, Py_ssize_t count
     ) noexcept nogil:
         """Add the rows with the highest `sign * (residual + offsets)`, or draw some."""
-        cdef Candidate[SIMD_SCAN] heap
-        cdef Py_ssize_t i, place
+        cdef const double* residual = &self.residual[0]
+        cdef const Py_ssize_t* last_chosen = &self.last_chosen[0]
+        cdef Py_ssize_t i, place, n_rounds = self.n_rounds
         cdef double merit, cap = DRAWN_ALIKE * self.violation
         cdef double worst = self.highest if sign > 0 else -self.lowest
         cdef bint draws = not isnan(intercept)
-        for i in range(count):
-            heap[i] = Candidate(-INFINITY, -1)
+        self.best.start(count)
         for place in range(self.size):
-            merit = sign * (self.residual[place] + offsets[place])
+            merit = sign * (residual[place] + offsets[place])
             if draws and merit < worst:
-                merit = min(merit - sign * intercept, cap) * draw(place, self.n_rounds)
+                merit = min(merit - sign * intercept, cap) * draw(place, n_rounds)
             elif draws and merit > -INFINITY:
                 merit = INFINITY
-            if merit > heap[0].merit and self.last_chosen[place] != self.n_rounds:
-                replace_least(heap, count, Candidate(merit, place))
-        for i in range(count):
-            if heap[i].place >= 0:
-                self.choose(heap[i].place)
+            self.best.offer(merit, place, last_chosen[place] != n_rounds)
+        self.best.cut()
+        for i in range(self.best.size):
+            self.choose(self.best.places[i])
 
     cdef void choose(self, Py_ssize_t place) noexcept nogil:
         cdef Py_ssize_t row = self.rows[place]
@@ -290,17 +288,3 @@ cdef inline double draw(uint64_t place, uint64_t n_rounds) noexcept nogil:
     cdef uint64_t state = (place + (n_rounds << 32)) * 0x9E3779B97F4A7C15ULL
     state = (state ^ (state >> 29)) * 0xBF58476D1CE4E5B9ULL
     return (<int>(state >> 40) + 1) * (1.0 / (1 << 24))
-
-
-cdef inline void replace_least(
-    Candidate* heap, Py_ssize_t count, Candidate candidate
-) noexcept nogil:
-    cdef Py_ssize_t parent = 0, child = 1
-    while child < count:
-        if child + 1 < count:
-            child += heap[child + 1].merit < heap[child].merit
-        if heap[child].merit >= candidate.merit:
-            break
-        heap[parent] = heap[child]
-        parent, child = child, 2 * child + 1
-    heap[parent] = candidate

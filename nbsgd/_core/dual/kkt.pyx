@@ -12,6 +12,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdlib cimport free
 
+from .quantile cimport Weighted, weighted_quantile
 from ..base.memory cimport resize
 
 import numpy as np
@@ -141,7 +142,9 @@ cdef class Box:
         ``residual -+ epsilon`` that raise its slope by ``upper`` and ``-lower``. Only
         the kinks in [low, high] are searched.
         """
-        cdef Kink* kinks = <Kink*>resize(NULL, (2 * self.size + 1) * sizeof(Kink))
+        cdef Weighted* kinks = <Weighted*>resize(
+            NULL, (2 * self.size + 1) * sizeof(Weighted)
+        )
         cdef double needed = 0, total = 0, position, weight
         cdef Py_ssize_t i, _side, count = 0
         for i in range(self.size):
@@ -150,59 +153,9 @@ cdef class Box:
             for _side in range(2):
                 total += weight
                 needed -= weight * (position < low)
-                kinks[count] = Kink(position, weight)
+                kinks[count] = Weighted(position, weight)
                 count += (weight > 0) & (position >= low) & (position <= high)
                 position, weight = residual[i] + self.epsilon, -self.lower[i]
         position = weighted_quantile(kinks, count, needed + shift * total)
         free(kinks)
         return position
-
-
-cdef struct Kink:
-    double position
-    double weight
-
-
-cdef double weighted_quantile(
-    Kink* kinks, Py_ssize_t count, double needed
-) noexcept nogil:
-    """The first position at which the weights add up to `needed`, by quickselect."""
-    cdef double pivot, below, equal
-    cdef Py_ssize_t n_below, n_equal
-    cdef size_t state = 1
-    if needed <= 0:
-        return -INFINITY
-    while count > 0:
-        # Scattered pivots keep the time linear on ordered rows.
-        state = state * 6364136223846793005ULL + 1
-        pivot = kinks[(state >> 16) % <size_t>count].position
-        n_below = partition(kinks, count, pivot, False, &below)
-        if below >= needed:
-            count = n_below
-            continue
-        n_equal = partition(kinks + n_below, count - n_below, pivot, True, &equal)
-        needed -= below + equal
-        if needed <= 0:
-            return pivot
-        kinks += n_below + n_equal
-        count -= n_below + n_equal
-    return INFINITY
-
-
-cdef inline Py_ssize_t partition(
-    Kink* kinks, Py_ssize_t count, double pivot, bint equal, double* weight
-) noexcept nogil:
-    """Move the kinks below (or equal to) `pivot` to the front, without branching."""
-    cdef Py_ssize_t i, front = 0
-    cdef double total = 0
-    cdef Kink kink
-    cdef bint taken
-    for i in range(count):
-        kink = kinks[i]
-        taken = kink.position == pivot if equal else kink.position < pivot
-        kinks[i] = kinks[front]
-        kinks[front] = kink
-        front += taken
-        total += taken * kink.weight
-    weight[0] = total
-    return front

@@ -55,3 +55,15 @@ def test_the_last_check_mends_what_a_wrong_rule_left_out(monkeypatch):
     coef = path.dual_coefs.toarray()[1]
     assert coef[path.screened_at_zero[1]].any()  # so the rule was wrong
     Dual(gram(X), y, 10).check(coef, path.intercepts[1], path.dual_gaps[1], 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("ties", [False, True])
+def test_a_working_set_has_the_worst_violators_of_many_rows(ties):
+    X, y = regression(3500)
+    y = y.round(1) if ties else y
+    model = ScreenedSVR(C=0.01, gamma=0.2, fit_intercept=False, max_iter=40)
+    coef = all_coefficients(model.fit(X, y))
+    # Each step takes the worst row to its bound, which moves the others very little.
+    assert np.count_nonzero(coef) == 40
+    assert y[coef != 0].min() > np.sort(y)[-40] - 0.2
