@@ -19,6 +19,7 @@ cdef class WorkingSet:
     cdef double flattest, ridge
     cdef NewtonStep newton
     cdef Py_ssize_t credit  # multiply-adds in SMO since the last Newton step
+    cdef Py_ssize_t steps_to_newton
     cdef Py_ssize_t size
     cdef Py_ssize_t n_filled  # the block is that of so many of `rows`
     cdef Py_ssize_t[::1] rows, free

@@ -58,15 +58,17 @@ cdef class WorkingSet:
         cdef Py_ssize_t allowed, taken, n_steps = 0
         self.prepare()
         while True:
-            allowed = min(<Py_ssize_t>STEPS_IN_A_ROW, max_steps - n_steps)
+            allowed = min(self.steps_to_newton, max_steps - n_steps)
             if self.box.has_intercept:
                 taken = self.step_in_pairs(goal, allowed)
             else:
                 taken = self.step_singly(goal, allowed)
             n_steps += taken
+            self.steps_to_newton -= taken
             if taken < allowed or n_steps == max_steps:
                 return n_steps
-            self.credit += taken * (self.size + 256) // 2
+            self.steps_to_newton = STEPS_IN_A_ROW
+            self.credit += STEPS_IN_A_ROW * (self.size + 256) // 2
             self.take_newton_step()
 
     cdef int prepare(self) except -1 nogil:
@@ -98,7 +100,8 @@ cdef class WorkingSet:
         self.matrix = Tile(self.block.reserve(self.size * stride * itemsize), stride)
         self.n_filled = 0
         self.gram.fill_block(&self.rows[0], self.size, self.matrix)
-        self.n_filled = self.size
+        # The count goes on while the rows stay: a zigzag can meet each goal at once.
+        self.n_filled, self.steps_to_newton = self.size, STEPS_IN_A_ROW
         return 0
 
     cdef void subtract_column(
