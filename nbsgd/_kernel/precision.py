@@ -38,9 +38,8 @@ def is_near_centre(
     return row_terms(kernel, rows, chosen) <= _NEAR_TERM
 
 
-def rows_suit_single(kernel: Kernel, rows: Rows, chosen: np.ndarray | None) -> bool:
-    """Whether a radial kernel may be trained on these rows. Each one is looked at."""
-    terms = row_terms(kernel, rows, chosen)
+def rows_suit_single(terms: np.ndarray) -> bool:
+    """Whether a radial kernel may be trained on rows of these terms."""
     n_far = np.count_nonzero(terms > _NEAR_TERM)
     return bool(n_far <= _FAR_SHARE * len(terms) and (terms <= _FARTHEST_TERM).all())
 

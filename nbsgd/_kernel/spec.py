@@ -1,6 +1,6 @@
 """A kernel's parameters, and how to compute it for given data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,9 +57,13 @@ class KernelSpec:
         self, kernel: Kernel, X: Any, chosen: np.ndarray | None = None
     ) -> bool:
         """Whether float32 would do for these rows. Refuses ones that overflow."""
+        return self.terms_suit_single(row_terms(kernel, Rows(X), chosen), X)
+
+    def terms_suit_single(self, terms: np.ndarray, X: Any) -> bool:
+        """The same for those rows of X that have these terms."""
         if self.is_radial:
-            return rows_suit_single(kernel, Rows(X), chosen)
-        return factor_suits_single(self.largest_diagonal(kernel, X, chosen))
+            return rows_suit_single(terms)
+        return factor_suits_single(self.bound_values(terms, X))
 
     def around(self, centre: Any, *, single: bool, wide: bool) -> Kernel:
         """Prepare with choices that were made before."""
@@ -76,6 +80,8 @@ class KernelSpec:
             return np.sort(sample, axis=0)[None, n_rows // 2]
         columns, counts = np.unique(sample.indices, return_counts=True)
         columns = columns[2 * counts >= n_rows]
+        if not len(columns):
+            return sp.csr_array((1, n_features))
         chosen = np.isin(sample.indices, columns)
         values = np.zeros((n_rows, len(columns)))
         rows = np.repeat(np.arange(n_rows), np.diff(sample.indptr))[chosen]
@@ -89,13 +95,20 @@ class KernelSpec:
         """Bound the kernel's values on these rows, and refuse ones that overflow."""
         if self.is_radial:
             return 1.0
-        largest = 2 * row_terms(kernel, Rows(X), chosen).max(initial=0.0)
-        if self.name == "poly":
-            with np.errstate(over="ignore"):
-                largest = (largest + abs(self.coef0)) ** self.degree
+        return self.bound_values(row_terms(kernel, Rows(X), chosen), X)
+
+    def bound_values(self, terms: np.ndarray, X: Any) -> float:
+        """The same for a kernel that is not radial, given the rows' terms."""
+        largest = replace(self, coef0=abs(self.coef0)).diagonal(terms.max(initial=0.0))
         if not largest < _LARGEST_DIAGONAL:
             raise overflow_error(self.name, X)
         return float(largest)
+
+    def diagonal(self, terms: Any) -> Any:
+        """Return k(x, x) for rows of these terms, if the kernel is not radial."""
+        with np.errstate(over="ignore"):
+            sums = 2 * terms
+            return (sums + self.coef0) ** self.degree if self.name == "poly" else sums
 
 
 def overflow_error(kernel_name: str, X: Any) -> ValueError:

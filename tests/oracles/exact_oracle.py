@@ -18,6 +18,19 @@ def regression(n_rows=300, n_features=5, seed=0):
     return X, 2 + np.sin(X[:, 0]) + X[:, -1] / 2 + 0.1 * rng.normal(size=n_rows)
 
 
+def embedded(n_rows, n_classes=2, n_features=130, noise=0.2):
+    X, y = classification(n_rows, 4, n_classes, noise=noise)
+    return np.tanh(X @ np.random.default_rng(1).normal(size=(4, n_features))) / 5, y
+
+
+def text(n_rows, n_classes=2):
+    X, y = embedded(n_rows, n_classes, 12)
+    rng = np.random.default_rng(2)
+    common = sparse.csr_array(X * (rng.random(X.shape) < 0.7))
+    rare = sparse.random(n_rows, 1500, 0.004, random_state=0) / 5
+    return sparse.hstack([common, rare], "csr"), y
+
+
 def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
@@ -81,3 +94,15 @@ def all_coefficients(model):
 
 def check_model(model, dual, tol):
     dual.check(all_coefficients(model), model.intercept_[0], model.dual_gap_, tol)
+
+
+def spy(monkeypatch, owner, name):
+    """Return a list that gets the positional arguments of each call to a method."""
+    calls, method = [], getattr(owner, name)
+
+    def recording(self, *arguments):
+        calls.append(arguments)
+        return method(self, *arguments)
+
+    monkeypatch.setattr(owner, name, recording)
+    return calls

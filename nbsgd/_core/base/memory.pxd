@@ -7,6 +7,12 @@ cdef extern from "Python.h":
     void fetch_ahead "__builtin_prefetch"(const void* place) noexcept nogil
 
 
+cdef inline void fetch_range(const void* place, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(n_bytes // 64 + 1):
+        fetch_ahead(<const char*>place + 64 * line)
+
+
 @cython.final
 cdef class Buffer:
     cdef void* data

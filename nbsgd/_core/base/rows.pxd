@@ -31,6 +31,7 @@ cdef class Rows:
     cdef Py_buffer values, indices, starts
 
     cdef int read(self, Py_ssize_t i, Row* out) except -1 nogil
+    cdef Py_ssize_t count_entries(self, Py_ssize_t i) noexcept nogil
     cdef void prefetch(self, Py_ssize_t i) noexcept nogil
     cdef int check_structure(self) except -1
     cdef Py_ssize_t count_chosen(self, const Py_ssize_t[::1] chosen) except -1

@@ -5,11 +5,12 @@ Only this module knows whether X is dense or CSR, float32 or float64.
 
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .memory cimport fetch_ahead, resize
+from .memory cimport fetch_range, resize
 from ..simd.routines cimport SIMD_SLACK, get_real, routines
 
 
@@ -44,7 +45,7 @@ cdef int mix_rows(
     double a, const Row* x, double b, const Row* y, Row* out
 ) except -1 nogil:
     """Set `out` to `a x + b y`: full if both are, else sparse and without zeros."""
-    cdef Py_ssize_t i = 0, j = 0, count = 0, column
+    cdef Py_ssize_t i = 0, j, count = 0, column
     cdef double value
     if not (x.sparse or y.sparse):
         reserve_row(out, x.count, False)
@@ -52,18 +53,20 @@ cdef int mix_rows(
             out.values[i] = a * x.values[i] + b * y.values[i]
         return 0
     reserve_row(out, x.count + y.count, True)
-    while i < x.count or j < y.count:
-        value = 0
-        if j == y.count or (i < x.count and column_of(x, i) <= column_of(y, j)):
-            column, value = column_of(x, i), a * x.values[i]
-            i += 1
-        else:
-            column = column_of(y, j)
-        if j < y.count and column_of(y, j) == column:
+    cdef Row left = x[0], mixed = out[0]  # copies, which no store can alias
+    for j in range(y.count + 1):
+        column = column_of(y, j) if j < y.count else PY_SSIZE_T_MAX
+        while i < left.count and column_of(&left, i) < column:
+            value = a * left.values[i]
+            mixed.indices[count], mixed.values[count] = column_of(&left, i), value
+            i, count = i + 1, count + (value != 0)
+        if j < y.count:
+            value = 0
+            if i < left.count and column_of(&left, i) == column:
+                i, value = i + 1, a * left.values[i]
             value += b * y.values[j]
-            j += 1
-        out.indices[count], out.values[count] = column, value
-        count += value != 0
+            mixed.indices[count], mixed.values[count] = column, value
+            count += value != 0
     out.count = count
     return 0
 
@@ -77,9 +80,7 @@ cdef inline void fetch_items(
     const Py_buffer* array, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
     cdef const char* place = <const char*>array.buf + start * array.strides[0]
-    cdef Py_ssize_t line
-    for line in range(min(count * array.itemsize // 64 + 2, 9)):
-        fetch_ahead(place + 64 * line)
+    fetch_range(place, min(count * array.itemsize + 64, 512))
 
 
 cdef int borrow(array, Py_buffer* view, int ndim, str kind) except -1:
@@ -115,11 +116,9 @@ cdef class Rows:
         PyBuffer_Release(&self.starts)
 
     cdef int read(self, Py_ssize_t i, Row* out) except -1 nogil:
-        cdef Py_ssize_t k, start = i, count = self.n_features
+        cdef Py_ssize_t k, count = self.count_entries(i)
+        cdef Py_ssize_t start = integer_at(&self.starts, i) if self.sparse else i
         cdef Py_ssize_t stride = self.values.strides[self.values.ndim - 1]
-        if self.sparse:
-            start = integer_at(&self.starts, i)
-            count = integer_at(&self.starts, i + 1) - start
         reserve_row(out, count, self.sparse)
         cdef char* values = <char*>self.values.buf + start * self.values.strides[0]
         if stride == self.values.itemsize:
@@ -132,12 +131,16 @@ cdef class Rows:
                 out.indices[k] = integer_at(&self.indices, start + k)
         return 0
 
+    cdef Py_ssize_t count_entries(self, Py_ssize_t i) noexcept nogil:
+        if not self.sparse:
+            return self.n_features
+        return integer_at(&self.starts, i + 1) - integer_at(&self.starts, i)
+
     cdef void prefetch(self, Py_ssize_t i) noexcept nogil:
         """Start to fetch a row that will be read soon."""
-        cdef Py_ssize_t start = i, count = self.n_features
+        cdef Py_ssize_t start = i, count = self.count_entries(i)
         if self.sparse:
             start = integer_at(&self.starts, i)
-            count = integer_at(&self.starts, i + 1) - start
             fetch_items(&self.indices, start, count)
         fetch_items(&self.values, start, count)
 

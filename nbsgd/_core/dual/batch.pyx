@@ -39,7 +39,7 @@ MEASURES = np.dtype(
 
 @cython.final
 cdef class PairSolver:
-    """One thread's solver. It writes each pair's rows over those of its `gram`."""
+    """One thread's solver. Its `gram` becomes the matrix of each pair in turn."""
 
     cdef Gram gram
     cdef ActiveSet active
@@ -65,14 +65,14 @@ cdef class PairSolver:
         Py_ssize_t size, double C,
     ) except -1 nogil:
         """Take a pair, whose rows have these signed bounds at C=1, at a start."""
-        cdef Py_ssize_t* own = <Py_ssize_t*>&self.gram.positions[0]
         cdef Py_ssize_t i, count = 0
+        self.gram.take_rows(positions, size)
         self.size = self.box.size = size
         self.C, self.active.working.n_filled = C, 0
         # Nothing may pass from one pair to the next, which the threads' race picks.
         self.active.n_used = self.active.working.credit = 0
         for i in range(size):
-            own[i], self.bound[i], self.coef[i] = positions[i], bound[i], coef[i]
+            self.bound[i], self.coef[i] = bound[i], coef[i]
             self.residual[i] = 1 if bound[i] > 0 else -1
             self.active.rows[count], self.active.residual[count] = i, coef[i]
             count += coef[i] != 0

@@ -7,12 +7,19 @@ to those, and so make room for many more.
 
 from libc.string cimport memcpy
 
-from .gram cimport Gram
+from .gram cimport TOUCH, Gram
 from .stored cimport LineGram
 from ..base.memory cimport Buffer
-from ..simd.routines cimport Tile, get_real, padded, real_at, set_real
+from ..simd.routines cimport (
+    SIMD_LINE, Tile, get_real, narrowly_padded, padded, real_at, set_real
+)
 
 import numpy as np
+
+
+cdef enum:
+    PAGE = 1 << 12
+    LARGE_PAGE = 1 << 21
 
 
 cdef class ColumnCache(LineGram):
@@ -20,7 +27,8 @@ cdef class ColumnCache(LineGram):
 
     cdef readonly Gram source
     cdef unsigned char[::1] store
-    cdef Py_ssize_t n_values, n_span, capacity, n_held, hand
+    cdef Py_ssize_t n_values, n_span, stride, capacity, n_held, hand
+    cdef Py_ssize_t n_touched  # bytes of the store
     cdef Py_ssize_t[::1] span, places, slot_of, column_in  # -1 means none
     cdef unsigned char[::1] is_recent
     cdef bint source_is_focused
@@ -31,7 +39,8 @@ cdef class ColumnCache(LineGram):
         self.source, self.is_dear = source, True
         self.single = self.stores_single = source.single
         self.n_values = n_bytes // (4 if self.single else 8)
-        self.n_values = max(self.size, min(self.n_values, self.size * self.size))
+        stride = narrowly_padded(self.size)
+        self.n_values = max(stride, min(self.n_values, self.size * stride))
         self.missing, self.factors, self.small_block = Buffer(), Buffer(), Buffer()
 
     def product(self, rows, columns, weights):
@@ -67,7 +76,7 @@ cdef class ColumnCache(LineGram):
             n_missing += lines[i] == NULL
         self.copy_block(rows, count, out)
         if n_missing:
-            self.complete_block(missing, missing + count, n_missing, count, out)
+            self.complete_block(missing, missing + count, n_missing, out)
         return 0
 
     cdef int subtract_product(
@@ -100,7 +109,10 @@ cdef class ColumnCache(LineGram):
 
     cdef int allocate(self) except -1:
         # NumPy asks for large pages, which are much faster to touch first.
-        self.store = np.empty(self.n_values * (4 if self.single else 8), np.uint8)
+        n_bytes = self.n_values * (4 if self.single else 8)
+        alignment = LARGE_PAGE if n_bytes > LARGE_PAGE else SIMD_LINE
+        memory = np.empty(n_bytes + alignment, np.uint8)
+        self.store = memory[-memory.ctypes.data % alignment:][:n_bytes]
         self.span, self.places, self.slot_of, self.column_in = np.empty(
             (4, self.size), np.intp
         )
@@ -110,7 +122,7 @@ cdef class ColumnCache(LineGram):
         return 0
 
     cdef void* line(self, Py_ssize_t slot) noexcept nogil:
-        return real_at(&self.store[0], slot * self.n_span, self.single)
+        return real_at(&self.store[0], slot * self.stride, self.single)
 
     cdef void* find(self, Py_ssize_t column) noexcept nogil:
         cdef Py_ssize_t slot = self.slot_of[column]
@@ -133,12 +145,36 @@ cdef class ColumnCache(LineGram):
         for j in range(count):
             slot = self.slot_of[columns[j]]
             self.column_in[slot], self.is_recent[slot] = columns[j], True
+        self.touch(<char*>self.line(self.n_held) - <char*>self.line(0))
         if not self.source_is_focused:
             self.source.focus(&self.span[0], self.n_span)
             self.source_is_focused = True
         self.source.fill_lines(columns, count, self.lines)
         self.absorb(self.source)
         return count
+
+    cdef int touch(self, Py_ssize_t n_bytes) except -1 nogil:
+        """Have each thread be the first to use other pages of the store.
+
+        Threads fill a line together. Both would then zero its page, if that is new.
+        """
+        cdef Py_ssize_t step = self.pool.size * LARGE_PAGE
+        cdef Py_ssize_t count = (n_bytes - self.n_touched + step - 1) // step * step
+        count = min(count, self.store.shape[0] - self.n_touched)
+        if count > 0 and self.pool.size > 1:
+            self.share(TOUCH, count // PAGE, 0, LARGE_PAGE // PAGE)
+            self.n_touched += count
+        return 0
+
+    cdef int work_on(
+        self, Py_ssize_t first, Py_ssize_t count, int worker
+    ) except -1 nogil:
+        cdef Py_ssize_t page
+        if self.stage != TOUCH:
+            return LineGram.work_on(self, first, count, worker)
+        for page in range(first, first + count):
+            self.store[self.n_touched + page * PAGE] = 0
+        return 0
 
     cdef int admit_all(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
         """Give these rows lines. There must be room for the whole span's."""
@@ -164,9 +200,9 @@ cdef class ColumnCache(LineGram):
 
     cdef int complete_block(
         self, const Py_ssize_t* rows, const Py_ssize_t* places, Py_ssize_t n_missing,
-        Py_ssize_t count, Tile out,
+        Tile out,
     ) except -1 nogil:
-        """Fill the rows at `places`: by symmetry, and their own square anew."""
+        """Compute the square of the rows at `places`, which have no lines."""
         cdef Py_ssize_t i, j, stride = padded(n_missing) + 16
         cdef bint single = self.single
         cdef void* square = self.small_block.reserve(
@@ -174,13 +210,6 @@ cdef class ColumnCache(LineGram):
         )
         self.source.fill_block(rows, n_missing, Tile(square, stride))
         self.absorb(self.source)
-        for j in range(count):
-            if self.lines[j] != NULL:
-                for i in range(n_missing):
-                    set_real(
-                        out.data, places[i] * out.stride + j, single,
-                        get_real(out.data, j * out.stride + places[i], single),
-                    )
         for i in range(n_missing):
             for j in range(n_missing):
                 set_real(
@@ -213,7 +242,7 @@ cdef class ColumnCache(LineGram):
                 continue
             for i in range(count):
                 set_real(
-                    &self.store[0], kept * count + i, self.single,
+                    &self.store[0], kept * narrowly_padded(count) + i, self.single,
                     get_real(line, old_places[i], self.single),
                 )
             self.slot_of[column], self.column_in[kept] = kept, column
@@ -223,5 +252,6 @@ cdef class ColumnCache(LineGram):
 
     cdef void resize(self, Py_ssize_t n_span, Py_ssize_t n_held) noexcept nogil:
         self.n_span, self.n_held, self.hand = n_span, n_held, 0
-        self.capacity = min(self.n_values // n_span, self.size)
+        self.stride = narrowly_padded(n_span)  # so no two tasks share a cache line
+        self.capacity = min(self.n_values // self.stride, self.size)
         self.source_is_focused = False

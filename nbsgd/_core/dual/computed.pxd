@@ -1,18 +1,18 @@
 from .gram cimport Gram
 from ..base.memory cimport Buffer
 from ..base.rows cimport Rows
+from ..kernel.columns cimport ColumnPanel
 from ..kernel.kernels cimport Batch, Kernel
-from ..kernel.panel cimport Panel
 
 
 cdef class ComputedGram(Gram):
     cdef Kernel kernel
     cdef Rows rows
-    cdef Panel panel
-    cdef Py_ssize_t most_columns, n_batches
+    cdef ColumnPanel panel
+    cdef Py_ssize_t n_batches
     cdef list focused_batches, batches, tiles
     cdef bint is_packed  # whether `focused_batches` hold the focused rows
-    cdef Buffer coef, column_positions, mirrored
+    cdef Buffer coef, mirrored
     cdef const Py_ssize_t* streamed
     cdef void** lines
 

@@ -5,12 +5,12 @@ A few columns are packed into a panel, and the rows pass by it in tasks of TASK_
 
 from cython cimport floating
 
-from .gram cimport BLOCK, LINES, MIRROR, PACK, PRODUCT, STREAM, TASK_ROWS, Gram
-from ..base.memory cimport Buffer, item
+from .gram cimport BLOCK, COLUMNS, LINES, MIRROR, PACK, PRODUCT, STREAM, TASK_ROWS, Gram
+from ..base.memory cimport Buffer, fetch_range, item
 from ..base.rows cimport Rows
-from ..kernel.columns cimport make_column_panel, most_columns
+from ..kernel.columns cimport make_column_panel
 from ..kernel.kernels cimport Batch, Kernel
-from ..kernel.products cimport CHUNK_SLOTS, CHUNK_STRIDE, add_scores
+from ..kernel.products cimport CHUNK_SLOTS, CHUNK_STRIDE
 from ..simd.routines cimport SIMD_PAD, Tile, padded, real_at, set_real
 
 import numpy as np
@@ -22,6 +22,7 @@ cdef enum:
     SQUARE_PIECES = 8
     FEWEST_SQUARE_COLUMNS = 2 * SIMD_PAD
     LINES_STRIDE = SIMD_PAD + 16
+    PACKING_COST = 32  # of a row, in kernel values
 
 
 cdef class ComputedGram(Gram):
@@ -34,12 +35,11 @@ cdef class ComputedGram(Gram):
         super().__init__(positions, pool, poll, entry_cost)
         rows.count_chosen(self.positions)
         self.kernel, self.rows, self.single = kernel, rows, kernel.single
-        self.panel = make_column_panel(kernel)
-        self.most_columns = most_columns(kernel, self.size)
+        self.panel = make_column_panel(kernel, self.size)
         self.focused_batches = []
         self.batches = [Batch(kernel) for _ in range(self.pool.size)]
         self.tiles = [Buffer() for _ in range(self.pool.size)]
-        self.coef, self.column_positions, self.mirrored = Buffer(), Buffer(), Buffer()
+        self.coef, self.mirrored = Buffer(), Buffer()
 
     def product(self, rows, const Py_ssize_t[::1] columns, weights):
         """Where the columns are among the rows, compute half of their square."""
@@ -78,10 +78,13 @@ cdef class ComputedGram(Gram):
     cdef int fill_lines(
         self, const Py_ssize_t* columns, Py_ssize_t count, void** lines
     ) except -1 nogil:
+        # The rows are packed already, so sparse strips may pass them few at a time,
+        # and stay in the cache. No value depends on how many.
+        cdef Py_ssize_t most = SIMD_PAD * self.pool.size if self.kernel.wide else count
         cdef Py_ssize_t width, done = 0
         self.pack_focused()
         while done < count:
-            width = self.pack_columns(columns + done, NULL, count - done)
+            width = self.pack_columns(columns + done, NULL, min(most, count - done))
             self.lines = lines + done
             self.share(LINES, self.n_focused, width)
             done += width
@@ -113,7 +116,7 @@ cdef class ComputedGram(Gram):
         cdef Py_ssize_t j, task, width, n_tasks, end = 0
         cdef Py_ssize_t most = min(
             max(padded(count // SQUARE_PIECES), <Py_ssize_t>FEWEST_SQUARE_COLUMNS),
-            <Py_ssize_t>CHUNK_SLOTS, self.most_columns,
+            <Py_ssize_t>CHUNK_SLOTS, self.panel.capacity,
         )
         cdef double* sums
         while end < count:
@@ -153,7 +156,7 @@ cdef class ComputedGram(Gram):
                 while self.n_batches * TASK_ROWS < self.n_focused:
                     self.focused_batches.append(Batch(self.kernel))
                     self.n_batches += 1
-        self.share(PACK, self.n_focused, 32)
+        self.share(PACK, self.n_focused, PACKING_COST)
         self.is_packed = True
         return 0
 
@@ -161,17 +164,14 @@ cdef class ComputedGram(Gram):
         self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count
     ) except -1 nogil:
         """Pack as many as fit, with their negated weights if any, and count them."""
-        count = min(count, self.most_columns)
+        count = min(count, self.panel.capacity)
         cdef void* coef = self.coef.zeroed(padded(count) * self.kernel.itemsize)
-        cdef Py_ssize_t* positions = <Py_ssize_t*>self.column_positions.reserve(
-            count * sizeof(Py_ssize_t)
-        )
         cdef Py_ssize_t j
-        for j in range(count):
-            positions[j] = self.positions[columns[j]]
-            if weights != NULL:
-                set_real(coef, j, self.single, -weights[j])
-        self.panel.fill(self.rows, positions, count)
+        for j in range(count if weights != NULL else 0):
+            set_real(coef, j, self.single, -weights[j])
+        self.panel.resize(count)
+        self.columns = columns
+        self.share(COLUMNS, count, PACKING_COST, SIMD_PAD)
         return count
 
     cdef int work_on(
@@ -180,6 +180,9 @@ cdef class ComputedGram(Gram):
         cdef void* batch = item(self.batches, worker)
         cdef void* scratch = item(self.tiles, worker)
         cdef Tile out = self.block
+        if self.stage == COLUMNS:
+            self.load(<Batch>batch, self.columns + first, count)
+            return self.panel.hold(first, <Batch>batch)
         if self.stage in (PACK, PRODUCT, LINES):
             batch = item(self.focused_batches, first // TASK_ROWS)
         else:
@@ -192,17 +195,15 @@ cdef class ComputedGram(Gram):
             return self.mirror(<Batch>batch, first, <Buffer>scratch)
         if self.stage == BLOCK:
             out.data = real_at(out.data, first * out.stride, self.single)
-            self.panel.tile(<Batch>batch, 0, count, 0, self.panel.size, out)
-            return 0
-        return add_scores(
-            self.panel, <Batch>batch, Tile(self.coef.data, 0), 1, <Buffer>scratch,
-            self.residual + first,
-        )
+            self.panel.tile(<Batch>batch, 0, self.panel.size, out)
+        else:
+            self.panel.add_scores(<Batch>batch, self.coef.data, self.residual + first)
+        return 0
 
     cdef int load(
         self, Batch batch, const Py_ssize_t* rows, Py_ssize_t count
     ) except -1 nogil:
-        cdef Py_ssize_t[TASK_ROWS] positions
+        cdef Py_ssize_t[SIMD_PAD] positions
         cdef Py_ssize_t i
         for i in range(count):
             positions[i] = self.positions[rows[i]]
@@ -213,13 +214,16 @@ cdef class ComputedGram(Gram):
     ) except -1 nogil:
         """Use one tile for the scores of its rows and for those of its columns."""
         cdef Py_ssize_t width = self.panel.size
-        add_scores(
-            self.panel, batch, Tile(self.coef.data, 0), 1, scratch,
-            self.residual + first,
+        cdef Tile tile = Tile(
+            scratch.reserve(batch.size * CHUNK_STRIDE * sizeof(double)), CHUNK_STRIDE
+        )
+        self.panel.tile(batch, 0, width, tile)
+        self.kernel.routines.reduce(
+            tile, batch.size, width, Tile(self.coef.data, 0), 1, self.residual + first
         )
         self.kernel.routines.combine(
-            Tile(scratch.data, CHUNK_STRIDE), batch.size, width, self.weights + first,
-            1, 0, 1, Tile(<double*>self.mirrored.data + first // TASK_ROWS * width, 0),
+            tile, batch.size, width, self.weights + first, 1, 0, 1,
+            Tile(<double*>self.mirrored.data + first // TASK_ROWS * width, 0),
         )
         return 0
 
@@ -227,10 +231,15 @@ cdef class ComputedGram(Gram):
         self, Batch batch, Py_ssize_t first, Buffer scratch
     ) except -1 nogil:
         cdef void* tile = scratch.reserve(TASK_ROWS * LINES_STRIDE * sizeof(double))
-        cdef Py_ssize_t width, done = 0
+        cdef Py_ssize_t j, width, done = 0
         while done < self.panel.size:
             width = min(self.panel.size - done, <Py_ssize_t>SIMD_PAD)
-            self.panel.tile(batch, 0, batch.size, done, width, Tile(tile, LINES_STRIDE))
+            for j in range(done, done + width):  # to arrive while the tile is computed
+                fetch_range(
+                    real_at(self.lines[j], first, self.single),
+                    batch.size * self.kernel.itemsize,
+                )
+            self.panel.tile(batch, done, width, Tile(tile, LINES_STRIDE))
             if self.single:
                 transpose(<float*>tile, batch.size, width, self.lines + done, first)
             else:

@@ -1,12 +1,12 @@
-from ..simd.routines cimport Tile
+from ..simd.routines cimport SIMD_SCORED_ROWS, Tile
 from ..base.thread_pool cimport Job, ThreadPool
 
 
 cdef enum:
-    TASK_ROWS = 48
+    TASK_ROWS = SIMD_SCORED_ROWS
 
 cdef enum:  # what the tasks of a Gram are doing
-    PACK, BLOCK, PRODUCT, STREAM, MIRROR, LINES
+    PACK, COLUMNS, BLOCK, PRODUCT, STREAM, MIRROR, LINES, TOUCH
 
 
 cdef class Gram(Job):
@@ -31,6 +31,8 @@ cdef class Gram(Job):
     cdef double* residual
     cdef Tile block
 
+    # Become the matrix of other positions, at most `size` of them.
+    cdef void take_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil
     # Choose the ascending rows that products update. The array must outlive that.
     cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil
     # out = K[rows, rows]. Its padding up to padded(count) must be finite, and stays so.
@@ -53,7 +55,9 @@ cdef class Gram(Job):
     ) except -1 nogil
 
     cdef int check_rows(self, const Py_ssize_t[::1] rows) except -1
-    cdef int share(self, int stage, Py_ssize_t n_rows, Py_ssize_t width) except -1 nogil
+    cdef int share(
+        self, int stage, Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t task_rows=*
+    ) except -1 nogil
     cdef int spend(self, Py_ssize_t work) except -1 nogil
     cdef void absorb(self, Gram helper) noexcept nogil
     cdef int check_in(self) except -1

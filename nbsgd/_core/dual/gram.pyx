@@ -5,6 +5,7 @@ with its active rows. Neither needs the whole matrix.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy
 
 from ..base.memory cimport Buffer
 from ..simd.routines cimport Tile
@@ -29,7 +30,6 @@ cdef class Gram(Job):
     ):
         self.positions, self.size = positions, len(positions)
         self.pool, self.poll, self.entry_cost = pool, poll, entry_cost
-        self.task_rows = TASK_ROWS
 
     def product(
         self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns, weights
@@ -47,6 +47,25 @@ cdef class Gram(Job):
             with nogil:
                 self.subtract_once(
                     &rows[0], n_rows, &columns[0], &negated[0], n_columns, &out[0]
+                )
+        return result
+
+    def products(self, const Py_ssize_t[::1] rows, list pieces, coef):
+        """Return ``K[rows, piece] @ coef[piece]`` for each piece. None may be empty."""
+        cdef const Py_ssize_t[::1] columns
+        cdef const double[::1] negated
+        cdef Py_ssize_t place
+        self.check_rows(rows)
+        result = np.zeros((len(pieces), len(rows)))
+        cdef double[:, ::1] out = result
+        with nogil:
+            self.focus(&rows[0], rows.shape[0])
+        for place, piece in enumerate(pieces):
+            columns, negated = piece, -coef[piece]
+            self.check_rows(columns)
+            with nogil:
+                self.subtract_product(
+                    &columns[0], &negated[0], columns.shape[0], &out[place, 0]
                 )
         return result
 
@@ -74,6 +93,9 @@ cdef class Gram(Job):
             if not 0 <= rows[i] < self.size:
                 raise IndexError(f"The kernel matrix has no row {rows[i]}.")
         return 0
+
+    cdef void take_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
+        memcpy(<void*>&self.positions[0], rows, count * sizeof(Py_ssize_t))
 
     cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
         self.focused, self.n_focused = rows, count
@@ -103,22 +125,24 @@ cdef class Gram(Job):
         return self.subtract_product(columns, weights, count, residual)
 
     cdef int share(
-        self, int stage, Py_ssize_t n_rows, Py_ssize_t width
+        self, int stage, Py_ssize_t n_rows, Py_ssize_t width,
+        Py_ssize_t task_rows=TASK_ROWS,
     ) except -1 nogil:
         """Have the pool `work_on` so many rows, of `width` kernel values each."""
         cdef Py_ssize_t count, left
-        cdef Py_ssize_t n_tasks = (n_rows + self.task_rows - 1) // self.task_rows
+        cdef Py_ssize_t n_tasks = (n_rows + task_rows - 1) // task_rows
         cdef Py_ssize_t row_cost = (width + 1) * self.entry_cost
         cdef Py_ssize_t stretch = self.pool.size * (
-            WORK_BETWEEN_POLLS // (self.task_rows * row_cost) + TASKS_BETWEEN_POLLS
+            WORK_BETWEEN_POLLS // (task_rows * row_cost) + TASKS_BETWEEN_POLLS
         )
         self.stage, self.n_shared, self.first_task = stage, n_rows, 0
+        self.task_rows = task_rows
         while self.first_task < n_tasks:
             count = min(stretch, n_tasks - self.first_task)
             self.pool.run(self, count)
-            left = n_rows - self.first_task * self.task_rows
+            left = n_rows - self.first_task * task_rows
             self.first_task += count
-            self.spend(min(count * self.task_rows, left) * row_cost)
+            self.spend(min(count * task_rows, left) * row_cost)
         return 0
 
     cdef int spend(self, Py_ssize_t work) except -1 nogil:

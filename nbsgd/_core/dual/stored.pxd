@@ -16,3 +16,11 @@ cdef class LineGram(Gram):
     cdef int subtract_lines(
         self, const double* weights, Py_ssize_t count, double* residual
     ) except -1 nogil
+
+
+cdef class StoredGram(LineGram):
+    cdef const unsigned char[:, ::1] matrix
+
+    cdef int find_lines(
+        self, const Py_ssize_t* columns, Py_ssize_t count
+    ) except -1 nogil

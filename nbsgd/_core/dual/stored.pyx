@@ -2,11 +2,10 @@
 
 from cython cimport floating
 from libc.stdlib cimport qsort
-from libc.string cimport memset
 
 from .gram cimport BLOCK, PRODUCT, TASK_ROWS, Gram
 from ..base.memory cimport Buffer
-from ..simd.routines cimport Tile
+from ..simd.routines cimport Tile, routines
 
 import numpy as np
 
@@ -16,7 +15,7 @@ cdef enum:
     RUN_ROWS = 1024  # long runs of a line are fetched faster
     # Rows that lie at most this far apart are summed with those between them.
     SPREAD = 3
-    TOGETHER = 8  # lines, so that their fetches overlap
+    TOGETHER = 4  # lines, so that their fetches overlap
     FEWEST_SORTED = 128  # a larger block reads each line from front to back
 
 
@@ -55,31 +54,27 @@ cdef class LineGram(Gram):
     cdef int copy_block(
         self, const Py_ssize_t* rows, Py_ssize_t count, Tile out
     ) except -1 nogil:
-        """Fill those rows of a block whose lines are not NULL."""
+        """Fill a block, but for the square of the rows whose lines are NULL."""
         cdef Visit* visits = <Visit*>self.visits.reserve(count * sizeof(Visit))
         cdef Py_ssize_t i
         for i in range(count):
             visits[i] = Visit(self.place_of[rows[i]], i)
         if count >= FEWEST_SORTED:
             qsort(visits, count, sizeof(Visit), compare_places)
-        self.n_columns, self.block, self.task_rows = count, out, TASK_ROWS
+        self.n_columns, self.block = count, out
         return self.share(BLOCK, count, count)
 
     cdef int subtract_lines(
         self, const double* weights, Py_ssize_t count, double* residual
     ) except -1 nogil:
         self.weights, self.n_columns, self.residual = weights, count, residual
-        self.task_rows = RUN_ROWS
-        return self.share(PRODUCT, self.n_focused if count else 0, count)
+        return self.share(PRODUCT, self.n_focused if count else 0, count, RUN_ROWS)
 
     cdef int work_on(
         self, Py_ssize_t first, Py_ssize_t count, int worker
     ) except -1 nogil:
-        cdef const Py_ssize_t* places = <Py_ssize_t*>self.focused_places.data + first
-        if self.stage == PRODUCT and self.stores_single:
-            subtract_run(self, <float**>self.lines, places, count, first)
-        elif self.stage == PRODUCT:
-            subtract_run(self, <double**>self.lines, places, count, first)
+        if self.stage == PRODUCT:
+            subtract_run(self, first, count)
         elif self.single:
             copy_rows(self, <float**>self.lines, first, count, <float*>self.block.data)
         elif self.stores_single:
@@ -93,8 +88,6 @@ cdef class LineGram(Gram):
 
 cdef class StoredGram(LineGram):
     """The rows and columns `positions` of a C-ordered square matrix, read in place."""
-
-    cdef const unsigned char[:, ::1] matrix
 
     def __init__(self, matrix, positions, pool, poll):
         super().__init__(positions, pool, poll)
@@ -139,50 +132,40 @@ cdef void copy_rows(
     LineGram gram, floating** lines, Py_ssize_t first, Py_ssize_t count, entry* block
 ) noexcept nogil:
     cdef const Visit* visits = <Visit*>gram.visits.data
-    cdef const floating* line
-    cdef entry* out
-    cdef Py_ssize_t i, j
+    cdef const floating* group[TOGETHER]
+    cdef entry* outs[TOGETHER]
+    cdef Py_ssize_t i, j, k, n_held = 0, stride = gram.block.stride
+    cdef Py_ssize_t[TASK_ROWS] held
+    cdef Visit visit
     for j in range(first, first + count):
-        line, out = lines[j], block + j * gram.block.stride
-        if line != NULL:
-            for i in range(gram.n_columns):
-                out[visits[i].column] = line[visits[i].place]
+        held[n_held] = j
+        n_held += lines[j] != NULL
+    for j in range((n_held + TOGETHER - 1) // TOGETHER):
+        for k in range(TOGETHER):
+            i = held[min(TOGETHER * j + k, n_held - 1)]
+            group[k], outs[k] = lines[i], block + i * stride
+        for i in range(gram.n_columns):
+            visit = visits[i]
+            for k in range(TOGETHER):
+                outs[k][visit.column] = group[k][visit.place]
+    for i in range(gram.n_columns):
+        if lines[i] == NULL:
+            for k in range(n_held):
+                block[i * stride + held[k]] = block[held[k] * stride + i]
 
 
 cdef void subtract_run(
-    LineGram gram, floating** lines, const Py_ssize_t* places, Py_ssize_t count,
-    Py_ssize_t first,
+    LineGram gram, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
+    cdef const Py_ssize_t* places = <Py_ssize_t*>gram.focused_places.data + first
     cdef double[SPREAD * RUN_ROWS] sums
     cdef Py_ssize_t i, start = places[0], length = places[count - 1] - start + 1
     cdef bint is_dense = length <= SPREAD * count
     for i in range(1, count):
         is_dense &= places[i] > places[i - 1]
-    if is_dense:
-        sum_lines(lines, gram.weights, gram.n_columns, NULL, start, length, sums)
-    else:
-        sum_lines(lines, gram.weights, gram.n_columns, places, 0, count, sums)
+    routines(gram.stores_single).sum_lines(
+        gram.lines, gram.weights, gram.n_columns, NULL if is_dense else places, start,
+        length if is_dense else count, sums,
+    )
     for i in range(count):
         gram.residual[first + i] -= sums[places[i] - start if is_dense else i]
-
-
-cdef inline void sum_lines(
-    floating** lines, const double* weights, Py_ssize_t n_lines,
-    const Py_ssize_t* places, Py_ssize_t start, Py_ssize_t count, double* sums,
-) noexcept nogil:
-    """Sum the weighted lines at `places`, or if that is NULL from `start` on."""
-    cdef const floating* group[TOGETHER]
-    cdef double[TOGETHER] factors
-    cdef double total
-    cdef Py_ssize_t i, k, done = 0
-    memset(sums, 0, count * sizeof(double))
-    while done < n_lines:
-        for k in range(TOGETHER):
-            group[k] = lines[min(done + k, n_lines - 1)] + start
-            factors[k] = weights[done + k] if done + k < n_lines else 0
-        for i in range(count):
-            total = 0
-            for k in range(TOGETHER):
-                total += factors[k] * group[k][i if places == NULL else places[i]]
-            sums[i] += total
-        done += TOGETHER

@@ -5,22 +5,22 @@ They are only ever filled whole. Their tiles may leave the padding as it was.
 
 cimport cython
 from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
 
 from .kernels cimport Batch, Kernel
-from .panel cimport BlockPanel, Panel
+from .panel cimport BlockPanel
 from ..base.memory cimport Buffer, item
-from ..base.rows cimport Rows
 from ..simd.routines cimport (
     SIMD_LINE,
-    SIMD_NARROW,
     SIMD_PAD,
     SIMD_RUN,
+    SIMD_SCORE_ROUNDINGS,
     SIMD_TERM_RUN,
-    Formula,
     PackedRows,
     PackedVectors,
     Tile,
     get_real,
+    narrowly_padded,
     padded,
     real_at,
     set_real,
@@ -33,49 +33,100 @@ cdef enum:
     STRIP_LINES = 4  # of all strips together, for each row
 
 
-cdef Panel make_column_panel(Kernel kernel):
-    return StripPanel(kernel) if kernel.wide else NarrowPanel(kernel)
-
-
-cdef Py_ssize_t most_columns(Kernel kernel, Py_ssize_t n_rows) noexcept:
-    """How many vectors such a panel should hold at once, for so many rows."""
+cdef ColumnPanel make_column_panel(Kernel kernel, Py_ssize_t n_rows):
+    """Make the kind that suits the kernel, of a size that suits so many rows."""
     if not kernel.wide:
-        return MOST_COLUMNS
+        return DensePanel(kernel, MOST_COLUMNS)
     # A strip's memory is slow to touch first, which only many rows make up for.
-    cdef Py_ssize_t n_strips = min(
-        MAP_ENTRIES // kernel.n_features, STRIP_LINES * n_rows // kernel.n_features
-    )
-    return min(SIMD_PAD * max(n_strips, 1), MOST_COLUMNS)
+    cdef Py_ssize_t n_entries = min(MAP_ENTRIES, STRIP_LINES * n_rows)
+    cdef Py_ssize_t n_strips = max(n_entries // kernel.n_features, 1)
+    return StripPanel(kernel, min(SIMD_PAD * n_strips, MOST_COLUMNS))
 
 
-def rounding_steps(Py_ssize_t n_summands):
-    """Bound the roundings that a summand meets in a dot product, plus in a term."""
-    in_lanes = (min(n_summands, SIMD_TERM_RUN) + 3) // 4  # four lanes at the least
+def count_roundings(Kernel kernel not None, Py_ssize_t n_summands):
+    """Bound the roundings of a summand in a dot product plus a term, and in a score."""
     in_product = min(n_summands, SIMD_RUN) + n_summands // SIMD_RUN
-    return in_product + in_lanes + n_summands // SIMD_TERM_RUN
+    in_lane = min(n_summands, SIMD_TERM_RUN) // kernel.routines.lanes + 1
+    return in_product + in_lane + n_summands // SIMD_TERM_RUN, SIMD_SCORE_ROUNDINGS
 
 
-cdef inline Formula formula_of(Kernel kernel) noexcept nogil:
-    cdef Formula formula = kernel.formula
-    formula.in_runs = kernel.single
-    return formula
+cdef class ColumnPanel:
+    """What the two layouts share."""
 
+    def __cinit__(self, Kernel kernel not None, Py_ssize_t capacity):
+        self.kernel, self.capacity, self.terms = kernel, capacity, Buffer()
+        self.formula = kernel.formula
+        self.formula.in_runs = kernel.single
 
-cdef class NarrowPanel(BlockPanel):
-    """Dense vectors, with as little work on the padding as the registers allow."""
+    cdef int resize(self, Py_ssize_t count) except -1 nogil:
+        self.terms.reserve(padded(count) * self.kernel.itemsize)
+        self.size = count
+        return 0
+
+    cdef int hold(self, Py_ssize_t first, Batch strip) except -1 nogil:
+        memcpy(
+            real_at(self.terms.data, first, self.kernel.single), strip.packed.terms,
+            strip.size * self.kernel.itemsize,
+        )
+        return 0
 
     cdef void tile(
-        self, Batch batch, Py_ssize_t first_row, Py_ssize_t n_rows, Py_ssize_t first,
-        Py_ssize_t count, Tile out,
+        self, Batch batch, Py_ssize_t first, Py_ssize_t count, Tile out
     ) noexcept nogil:
-        cdef Formula formula = formula_of(self.kernel)
-        cdef PackedVectors vectors = PackedVectors(
-            self.values.data, self.terms.data, self.kernel.n_features, NULL
+        cdef PackedVectors vectors
+        cdef Py_ssize_t width, done = 0
+        while done < count:
+            width = min(self.locate(first + done, &vectors), count - done)
+            self.kernel.routines.tile(
+                &self.formula, &batch.packed, 0, batch.size, &vectors, 0,
+                narrowly_padded(width),
+                Tile(real_at(out.data, done, self.kernel.single), out.stride),
+            )
+            done += width
+
+    cdef void add_scores(
+        self, Batch batch, const void* weights, double* scores
+    ) noexcept nogil:
+        cdef PackedVectors vectors
+        cdef Py_ssize_t width, done = 0
+        while done < self.size:
+            width = self.locate(done, &vectors)
+            self.kernel.routines.score(
+                &self.formula, &batch.packed, batch.size, &vectors,
+                real_at(weights, done, self.kernel.single), narrowly_padded(width),
+                scores,
+            )
+            done += width
+
+    cdef Py_ssize_t locate(self, Py_ssize_t first, PackedVectors* out) noexcept nogil:
+        out.terms = real_at(self.terms.data, first, self.kernel.single)
+        return self.size - first
+
+
+cdef class DensePanel(ColumnPanel):
+    """Every feature of every vector."""
+
+    cdef BlockPanel blocks
+
+    def __cinit__(self, Kernel kernel not None, Py_ssize_t capacity):
+        self.blocks = BlockPanel(kernel)
+
+    cdef int resize(self, Py_ssize_t count) except -1 nogil:
+        self.blocks.values.reserve(
+            padded(count) * self.kernel.n_features * self.kernel.itemsize
         )
-        self.kernel.routines.tile(
-            &formula, &batch.packed, first_row, n_rows, &vectors, first,
-            (count + SIMD_NARROW - 1) // SIMD_NARROW * SIMD_NARROW, out,
-        )
+        return ColumnPanel.resize(self, count)
+
+    cdef int hold(self, Py_ssize_t first, Batch strip) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(strip.size):
+            self.blocks.write(first + i, strip, i)
+        return ColumnPanel.hold(self, first, strip)
+
+    cdef Py_ssize_t locate(self, Py_ssize_t first, PackedVectors* out) noexcept nogil:
+        out.values, out.lines = self.blocks.slot_values(first), NULL
+        out.n_features = self.kernel.n_features
+        return ColumnPanel.locate(self, first, out)
 
 
 @cython.final
@@ -85,27 +136,33 @@ cdef class Strip:
     `lines` sends each such feature to its line, and all others to line 0, of zeros.
     """
 
-    cdef Buffer values, lines, used
-    cdef Py_ssize_t n_lines
+    cdef Buffer values, lines, used, filled
+    cdef Py_ssize_t n_lines, n_filled
 
     def __cinit__(self):
-        self.values, self.lines, self.used = Buffer(), Buffer(), Buffer()
+        self.values, self.lines = Buffer(), Buffer()
+        self.used, self.filled = Buffer(), Buffer()
 
     cdef int hold(self, Batch batch) except -1 nogil:
         cdef const PackedRows* rows = &batch.packed
         cdef bint single = batch.kernel.single
         cdef Py_ssize_t i, k, first, block = SIMD_LINE // batch.kernel.itemsize
         cdef const uint32_t* lines = self.number_features(batch)
-        cdef void* values = self.values.zeroed(
-            self.n_lines * SIMD_PAD * batch.kernel.itemsize
+        cdef Py_ssize_t n_bytes = self.n_lines * SIMD_PAD * batch.kernel.itemsize
+        if n_bytes > self.values.n_bytes:  # the next vectors may need a little more
+            self.values.reserve(n_bytes + n_bytes // 8)
+        cdef void* values = self.values.data
+        cdef Py_ssize_t* filled = <Py_ssize_t*>self.filled.reserve(
+            rows.starts[batch.size] * sizeof(Py_ssize_t)
         )
+        for k in range(self.n_filled):  # nearly all values are zero already
+            set_real(values, filled[k], single, 0)
+        self.n_filled = rows.starts[batch.size]
         for i in range(batch.size):
             first = (i - i % block) * self.n_lines + i % block
             for k in range(rows.starts[i], rows.starts[i + 1]):
-                set_real(
-                    values, first + lines[rows.indices[k]] * block, single,
-                    get_real(rows.values, k, single),
-                )
+                filled[k] = first + lines[rows.indices[k]] * block
+                set_real(values, filled[k], single, get_real(rows.values, k, single))
         return 0
 
     cdef uint32_t* number_features(self, Batch batch) except NULL nogil:
@@ -127,49 +184,20 @@ cdef class Strip:
         return lines
 
 
-cdef class StripPanel(Panel):
+cdef class StripPanel(ColumnPanel):
     """Sparse vectors of many features, which cost a row one vector step an entry."""
 
     cdef list strips
 
-    def __cinit__(self, Kernel kernel not None):
-        self.strips = [Strip() for _ in range(MOST_COLUMNS // SIMD_PAD)]
+    def __cinit__(self, Kernel kernel not None, Py_ssize_t capacity):
+        self.strips = [Strip() for _ in range(capacity // SIMD_PAD)]
 
-    cdef int fill(
-        self, Rows rows, const Py_ssize_t* chosen, Py_ssize_t count
-    ) except -1 nogil:
-        cdef void* terms = self.terms.reserve(padded(count) * self.kernel.itemsize)
-        cdef Py_ssize_t i, first, strip
-        for strip in range(padded(count) // SIMD_PAD):
-            first = strip * SIMD_PAD
-            self.scratch.load(
-                rows, chosen, first, min(count - first, <Py_ssize_t>SIMD_PAD)
-            )
-            (<Strip>item(self.strips, strip)).hold(self.scratch)
-            for i in range(self.scratch.size):
-                set_real(terms, first + i, self.kernel.single, self.scratch.term(i))
-        self.size = count
-        return 0
+    cdef int hold(self, Py_ssize_t first, Batch strip) except -1 nogil:
+        (<Strip>item(self.strips, first // SIMD_PAD)).hold(strip)
+        return ColumnPanel.hold(self, first, strip)
 
-    cdef void tile(
-        self, Batch batch, Py_ssize_t first_row, Py_ssize_t n_rows, Py_ssize_t first,
-        Py_ssize_t count, Tile out,
-    ) noexcept nogil:
-        cdef bint single = self.kernel.single
-        cdef Formula formula = formula_of(self.kernel)
-        cdef PackedVectors vectors
-        cdef void* strip
-        cdef Py_ssize_t done = 0
-        while done < count:
-            strip = item(self.strips, (first + done) // SIMD_PAD)
-            vectors = PackedVectors(
-                (<Strip>strip).values.data,
-                real_at(self.terms.data, first + done, single),
-                (<Strip>strip).n_lines,
-                <uint32_t*>(<Strip>strip).lines.data,
-            )
-            self.kernel.routines.tile(
-                &formula, &batch.packed, first_row, n_rows, &vectors, 0,
-                SIMD_PAD, Tile(real_at(out.data, done, single), out.stride),
-            )
-            done += SIMD_PAD
+    cdef Py_ssize_t locate(self, Py_ssize_t first, PackedVectors* out) noexcept nogil:
+        cdef void* strip = item(self.strips, first // SIMD_PAD)
+        out.values, out.n_features = (<Strip>strip).values.data, (<Strip>strip).n_lines
+        out.lines = <uint32_t*>(<Strip>strip).lines.data
+        return min(ColumnPanel.locate(self, first, out), <Py_ssize_t>SIMD_PAD)

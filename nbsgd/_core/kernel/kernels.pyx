@@ -110,15 +110,17 @@ cdef class Batch:
         self, Rows rows, const Py_ssize_t* chosen, Py_ssize_t first, Py_ssize_t count
     ) except -1 nogil:
         """Hold the rows `chosen[first:first + count]`, or that range if it is NULL."""
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, n_entries = SIMD_SLACK
         if rows.n_features != self.kernel.n_features:
             with gil:
                 raise ValueError("The rows do not have the kernel's width.")
         self.size = 0
-        if not rows.sparse:  # grow once
-            self.values.reserve(
-                (count * rows.n_features + SIMD_SLACK) * self.kernel.itemsize
-            )
+        for i in range(first, first + count):  # grow once
+            n_entries += rows.count_entries(i if chosen == NULL else chosen[i])
+        if rows.sparse:
+            n_entries += count * self.kernel.centre.count
+            self.indices.reserve(n_entries * sizeof(Py_ssize_t))
+        self.values.reserve(n_entries * self.kernel.itemsize)
         # A row is packed a turn after it is read: wide loads stall on fresh stores.
         for i in range(count + 1):
             if chosen != NULL and i + PREFETCH_DISTANCE < count:

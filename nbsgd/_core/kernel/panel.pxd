@@ -29,6 +29,7 @@ cdef class BlockPanel(Panel):
     cdef Py_ssize_t block_size
 
     cdef void* slot_values(self, Py_ssize_t slot) noexcept nogil
+    cdef void write(self, Py_ssize_t slot, Batch batch, Py_ssize_t i) noexcept nogil
 
 
 cpdef Panel make_panel(Kernel kernel, Rows rows=*, const Py_ssize_t[::1] chosen=*)

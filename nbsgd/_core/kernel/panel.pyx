@@ -110,11 +110,16 @@ cdef class BlockPanel(Panel):
     cdef int store(self, Py_ssize_t slot, Batch batch, Py_ssize_t i) except -1 nogil:
         cdef Py_ssize_t n_features = self.kernel.n_features
         self.values.reserve(padded(slot + 1) * n_features * self.kernel.itemsize)
+        self.write(slot, batch, i)
+        return 0
+
+    cdef void write(self, Py_ssize_t slot, Batch batch, Py_ssize_t i) noexcept nogil:
+        """Copy a row's features into a slot that exists."""
+        cdef Py_ssize_t n_features = self.kernel.n_features
         if self.kernel.single:
             scatter(&batch.packed, i, <float*>self.slot_values(slot), n_features)
         else:
             scatter(&batch.packed, i, <double*>self.slot_values(slot), n_features)
-        return 0
 
     cdef void tile(
         self, Batch batch, Py_ssize_t first_row, Py_ssize_t n_rows, Py_ssize_t first,

@@ -44,9 +44,9 @@ typedef integer bits __attribute__((vector_size(VECTOR_BYTES)));
 #include "scans.h"
 
 static const Routines NAME(routines) = {
-    NAME(widen), NAME(pack), NAME(compress), NAME(tile), NAME(finish), NAME(reduce),
-    NAME(combine), NAME(modulate), NAME(spread), NAME(best_partner),
-    NAME(select_single), NAME(select_i_up), NAME(select_i_low),
+    LANES, NAME(widen), NAME(pack), NAME(compress), NAME(tile), NAME(score), NAME(finish),
+    NAME(reduce), NAME(combine), NAME(modulate), NAME(sum_lines), NAME(spread),
+    NAME(best_partner), NAME(select_single), NAME(select_i_up), NAME(select_i_low),
 };
 
 /* Python's own headers follow, and use some of these names. */

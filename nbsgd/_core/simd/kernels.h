@@ -64,13 +64,15 @@ INLINE vec NAME(kernel_value)(KernelKind kind, const Formula *formula, const NAM
 }
 
 /* The register tile: sums[r][v] += scalars[r, k] (op) vectors[k, v] over all k.
- * `step` separates the vectors of one k from the next, `block_step` their blocks. */
+ * `step` separates the vectors of one k from the next, `block_step` their blocks.
+ * `ahead`, if given, is as many scalars that are fetched meanwhile, for the next tile. */
 INLINE void NAME(accumulate)(int n_rows, int n_vecs, int absolute, ptrdiff_t count,
                              const real *scalars, ptrdiff_t row_step, ptrdiff_t scalar_step,
                              const ptrdiff_t *indices, const uint32_t *lines,
                              const real *vectors, ptrdiff_t step, ptrdiff_t block_step,
-                             vec *sums) {
+                             const real *ahead, vec *sums) {
     for (ptrdiff_t k = 0; k < count; k++) {
+        if (ahead) __builtin_prefetch(ahead + k * n_rows, 0, 2);
         const ptrdiff_t feature = indices ? indices[k] : k;
         const real *line = vectors + (lines ? lines[feature] : feature) * step;
         EACH(r, n_rows) {
@@ -84,35 +86,43 @@ INLINE void NAME(accumulate)(int n_rows, int n_vecs, int absolute, ptrdiff_t cou
     }
 }
 
-/* `indexed` is 0 for full rows, 1 for rows with indices, and 2 if the vectors have `lines`. */
+/* `indexed` is 0 for full rows, 1 for rows with indices, and 2 if the vectors have `lines`.
+ * With `weights`, a row of `out` is one register, which gains the weighted values. */
 INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int indexed,
                               const Formula *formula, const PackedRows *rows, ptrdiff_t row,
-                              const PackedVectors *vectors, ptrdiff_t slot, real *out,
-                              ptrdiff_t stride) {
+                              const PackedVectors *vectors, const real *weights,
+                              ptrdiff_t slot, real *out, ptrdiff_t stride) {
     const ptrdiff_t start = rows->starts[row], count = rows->starts[row + 1] - start;
     const ptrdiff_t block_step = vectors->n_features * BLOCK;
     const real *block = (const real *)vectors->values + slot / BLOCK * block_step;
+    const real *values = (const real *)rows->values + start;
     const real *row_terms = (const real *)rows->terms + row;
     const real *vector_terms = (const real *)vectors->terms + slot;
     vec sums[6 * PATCH];
+    volatile vec earlier[6 * PATCH]; /* in memory, which leaves the registers to `sums` */
     for (ptrdiff_t done = 0, run = formula->in_runs ? SIMD_RUN : count;; done += run) {
         EACH(i, n_rows * n_vecs) sums[i] = SPLAT(0);
         NAME(accumulate)(n_rows, n_vecs, kind == KERNEL_LAPLACIAN,
-                         count - done < run ? count - done : run,
-                         (const real *)rows->values + start + done, count, 1,
+                         count - done < run ? count - done : run, values + done, count, 1,
                          indexed ? rows->indices + start + done : NULL,
                          indexed == 2 ? vectors->lines : NULL,
                          block + slot % BLOCK + (indexed ? 0 : done * BLOCK), BLOCK, block_step,
-                         sums);
-        if (done)
-            EACH(r, n_rows) EACH(v, n_vecs) sums[r * n_vecs + v] += AT(out + r * stride + v * LANES);
+                         n_rows > 1 ? values + n_rows * (count + done) : NULL, sums);
+        if (done) EACH(i, n_rows * n_vecs) sums[i] += earlier[i];
         if (done + run >= count) break;
-        EACH(r, n_rows) EACH(v, n_vecs) AT(out + r * stride + v * LANES) = sums[r * n_vecs + v];
+        EACH(i, n_rows * n_vecs) earlier[i] = sums[i];
     }
     const NAME(Exp) e = NAME(fetch_exp)();
-    EACH(r, n_rows) EACH(v, n_vecs) {
-        AT(out + r * stride + v * LANES) = NAME(kernel_value)(
-            kind, formula, &e, sums[r * n_vecs + v], row_terms[r], AT(vector_terms + v * LANES));
+    EACH(r, n_rows) {
+        vec *line = sums + r * n_vecs, total = SPLAT(0);
+        EACH(v, n_vecs) line[v] = NAME(kernel_value)(kind, formula, &e, line[v], row_terms[r],
+                                                     AT(vector_terms + v * LANES));
+        if (weights) {
+            EACH(v, n_vecs) total += line[v] * AT(weights + slot + v * LANES);
+            AT(out + r * stride) += total;
+        } else {
+            EACH(v, n_vecs) AT(out + r * stride + v * LANES) = line[v];
+        }
     }
 }
 
@@ -120,22 +130,26 @@ INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int index
  * latency of their sums. */
 INLINE void NAME(sweep)(KernelKind kind, const Formula *formula, const PackedRows *rows,
                         ptrdiff_t first_row, ptrdiff_t n_rows, const PackedVectors *vectors,
-                        ptrdiff_t first, ptrdiff_t count, Tile tile) {
+                        const real *weights, ptrdiff_t first, ptrdiff_t count, Tile tile) {
 #define TILES(height, width, indexed, from, to)                                             \
     for (; j + (width) * LANES <= count; j += (width) * LANES)                              \
         for (ptrdiff_t r = from; r < to; r += height)                                       \
             NAME(kernel_tile)(kind, height, width, indexed, formula, rows, first_row + r,   \
-                              vectors, first + j, (real *)tile.data + r * tile.stride + j,  \
+                              vectors, weights, first + j,                                  \
+                              (real *)tile.data + r * tile.stride + (weights ? 0 : j),      \
                               tile.stride)
     const ptrdiff_t grouped = rows->indices ? 0 : n_rows - n_rows % 6;
     ptrdiff_t j = 0;
     if (grouped) {
         TILES(6, PATCH, 0, 0, grouped);
+        if (PATCH * LANES > 3 * SIMD_NARROW) TILES(6, 3 * SIMD_NARROW / LANES, 0, 0, grouped);
+        if (PATCH * LANES > 2 * SIMD_NARROW) TILES(6, 2 * SIMD_NARROW / LANES, 0, 0, grouped);
         if (PATCH * LANES > SIMD_NARROW) TILES(6, SIMD_NARROW / LANES, 0, 0, grouped);
     }
     j = 0, count = (count + SIMD_PAD - 1) / SIMD_PAD * SIMD_PAD;
     if (vectors->lines) {
-        TILES(1, STRIP, 2, 0, n_rows);
+        /* Part of a strip is more likely to stay in the second-level cache. */
+        TILES(1, (VECTOR_BYTES == 64 ? 4 : STRIP), 2, 0, n_rows);
     } else if (rows->indices) {
         /* Among many rows, a narrow strip of vectors stays in the first-level cache. */
         if (STRIP < 8 && n_rows == 1) TILES(1, 8, 1, 0, 1);
@@ -147,15 +161,17 @@ INLINE void NAME(sweep)(KernelKind kind, const Formula *formula, const PackedRow
 #undef TILES
 }
 
-static TARGET void NAME(tile)(const Formula *formula, const PackedRows *rows,
-                              ptrdiff_t first_row, ptrdiff_t n_rows,
-                              const PackedVectors *vectors, ptrdiff_t first, ptrdiff_t count,
-                              Tile out) {
+static TARGET __attribute__((noinline)) void NAME(sweep_any)(
+    const Formula *formula, const PackedRows *rows, ptrdiff_t first_row, ptrdiff_t n_rows,
+    const PackedVectors *vectors, const real *weights, ptrdiff_t first, ptrdiff_t count, Tile out
+) {
     /* Local copies, which the stores to `out` cannot be thought to change. */
     const PackedRows x = *rows;
     const PackedVectors z = *vectors;
-#define CASE(kind) \
-    case kind: NAME(sweep)(kind, formula, &x, first_row, n_rows, &z, first, count, out); break
+#define CASE(kind)                                                                       \
+    case kind:                                                                           \
+        NAME(sweep)(kind, formula, &x, first_row, n_rows, &z, weights, first, count, out); \
+        break
     switch (formula->kind) {
         CASE(KERNEL_RBF);
         CASE(KERNEL_LAPLACIAN);
@@ -163,6 +179,26 @@ static TARGET void NAME(tile)(const Formula *formula, const PackedRows *rows,
         CASE(KERNEL_LINEAR);
     }
 #undef CASE
+}
+
+static TARGET void NAME(tile)(const Formula *formula, const PackedRows *rows,
+                              ptrdiff_t first_row, ptrdiff_t n_rows,
+                              const PackedVectors *vectors, ptrdiff_t first, ptrdiff_t count,
+                              Tile out) {
+    NAME(sweep_any)(formula, rows, first_row, n_rows, vectors, NULL, first, count, out);
+}
+
+/* Float32 totals go on in float64 after eight tiles, as SIMD_SCORE_ROUNDINGS assumes. */
+static TARGET void NAME(score)(const Formula *formula, const PackedRows *rows,
+                               ptrdiff_t n_rows, const PackedVectors *vectors,
+                               const void *weights, ptrdiff_t count, double *scores) {
+    vec totals[SIMD_SCORED_ROWS];
+    for (ptrdiff_t j = 0, run = 8 * PATCH * VECTOR_BYTES / 4; j < count; j += run) {
+        memset(totals, 0, n_rows * sizeof(vec));
+        NAME(sweep_any)(formula, rows, 0, n_rows, vectors, weights, j,
+                        count - j < run ? count - j : run, (Tile){totals, LANES});
+        for (ptrdiff_t r = 0; r < n_rows; r++) scores[r] += NAME(total)(totals[r]);
+    }
 }
 
 static TARGET void NAME(finish)(const Formula *formula, double row_term,

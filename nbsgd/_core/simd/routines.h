@@ -2,7 +2,7 @@
  *
  * Vectors are stored feature-major in blocks of one cache line: [block][feature][slot].
  * Rows of kernel values, and of coefficients, are padded to a multiple of SIMD_PAD.
- * Every sum runs in an order that does not depend on which rows are computed together.
+ * Except in `score`, no sum's order depends on which rows are computed together.
  */
 #ifndef NBSGD_SIMD_H
 #define NBSGD_SIMD_H
@@ -13,6 +13,10 @@
 enum { SIMD_LINE = 64 /* bytes */, SIMD_PAD = 64, SIMD_NARROW = 16, SIMD_SLACK = 16 /* values */ };
 
 enum { SIMD_RUN = 64, SIMD_TERM_RUN = 128 /* summands */ };
+
+/* In `score`, a value's weight is rounded once. Their product then meets at most 13
+ * roundings within its lane, and 5 across the lanes. */
+enum { SIMD_SCORED_ROWS = 48, SIMD_SCORE_ROUNDINGS = 19 };
 
 typedef enum { KERNEL_RBF, KERNEL_LAPLACIAN, KERNEL_POLY, KERNEL_LINEAR } KernelKind;
 
@@ -54,16 +58,21 @@ typedef struct {
 
 /* Each routine is described in routines.pxd. */
 typedef struct {
+    ptrdiff_t lanes;
     void (*widen)(const void *, ptrdiff_t, double *);
     double (*pack)(KernelKind, const double *, const double *, double, ptrdiff_t, void *);
     ptrdiff_t (*compress)(void *, ptrdiff_t, ptrdiff_t *);
     void (*tile)(const Formula *, const PackedRows *, ptrdiff_t, ptrdiff_t,
                  const PackedVectors *, ptrdiff_t, ptrdiff_t, Tile);
+    void (*score)(const Formula *, const PackedRows *, ptrdiff_t, const PackedVectors *,
+                  const void *, ptrdiff_t, double *);
     void (*finish)(const Formula *, double, const void *, ptrdiff_t, void *);
     void (*reduce)(Tile, ptrdiff_t, ptrdiff_t, Tile, ptrdiff_t, double *);
     void (*combine)(Tile, ptrdiff_t, ptrdiff_t, const void *, ptrdiff_t, ptrdiff_t,
                     ptrdiff_t, Tile);
     void (*modulate)(Tile, ptrdiff_t, ptrdiff_t, Tile, ptrdiff_t, const void *);
+    void (*sum_lines)(void **, const double *, ptrdiff_t, const ptrdiff_t *, ptrdiff_t,
+                      ptrdiff_t, double *);
     void (*spread)(const PackedRows *, ptrdiff_t, const void *, ptrdiff_t, Tile);
     ptrdiff_t (*best_partner)(const void *, const void *, const void *, double, ptrdiff_t);
     ptrdiff_t (*select_single)(const Scan *, double, const void *);

@@ -10,6 +10,8 @@ cdef extern from "routines.h" nogil:
         SIMD_SCAN
         SIMD_RUN
         SIMD_TERM_RUN
+        SIMD_SCORED_ROWS
+        SIMD_SCORE_ROUNDINGS
 
     ctypedef enum KernelKind:
         KERNEL_RBF
@@ -49,6 +51,7 @@ cdef extern from "routines.h" nogil:
     # void* means the working precision. A routine that takes a row of `count` kernel
     # values or coefficients reads and writes on to the next multiple of SIMD_PAD.
     ctypedef struct Routines:
+        Py_ssize_t lanes  # values in a register
         void (*widen)(const void* values, Py_ssize_t count, double* out) noexcept nogil
         # out = (raw - centre) * scale, where centre may be NULL. Returns the term.
         # This and `compress` need SIMD_SLACK spare values after each array.
@@ -66,6 +69,13 @@ cdef extern from "routines.h" nogil:
             const Formula* formula, const PackedRows* rows, Py_ssize_t first_row,
             Py_ssize_t n_rows, const PackedVectors* vectors, Py_ssize_t first,
             Py_ssize_t count, Tile out,
+        ) noexcept nogil
+        # scores[r] += k(row r, vectors) . weights, without storing the values, for up
+        # to SIMD_SCORED_ROWS rows. `count` is as above, and the weights' padding zero.
+        void (*score)(
+            const Formula* formula, const PackedRows* rows, Py_ssize_t n_rows,
+            const PackedVectors* vectors, const void* weights, Py_ssize_t count,
+            double* scores,
         ) noexcept nogil
         # Turn one row of sums into kernel values, in place.
         void (*finish)(
@@ -87,6 +97,12 @@ cdef extern from "routines.h" nogil:
         void (*modulate)(
             Tile tile, Py_ssize_t n_rows, Py_ssize_t count, Tile coef,
             Py_ssize_t n_outputs, const void* slopes,
+        ) noexcept nogil
+        # sums[i] = sum over j of weights[j] * lines[j][places[i]], in float64. If
+        # `places` is NULL, they are those from `start` on. Nothing is padded.
+        void (*sum_lines)(
+            void** lines, const double* weights, Py_ssize_t n_lines,
+            const Py_ssize_t* places, Py_ssize_t start, Py_ssize_t count, double* sums,
         ) noexcept nogil
         # out[feature] += x * weights, for each entry x of a row that has indices
         void (*spread)(
@@ -121,6 +137,10 @@ cdef const Routines* routines(bint single) noexcept nogil
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
     return (count + SIMD_PAD - 1) // SIMD_PAD * SIMD_PAD
+
+
+cdef inline Py_ssize_t narrowly_padded(Py_ssize_t count) noexcept nogil:
+    return (count + SIMD_NARROW - 1) // SIMD_NARROW * SIMD_NARROW
 
 
 cdef inline double get_real(const void* data, Py_ssize_t i, bint single) noexcept nogil:

@@ -23,16 +23,15 @@ from nbsgd._kernel.precision import dual_suits_single
 _EASY_LOAD = 100
 _FEWEST_HARD_ROWS = 300
 _EXACT_COST = 2  # of a float64 value, in float32 ones
-_LEAST_TIMED_WORK = (
-    1 << 28
-)  # multiply-adds; the time of fewer is mostly that of packing
+# In multiply-adds: the time of fewer is mostly that of packing, or of Python.
+_LEAST_TIMED_WORK = _LEAST_ESTIMATED_WORK = 1 << 28
 
 
 class DualSolver:
     """What lasts along the path of one problem: its kernel matrices and their cache.
 
     Set `solves_once` if no solve will start from another's result. The last residuals
-    of rows far from the margin may then be inexact, which lets a cache be float32.
+    of rows far from the margin may then be inexact, and a cache be float32.
     """
 
     solves_once = False
@@ -93,8 +92,18 @@ class DualSolver:
     def has_rough_cache(self) -> bool:
         return len(self._grams) > 1 and isinstance(self._exact, ColumnCache)
 
+    @property
+    def may_estimate(self) -> bool:
+        """Whether `rough_scores` are allowed, and cheaper than `scores`."""
+        if not self.solves_once or len(self._grams) == 1:
+            return False
+        work = len(self.rows) ** 2 * self._exact.entry_cost
+        return self.has_rough_cache or (
+            not self.is_linear and work >= _LEAST_ESTIMATED_WORK
+        )
+
     def rough_scores(self, coef: np.ndarray, rows: np.ndarray) -> Interval:
-        """Return `scores` from the float32 cache, and bounds on their errors."""
+        """Return `scores` from float32 values, and bounds on their errors."""
         assert isinstance(self._kernel, BuiltInKernel)
         bound = self._kernel.rounding.take(self.problem.positions)
         return bound.scores(self._grams[1], coef, rows)

@@ -28,7 +28,7 @@ from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.rounding import RoundingBound
 from nbsgd._exact.solver.settings import KernelChoice
 from nbsgd._exact.solver.supplied import SuppliedKernel
-from nbsgd._kernel.spec import KernelSpec, overflow_error, sample_rows
+from nbsgd._kernel.spec import KernelSpec, sample_rows
 
 Poll: TypeAlias = Callable[[], bool]
 
@@ -74,16 +74,15 @@ class BuiltInKernel:
         self._exact = self._blocks = self._around(single=False)
         self.diagonal = self.block_diagonal = np.ones(len(data.y))
         if not spec.is_radial:
-            try:
-                spec.largest_diagonal(self._exact, X, data.present)
-            except ValueError:  # name the column by the caller's number
-                raise overflow_error(spec.name, data.X) from None
-            self.diagonal = row_terms(self._exact, self.rows, None, True)
-            self.block_diagonal = self.diagonal
+            terms = row_terms(self._exact, self.rows)
+            spec.bound_values(terms[data.present], data.X)
+            self.diagonal = self.block_diagonal = spec.diagonal(terms)
+            self._terms = terms
         if self.is_linear and has_intercept and not self._wide:
             self._centre = replace(spec, name="rbf").centre(sample)
             self._blocks = self._around(single=False)
-            self.block_diagonal = row_terms(self._blocks, self.rows, None, True)
+            self._terms = row_terms(self._blocks, self.rows)
+            self.block_diagonal = spec.diagonal(self._terms)
 
     def grams(
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
@@ -164,13 +163,17 @@ class BuiltInKernel:
         if not isinstance(self._X, np.ndarray):
             # The centre's columns are each used by half of some rows.
             n_summands = min(n_summands, 3 * int(np.diff(self._X.indptr).max()))
-        return RoundingBound.of(
-            self.spec, row_terms(self._exact, self.rows), n_summands
-        )
+        assert self._fast is not None
+        return RoundingBound.of(self.spec, self._fast, self._terms, n_summands)
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """Those of all rows, as the blocks see them."""
+        return row_terms(self._blocks, self.rows)
 
     @cached_property
     def _fast(self) -> Kernel | None:
-        suits = self.spec.suits_single(self._blocks, self._X, self._present)
+        suits = self.spec.terms_suit_single(self._terms[self._present], self._data.X)
         return self._around(single=True) if suits else None
 
     def _around(self, *, single: bool) -> Kernel:

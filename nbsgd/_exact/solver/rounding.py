@@ -1,7 +1,7 @@
-"""Scores from cached float32 kernel values, with a worst-case bound on their error.
+"""Scores from float32 kernel values, with a worst-case bound on their error.
 
 A sum whose summands each meet m roundings errs by at most ``m u`` times the sum of
-their sizes, for the unit roundoff u. The cache adds its columns in float64.
+their sizes, for the unit roundoff u.
 """
 
 from typing import NamedTuple, Self
@@ -9,38 +9,44 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nbsgd._core.dual.gram import Gram
-from nbsgd._core.kernel.columns import rounding_steps
+from nbsgd._core.kernel.columns import count_roundings
+from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._kernel.spec import KernelSpec
 
-_ROUNDOFF = 2.0**-24
-_OTHER_ROUNDINGS = 16  # in packing, in the terms' last sums and in the exponential
 _SMALL_ERROR = 0.05  # of an exponent; up to here, first order and a tenth more holds
+_ROUNDOFF = 1.1 * 2.0**-24
+_PACKING_ROUNDINGS = 16  # with the last sums of the terms and of the exponent
+_EXP_ROUNDINGS = 5
 _CUTOFF = 2.0**-59  # smaller kernel values are returned as zero
-_PIECE_COLUMNS = 512  # both products then find a piece in a cache that is full
+_SIZE_STEP = 1.5  # the sizes of the columns in one product are within this ratio
 
 
 class RoundingBound(NamedTuple):
-    """k(x_i, x_j) errs by ``sizes[i] sizes[j]``, times its value if `is_relative`."""
+    """How far the float32 k(x_i, x_j) errs as a summand of a product.
+
+    For a radial kernel that is ``sizes[i] + sizes[j]`` times its value. For the
+    others, it is ``sizes[i] * sizes[j]``.
+    """
 
     sizes: np.ndarray
-    is_relative: bool
+    is_radial: bool
 
     @classmethod
-    def of(cls, spec: KernelSpec, terms: np.ndarray, n_summands: int) -> Self:
+    def of(
+        cls, spec: KernelSpec, kernel: Kernel, terms: np.ndarray, n_summands: int
+    ) -> Self:
         """Bound a kernel on rows of these terms, whose sums have this length."""
-        rate = 1.1 * _ROUNDOFF * (rounding_steps(n_summands) + _OTHER_ROUNDINGS)
-        if not spec.is_radial:
-            degree, coef0 = (spec.degree, spec.coef0) if spec.name == "poly" else (1, 0)
-            largest = (2 * terms + abs(coef0)) ** degree
-            if rate * degree > _SMALL_ERROR:
-                largest += np.inf
-            return cls(np.sqrt(rate * max(degree, 1) * largest), False)
-        # The exponent errs by rate (s_i + s_j). By Cauchy-Schwarz that is at most a
-        # product, which is tight for typical rows.
-        shares = np.log(2) * terms + _OTHER_ROUNDINGS * _ROUNDOFF / rate
-        typical = np.median(shares)
-        sizes = np.sqrt(rate / typical) * np.hypot(typical, shares)
-        return cls(np.where(2 * rate * shares < _SMALL_ERROR, sizes, np.inf), True)
+        before, after = count_roundings(kernel, n_summands)
+        rate = _ROUNDOFF * (before + _PACKING_ROUNDINGS)
+        floor = _ROUNDOFF * (after + _EXP_ROUNDINGS)
+        if spec.is_radial:
+            sizes = rate * np.log(2) * terms + floor / 2
+            return cls(np.where(2 * sizes < _SMALL_ERROR, sizes, np.inf), True)
+        degree, coef0 = (spec.degree, spec.coef0) if spec.name == "poly" else (1, 0)
+        largest = (2 * terms + abs(coef0)) ** degree
+        if rate * degree > _SMALL_ERROR:
+            largest += np.inf
+        return cls(np.sqrt((rate * degree + floor) * largest), False)
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the bound for some of the rows."""
@@ -49,16 +55,23 @@ class RoundingBound(NamedTuple):
     def scores(
         self, gram: Gram, coef: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return ``(K @ coef)[rows]`` from a float32 cache, and each one's error."""
+        """Return ``(K @ coef)[rows]`` from a float32 matrix, and each one's error."""
         columns = np.flatnonzero(coef)
-        weights = np.abs(coef) * np.where(coef, self.sizes, 0)
-        scores, total = np.zeros(len(rows)), float(weights.sum())
-        if total == np.inf:
-            return scores, np.full(len(rows), np.inf)
-        reach = np.full(len(rows), total * (_CUTOFF if self.is_relative else 1))
-        for start in range(0, len(columns), _PIECE_COLUMNS):
-            piece = columns[start : start + _PIECE_COLUMNS]
-            scores += gram.product(rows, piece, coef[piece])
-            if self.is_relative:
-                reach += gram.product(rows, piece, weights[piece])
-        return scores, self.sizes[rows] * np.maximum(reach, _CUTOFF)
+        weights, sizes = coef[columns], self.sizes[columns]
+        total = float((np.abs(weights) * sizes).sum())
+        if not 0 < total < np.inf:
+            return np.zeros(len(rows)), np.full(len(rows), total)
+        if not self.is_radial:
+            [scores] = gram.products(rows, [columns], coef)
+            return scores, self.sizes[rows] * total
+        # Radial values are positive, so a product with weights of one sign is also
+        # the sum of its summands' sizes.
+        levels = 1 + np.log(sizes / sizes.min()) // np.log(_SIZE_STEP)
+        kinds = np.copysign(levels, weights)
+        pieces = [columns[kinds == kind] for kind in np.unique(kinds)]
+        products = gram.products(rows, pieces, coef)
+        error = np.full(len(rows), _CUTOFF * np.abs(weights).sum())
+        for piece, product in zip(pieces, products, strict=True):
+            share = self.sizes[rows] + self.sizes[piece].max()
+            error += share * np.maximum(np.abs(product), _CUTOFF)
+        return products.sum(axis=0), error

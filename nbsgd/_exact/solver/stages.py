@@ -5,8 +5,7 @@ shrinking if asked. After it the residuals of all rows in play are brought up to
 in float64, which undoes the shrinking and the rounding. Screening sees only those.
 
 A row that is set aside leaves the computation: its residual stands still until the
-check of all rows. Where float32 values are cached, that check needs float64 only for
-the rows that a bound on their rounding does not prove to be clear of the margin.
+check of all rows (aside.py).
 """
 
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ import numpy as np
 
 from nbsgd._core.dual.active_set import ActiveSet
 from nbsgd._core.dual.screening import proven_rows
+from nbsgd._exact.solver.aside import RowsAside
 from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.problem import DualPoint, inner
 from nbsgd._exact.solver.progress import Status
@@ -37,9 +37,7 @@ class Solve:
         self._tol = solver.settings.tol
         self._n_steps = self._n_active = 0
         self._step_limit = solver.settings.step_limit(len(solver.rows))
-        self._in_play = solver.rows
-        # Groups of rows, each with the coefficients that its residuals stand for.
-        self._set_aside: list[tuple[np.ndarray, np.ndarray]] = []
+        self._in_play, self._aside = solver.rows, RowsAside(solver)
         self._at_zero, self._at_bound = np.zeros((2, len(solver.rows)), bool)
         self._start_at(start)
 
@@ -98,6 +96,11 @@ class Solve:
         return DualPoint(self._solver.problem, self._C, self._coef, self._residual)
 
     @property
+    def _estimates(self) -> bool:
+        """Whether rows without a loss may end on float32 residuals."""
+        return self._rough and self._solver.may_estimate
+
+    @property
     def _must_end(self) -> bool:
         out_of_steps = self._n_steps >= self._step_limit
         return out_of_steps or self._stalled or self._solver.deadline.poll()
@@ -118,7 +121,7 @@ class Solve:
                 return
             goal = self._stage_goal(violation, use_gap)
             # The gap ball takes the rows that are set aside as proven.
-            defers = self._rough and self._solver.has_rough_cache and not use_gap
+            defers = self._estimates and not use_gap
             self._run_stage(goal, report=self._solver.progress.detailed, defers=defers)
 
     def _stage_goal(self, violation: float, use_gap: bool) -> float:
@@ -140,9 +143,9 @@ class Solve:
 
         def closing_seconds() -> float:
             n_moved = int(np.count_nonzero(coef != before))
-            return clock(
-                min(n_rows, n_moved + active.size) if defers else n_rows, n_moved
-            )
+            if defers and solver.has_rough_cache:  # far rows then cost next to nothing
+                return clock(min(n_rows, n_moved + active.size), n_moved)
+            return clock(n_rows, n_moved)
 
         solver.deadline.closing_seconds = closing_seconds
         try:
@@ -211,38 +214,19 @@ class Solve:
         """Set aside the marked rows in play, whose residuals are those of `coef`."""
         rows = self._in_play.compress(settled)
         if len(rows):
-            self._set_aside.append((rows, self._coef.copy() if coef is None else coef))
+            self._aside.add(rows, self._coef.copy() if coef is None else coef)
             self._in_play = self._in_play.compress(~settled)
         return rows
 
     def _check_all_rows(self) -> bool:
         """Bring rows back into play, and tell whether the solve is over."""
-        solver, groups, self._set_aside = self._solver, self._set_aside, []
-        clear, estimate = self._clear_rows(groups)
-        for rows, coef in groups:
-            near, far = rows.compress(~clear[rows]), rows.compress(clear[rows])
-            self._residual[near] -= solver.scores(self._coef - coef, near)
-            if len(far):
-                self._set_aside.append((far, coef))
-        residual = np.where(clear, estimate, self._residual)
-        self._in_play = solver.rows.compress(~clear)
+        stays = self._aside.recall(
+            self._box, self._coef, self._residual, estimates=self._estimates
+        )
+        residual = self._aside.estimated(self._residual)
         if self._box.violation(self._coef, residual) <= self._tol or self._must_end:
-            self._residual, self._in_play, self._set_aside = residual, solver.rows, []
+            self._residual, self._in_play = residual, self._solver.rows
+            self._aside = RowsAside(self._solver)
             return True
+        self._in_play = self._solver.rows.compress(~stays)
         return False
-
-    def _clear_rows(
-        self, groups: list[tuple[np.ndarray, np.ndarray]]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Mark the rows set aside that surely have no loss, and estimate residuals."""
-        solver, coef = self._solver, self._coef
-        is_aside, estimate = np.zeros(len(coef), bool), self._residual.copy()
-        if not (groups and self._rough and solver.has_rough_cache):
-            return is_aside, estimate
-        for rows, _ in groups:
-            is_aside[rows] = True
-        rows, error = np.flatnonzero(is_aside), np.zeros(len(coef))
-        scores, error[rows] = solver.rough_scores(coef, rows)
-        estimate[rows] = solver.problem.target[rows] - scores
-        proven = proven_rows(self._box, coef, estimate - error, estimate + error)
-        return is_aside & proven & (coef == 0), estimate
