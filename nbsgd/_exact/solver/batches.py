@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from math import isqrt
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,10 +29,14 @@ _FEWEST_AT_ONCE = 16  # pairs, so that each thread has some
 _FEWEST_THREADED_VALUES = 1500
 # With this many classes, the pairs' blocks together are well over the whole matrix.
 _FEWEST_SHARING_CLASSES = 4
-# It costs less than solving pairs one by one while a pair's block is within these.
-_MOST_SHARING_ROWS, _MOST_BLOCK_WORK = 640, 50_000_000
-_FEWEST_SHARED_ENTRIES = 24  # shorter rows are faster to compute than to fetch
-_SLOWEST_PACE = 1e9  # multiply-adds a second, well below any processor's
+# Storing a pair's matrix wastes work if few of its rows become vectors. So it may cost
+# no more than the least that the other way would: Python's time for a pair, as
+# multiply-adds, or for short rows a few rounds, as values for each row.
+_MOST_STORED_WORK, _MOST_STORED_VALUES = 1e8, 300
+_STORING_COST = 90  # of a value, in multiply-adds
+# Classes of so few rows are mostly padding in a tile. Their whole matrix delays a time
+# limit by no more than these multiply-adds.
+_TINY_CLASS, _MOST_WHOLE_WORK = 32, 2e9
 
 
 class Unfinished(NamedTuple):
@@ -72,14 +75,14 @@ class Batches:
             self.left = list(map(Unfinished, range(data.n_problems)))
             return
         sizes = np.diff(data.edges)[data.pairs].sum(axis=1)
-        is_small = sizes <= self._most_rows
+        is_small = self._are_small(sizes)
         self.left = list(map(Unfinished, np.flatnonzero(~is_small).tolist()))
         small, sizes = np.flatnonzero(is_small), sizes[is_small]
         if not len(small):
             return
         is_large = sizes.sum() * len(self._Cs) >= _FEWEST_THREADED_VALUES
         with ThreadPool(n_threads if is_large else 1) as pool:
-            grams = self._grams(int(sizes.max()), pool, progress)
+            grams = self._grams(small, int(sizes.max()), pool, progress)
             settings = self._settings
             batch = PairBatch(
                 grams, pool, self._Cs, settings.tol, settings.fit_intercept
@@ -105,37 +108,54 @@ class Batches:
             )
             progress.finish_many(measures, counts[:0])
 
-    @property
-    def _most_rows(self) -> int:
+    def _are_small(self, sizes: np.ndarray) -> np.ndarray:
+        """Mark the pairs, of these numbers of rows, that are best solved here."""
         source = self._source
-        if isinstance(source, StoredKernel):
-            return _MOST_ROWS
         if isinstance(source, SuppliedKernel):
-            return _MOST_DEAR_ROWS if self._shares_matrix else 0
-        return (
-            _MOST_DEAR_ROWS
-            if source.is_dear and not self._shares_matrix
-            else _MOST_ROWS
-        )
+            return np.full(len(sizes), self._shares_matrix(sizes))
+        if isinstance(source, StoredKernel) or not source.is_dear:
+            return sizes <= _MOST_ROWS
+        return self._are_stored if self._are_stored.any() else sizes <= _MOST_DEAR_ROWS
 
-    @cached_property
-    def _shares_matrix(self) -> bool:
+    def _shares_matrix(self, sizes: np.ndarray) -> bool:
         """Whether all pairs are small, and best served by the whole matrix."""
-        data, source, most = self._data, self._source, _MOST_DEAR_ROWS
-        if isinstance(source, BuiltInKernel) and source.is_dear:
-            most = max(
-                most, min(isqrt(_MOST_BLOCK_WORK // source.cost), _MOST_SHARING_ROWS)
-            )
+        data = self._data
         return bool(
             len(data.members) >= _FEWEST_SHARING_CLASSES
-            and np.sort(np.diff(data.edges))[-2:].sum() <= most
+            and sizes.max() <= _MOST_DEAR_ROWS
             and 8 * len(data.present) ** 2 <= self._settings.cache_bytes
         )
 
+    @cached_property
+    def _are_stored(self) -> np.ndarray:
+        """Mark the pairs for which a built-in kernel may compute each value at once."""
+        data, source = self._data, self._source
+        assert isinstance(source, BuiltInKernel)
+        counts = np.diff(data.edges)
+        first, second = counts[data.pairs].T
+        sizes, held = first + second, np.square(counts[counts < _MOST_ROWS]).sum()
+        n_values = first * second + (first**2 + second**2) / (len(counts) - 1)
+        if source.is_dear:
+            pays = n_values * source.cost <= _MOST_STORED_WORK
+        else:
+            work = n_values * (source.cost + _STORING_COST)
+            pays = work <= _MOST_STORED_VALUES * sizes * source.cost
+        fits = 8 * (held + sizes**2) <= self._settings.cache_bytes
+        return pays & fits & (sizes <= _MOST_ROWS)
+
+    def _has_tiny_classes(self, source: BuiltInKernel) -> bool:
+        """Whether the whole matrix is soon made, and cheaper than pairs' own."""
+        n_rows = len(self._data.present)
+        return (
+            n_rows <= _TINY_CLASS * len(self._data.members)
+            and n_rows**2 * source.cost <= _MOST_WHOLE_WORK
+            and 8 * n_rows**2 <= self._settings.cache_bytes
+        )
+
     def _grams(
-        self, n_rows: int, pool: ThreadPool, progress: SolveProgress
+        self, pairs: np.ndarray, n_rows: int, pool: ThreadPool, progress: SolveProgress
     ) -> list[Gram]:
-        """One for each thread. A short time limit cannot wait for the whole matrix."""
+        """One for each thread."""
         source, data, poll = self._source, self._data, progress.poll
         places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
         if isinstance(source, StoredKernel):
@@ -144,18 +164,14 @@ class Batches:
             [cache] = source.grams(data.present, pool, poll, 0)
             assert isinstance(cache, ColumnCache)
             matrix, self._order = cache.source.matrix(), data.present
-        elif (
-            (source.is_dear or source.n_entries >= _FEWEST_SHARED_ENTRIES)
-            and self._shares_matrix
-            and len(data.present) ** 2 * source.cost
-            < _SLOWEST_PACE * progress.monitor.time_left
-        ):
-            matrix, self._order = (
-                source.matrix(data.by_class, pool, poll),
-                data.by_class,
-            )
-        else:
+        elif not self._are_stored[pairs].all():
             return [source.computed(each, ThreadPool(1), poll) for each in places]
+        elif self._has_tiny_classes(source):
+            self._order = data.by_class
+            matrix = source.matrix(data.by_class, pool, poll)
+        else:
+            self._order, labels = data.by_class, np.unique(data.pairs[pairs])
+            return source.pair_matrices(labels, n_rows, pool, poll)
         return [StoredGram(matrix, each, ThreadPool(1), poll) for each in places]
 
     @cached_property

@@ -21,6 +21,7 @@ from nbsgd._core.dual.classes import ClassLines, PairGram
 from nbsgd._core.dual.computed import ComputedGram
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearGram
+from nbsgd._core.dual.pairs import PairMatrix
 from nbsgd._core.dual.stored import StoredGram
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.products import row_terms
@@ -117,6 +118,27 @@ class BuiltInKernel:
     def matrix(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> np.ndarray:
         """Return all float64 values between these rows."""
         return self._plain(self._exact, positions, pool, poll).matrix()
+
+    def pair_matrices(
+        self, labels: np.ndarray, n_rows: int, pool: ThreadPool, poll: Poll
+    ) -> list[Gram]:
+        """Return a matrix for each worker, for pairs of these classes in turn."""
+        data, sizes = self._data, np.zeros(len(self._data.members), np.intp)
+        sizes[labels] = np.diff(data.edges)[labels] ** 2
+        blocks, starts = np.empty(sizes.sum()), sizes.cumsum() - sizes
+
+        def fill(label: int) -> None:
+            block = self.matrix(data.members[label], ThreadPool(1), poll)
+            blocks[starts[label] :][: sizes[label]] = block.ravel()
+
+        pool.map(fill, labels)
+        sources = [
+            self._plain(self._exact, data.by_class, ThreadPool(1), poll)
+            for _ in range(pool.size)
+        ]
+        return [
+            PairMatrix(each, data.edges, blocks, starts, n_rows) for each in sources
+        ]
 
     @contextmanager
     def sharing_classes(

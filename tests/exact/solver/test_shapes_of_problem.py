@@ -5,37 +5,28 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd import ScreenedSVC
 from nbsgd._common import memory
 from nbsgd._common.monitor import Monitor
-from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._core.simd import routines as simd
-from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.grams import BuiltInKernel
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import Deadline, SolveProgress
 from nbsgd._exact.solver.settings import SolverSettings
 from nbsgd._exact.solver.training import Training
-from nbsgd._kernel.spec import KERNELS, KernelSpec
 
-from exact_oracle import Dual, check_model, classification, gram
-
-
-def embedded(n_rows, n_classes=2, n_features=130, noise=0.2):
-    X, y = classification(n_rows, 4, n_classes, noise=noise)
-    return np.tanh(X @ np.random.default_rng(1).normal(size=(4, n_features))) / 5, y
-
-
-def text(n_rows, n_classes=2):
-    X, y = embedded(n_rows, n_classes, 12)
-    rng = np.random.default_rng(2)
-    common = sparse.csr_array(X * (rng.random(X.shape) < 0.7))
-    rare = sparse.random(n_rows, 1500, 0.004, random_state=0) / 5
-    return sparse.hstack([common, rare], "csr"), y
+from exact_oracle import (
+    Dual,
+    all_coefficients,
+    classification,
+    dense,
+    embedded,
+    gram,
+    spy,
+    text,
+)
 
 
 def check_pairs(model, K, y, weight=None, tol=1e-3):
@@ -53,60 +44,6 @@ def check_pairs(model, K, y, weight=None, tol=1e-3):
         dual.check(own, model.intercept_[pair], share, tol)
         gap += share
     assert_allclose(model.dual_gap_, gap, rtol=1e-5, atol=1e-7)
-
-
-@pytest.mark.parametrize("make", [embedded, text])
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("intercept", [True, False])
-def test_float32_cache_leaves_the_gap_exact(make, kernel, intercept):
-    X, y = make(450)
-    options = {"kernel": kernel, "gamma": 0.2, "coef0": 1.0}
-    model = ScreenedSVC(C=3, fit_intercept=intercept, **options).fit(X, y)
-    check_model(model, Dual(gram(X, **options), y, 3.0, intercept=intercept), 1e-3)
-
-
-def test_far_rows_are_spared_the_float64_product(monkeypatch):
-    n_rows, scores = [], DualSolver.scores
-
-    def counting(self, coef, rows):
-        n_rows.append(len(rows))
-        return scores(self, coef, rows)
-
-    monkeypatch.setattr(DualSolver, "scores", counting)
-    model = ScreenedSVC(C=10, gamma=0.2).fit(*embedded(1000))
-    assert len(model.support_) <= sum(n_rows) < 500
-
-
-@pytest.mark.parametrize(
-    "limits", [{"max_iter": 60}, {"tol": 1e-9}, {"cache_size": 2.4}]
-)
-def test_cache_under_limits(limits, recwarn):
-    X, y = embedded(1200, noise=1.5)
-    model = ScreenedSVC(C=30, gamma=1.0, **limits).fit(X, y)
-    tol = None if "max_iter" in limits else model.tol
-    check_model(model, Dual(gram(X, gamma=1.0), y, 30.0), tol)
-    assert model.fit_status_ == len(recwarn) == (tol is None)
-
-
-@pytest.mark.parametrize("instructions", simd.available())
-@pytest.mark.parametrize("name", KERNELS)
-@pytest.mark.parametrize("kind", ["dense", "copies", "sparse"])
-def test_rounding_bound_holds(instructions, name, kind):
-    X = text(260)[0] if kind == "sparse" else embedded(260, n_features=200)[0]
-    if kind == "copies":  # whose errors all have one sign
-        X = np.tile(np.sign(X[:2]) / 3, (130, 1))
-    rows, coef = np.arange(260), np.random.default_rng(0).uniform(size=260)
-    spec, previous = KernelSpec(name, 0.1, 3, 0.5), simd.selected()
-    simd.select(instructions)
-    try:
-        source = BuiltInKernel(spec, TrainingSet(X, coef, coef), has_intercept=False)
-        rough = source.grams(rows, ThreadPool(1), bool, 1 << 20)[1]
-        scores, error = source.rounding.scores(rough, coef, rows)
-    finally:
-        simd.select(previous)
-    expected = gram(X, name, 0.1, 3, 0.5) @ coef
-    assert (np.abs(scores - expected) <= error).all()
-    assert 0 < np.abs(scores - expected).max() <= error.max() < 0.1
 
 
 @pytest.mark.parametrize("make", [classification, embedded, text])
@@ -129,6 +66,25 @@ def test_pairs_that_share_their_classes(n_classes):
     one, three = (ScreenedSVC(C=4, gamma=0.2, n_threads=n).fit(X, y) for n in (1, 3))
     check_pairs(one, gram(X), y)
     assert_array_equal(one.dual_coef_, three.dual_coef_)
+
+
+@pytest.mark.parametrize("make", [embedded, text])
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_pairs_of_unequal_classes_put_their_matrices_together(
+    make, kernel, monkeypatch
+):
+    X, _ = make(700)
+    sizes = [1, 7, 64, 65, 190, 373]
+    y = np.arange(6).repeat(sizes)[dense(X)[:, 0].argsort().argsort()]
+    weight = np.where(y > 1, np.random.default_rng(0).choice([0, 1, 3], len(y)), 1)
+    calls = spy(monkeypatch, BuiltInKernel, "pair_matrices")
+    one, three = (
+        ScreenedSVC(C=4, kernel=kernel, gamma=0.2, n_threads=n).fit(X, y, weight)
+        for n in (1, 3)
+    )
+    assert len(calls) == 2
+    check_pairs(one, gram(X, kernel), y, weight)
+    assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
 
 
 def test_hard_pairs_leave_their_batch_along_a_path():
@@ -204,6 +160,16 @@ def test_unscaled_columns_take_few_steps(load):
     assert dual.primal(coef, model.intercept_[0]) - dual.value(coef) < 0.01
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_few_rows_with_a_singular_matrix_take_few_steps(seed):
+    X, y = classification(30, 2, seed=seed, noise=3)
+    X = (X + 4) * [1, 6]
+    model = ScreenedSVC(kernel="poly", gamma=0.03, C=30).fit(X, y)
+    assert model.n_iter_[0] < 10_000
+    dual = Dual(gram(X, "poly", 0.03), y, 30.0)
+    assert dual.violation(all_coefficients(model)) < 1.01e-3
+
+
 def test_solver_stops_in_time_for_its_last_product():
     deadline = Deadline(SolveProgress(Monitor(["step"], max_time=1000)))
     assert not deadline.poll()
@@ -218,7 +184,8 @@ def test_too_many_pairs_are_refused(monkeypatch):
         ScreenedSVC(cache_size=1).fit(X, y)
 
 
-def test_a_time_limit_far_away_changes_nothing():
-    X, y = classification(220, 150, n_classes=11)
+@pytest.mark.parametrize("n_rows", [220, 1500])
+def test_a_time_limit_that_is_not_reached_changes_nothing(n_rows):
+    X, y = classification(n_rows, 150, n_classes=11)
     free, limited = (ScreenedSVC(max_time=limit).fit(X, y) for limit in (None, 1e4))
-    np.testing.assert_array_equal(limited.dual_coef_, free.dual_coef_)
+    assert_array_equal(limited.dual_coef_, free.dual_coef_)
