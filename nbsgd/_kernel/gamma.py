@@ -158,8 +158,9 @@ def _count_nonzero(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
         edges = X.indptr[start : start + step + 1]
         entries = slice(edges[0], edges[-1])
         counted = rows[block].repeat(np.diff(edges)) & (X.data[entries] != 0)
-        used, places = renumber(X.indices[entries][counted], X.shape[1])
-        counts[columns.searchsorted(used)] += np.bincount(places)
+        # With each column listed once more, the places are those in `columns`.
+        listed = np.concatenate([columns, X.indices[entries][counted]])
+        counts += np.bincount(renumber(listed, X.shape[1])[1]) - 1
     return counts
 
 

@@ -9,7 +9,7 @@ from nbsgd._common.features import Matrix
 from nbsgd._core.base.scan import add_dense_moments, add_sparse_moments
 
 _BLOCK = 1 << 22  # entries summed between two chances for Ctrl-C
-_LISTED_COLUMNS = 1 << 16  # up to here, listing all columns costs less than sorting
+_LISTED_COLUMNS = 1 << 11  # up to here, listing all costs less than renumbering
 
 
 class Moments(NamedTuple):
@@ -43,7 +43,7 @@ def column_moments(X: Matrix, weight: np.ndarray | None = None) -> Moments:
             rows = slice(start, start + step)
             add_dense_moments(X[rows], weight[rows], origin, sums, squares)
     else:
-        if width > max(2 * X.nnz, _LISTED_COLUMNS):
+        if width > max(X.nnz, _LISTED_COLUMNS):
             columns, places = renumber(X.indices, width)
         else:
             columns, places = np.arange(width), X.indices
