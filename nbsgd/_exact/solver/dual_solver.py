@@ -59,7 +59,7 @@ class DualSolver:
         if (
             isinstance(kernel, BuiltInKernel)
             and kernel.is_linear
-            and isinstance(exact, ColumnCache)
+            and not isinstance(exact, LinearGram)
         ):
             self._exact = kernel.computed(problem.positions, pool, self.deadline.poll)
         self._active_sets: dict[Gram, ActiveSet] = {}

@@ -38,6 +38,8 @@ _EXP_COST = 16  # in multiply-adds
 _SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
 _FEWEST_CACHED_COLUMNS = 256  # a smaller cache would only churn
 _FEWEST_ROUGH_ROWS = 256  # for fewer, float32 saves less than its check costs
+# Of so few rows a large share become vectors, so their matrix is computed at once.
+_MOST_STORED_ROWS, _MOST_STORED_WORK = 560, 2e8
 _SMALL_SAMPLE = 128  # so few rows are their own sample
 # Beyond so many rows, fetching costs more than computing for the linear kernel, which
 # has its sweeps, and for sparse rows of few entries.
@@ -93,6 +95,9 @@ class BuiltInKernel:
         Those of the linear kernel may be centred: take products from `computed`.
         """
         n_rows, kernels = len(positions), [self._blocks]
+        if self._stores(n_rows, cache_bytes):
+            matrix = self.matrix(positions, pool, poll)
+            return [StoredGram(matrix, np.arange(n_rows), pool, poll)]
         if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
             kernels.append(self._fast)
         if not self._caches(n_rows, cache_bytes):
@@ -160,6 +165,16 @@ class BuiltInKernel:
             yield
         finally:
             self._classes = {}
+
+    def _stores(self, n_rows: int, cache_bytes: int) -> bool:
+        return (
+            self.is_dear
+            and (self._wide or not self.is_linear)
+            and n_rows <= _MOST_STORED_ROWS
+            and n_rows**2 * self.cost <= _MOST_STORED_WORK
+            and 8 * n_rows**2 <= cache_bytes
+            and not self._classes
+        )
 
     def _caches(self, n_rows: int, cache_bytes: int) -> bool:
         least_bytes = 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)

@@ -6,7 +6,7 @@ import pytest
 from nbsgd import ScreenedSVC, ScreenedSVR
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.simd import routines as simd
-from nbsgd._exact.solver import dual_solver
+from nbsgd._exact.solver import dual_solver, grams
 from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.grams import BuiltInKernel
 from nbsgd._exact.solver.problem import TrainingSet
@@ -27,8 +27,9 @@ from exact_oracle import (
 @pytest.mark.parametrize("make", [embedded, text])
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("intercept", [True, False])
-def test_float32_cache_leaves_the_gap_exact(make, kernel, intercept):
-    X, y = make(450)
+@pytest.mark.parametrize("n_rows", [300, 600])  # the whole matrix, and a float32 cache
+def test_gap_of_dear_rows_is_exact(make, kernel, intercept, n_rows):
+    X, y = make(n_rows)
     options = {"kernel": kernel, "gamma": 0.2, "coef0": 1.0}
     model = ScreenedSVC(C=3, fit_intercept=intercept, **options).fit(X, y)
     check_model(model, Dual(gram(X, **options), y, 3.0, intercept=intercept), 1e-3)
@@ -80,7 +81,8 @@ def test_cache_under_limits(limits, recwarn):
 @pytest.mark.parametrize("instructions", simd.available())
 @pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize("kind", ["dense", "narrow", "copies", "sparse"])
-def test_rounding_bound_holds(instructions, name, kind):
+def test_rounding_bound_holds(instructions, name, kind, monkeypatch):
+    monkeypatch.setattr(grams, "_MOST_STORED_ROWS", 0)
     width = 9 if kind == "narrow" else 200  # narrow rows are not cached
     X = text(260)[0] if kind == "sparse" else embedded(260, n_features=width)[0]
     if kind == "copies":  # whose errors all have one sign
