@@ -142,6 +142,11 @@ def check_scorer(model: Any, scoring: Any) -> Any:
     return check_scoring(model, scoring)
 
 
+def accuracy(model: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:
+    """Score checked labels. Checking them again takes longer than a small fit."""
+    return float(np.average(model.predict(X) == y, weights=sample_weight))
+
+
 def _take(values: Any, rows: np.ndarray) -> Any:
     if hasattr(values, "iloc"):
         return values.iloc[rows]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils.parallel import Parallel, delayed
 
 from nbsgd._common.cancel import CancelToken
@@ -20,7 +20,7 @@ from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import collect_warnings, warn_caller
 from nbsgd._kernel.gamma import resolve_gamma
 from nbsgd._kernel.spec import RADIAL_KERNELS
-from nbsgd._search.folds import FoldScorer, check_folds, check_scorer, fold_of
+from nbsgd._search.folds import FoldScorer, accuracy, check_folds, check_scorer, fold_of
 from nbsgd._search.protocol import PathEstimator
 from nbsgd._search.results import MEASURES, Candidate, tabulate, warn_at_edge
 from nbsgd._search.routing import Arguments
@@ -52,6 +52,8 @@ class Search:
             "n_jobs", params["n_jobs"], integer=True, optional=True
         )
         self._scorer = check_scorer(model, params["scoring"])
+        if is_classifier(model) and params["scoring"] in (None, "accuracy"):
+            self._scorer = accuracy
         self.folds = check_folds(params["cv"], model, data, given)
         # Only a scorer of the caller's can need the caller's own tables.
         is_table = hasattr(given.X, "columns") or hasattr(given.y, "iloc")

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import make_scorer
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
@@ -77,6 +77,24 @@ def test_weights_count_as_repeated_rows_in_fits_and_scores():
     listed = model.set_params(cv=repeated).fit(X, y).cv_results_
     assert_allclose(weighted["mean_test_score"], listed["mean_test_score"], atol=1e-6)
     assert_array_equal(weighted["mean_n_support"], listed["mean_n_support"])
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [-1.0, 2.0, 7.0], [True, False]])
+@pytest.mark.parametrize("dtype", [None, object])
+def test_default_score_is_weighted_accuracy(labels, dtype):
+    X, codes = classification(n_classes=len(labels), noise=2)
+    y, weight = np.array(labels, dtype)[codes], np.linspace(0, 3, len(codes))
+
+    def plain(model, X, y, sample_weight):
+        return accuracy_score(
+            y.tolist(), model.predict(X).tolist(), sample_weight=sample_weight
+        )
+
+    ours, expected = (
+        ScreenedSVCCV(Cs=CS, scoring=each).fit(X, y, weight).cv_results_
+        for each in (None, plain)
+    )
+    assert_allclose(ours["mean_test_score"], expected["mean_test_score"])
 
 
 def test_scorer_without_weights_is_used_with_a_warning():
