@@ -65,7 +65,9 @@ cdef class WorkingSet:
                 taken = self.step_singly(goal, allowed)
             n_steps += taken
             self.steps_to_newton -= taken
-            if taken < allowed or n_steps == max_steps:
+            # A Newton step that is due cannot wait for the next call, which might
+            # then count no step, and so pass for a stall.
+            if self.steps_to_newton > 0:
                 return n_steps
             self.steps_to_newton = STEPS_IN_A_ROW
             self.credit += STEPS_IN_A_ROW * (self.size + 256) // 2

@@ -170,6 +170,14 @@ def test_few_rows_with_a_singular_matrix_take_few_steps(seed):
     assert dual.violation(all_coefficients(model)) < 1.01e-3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_round_that_ends_as_a_newton_step_is_due_does_not_end_the_fit(seed):
+    X, y = classification(1280, 50, 20, seed, noise=10)
+    X *= np.logspace(-1, 1, 50)  # some pairs now use up the steps of a round
+    model = ScreenedSVC(kernel="linear").fit(X, y)
+    check_pairs(model, gram(X, "linear"), y)
+
+
 def test_solver_stops_in_time_for_its_last_product():
     deadline = Deadline(SolveProgress(Monitor(["step"], max_time=1000)))
     assert not deadline.poll()
