@@ -30,8 +30,9 @@ cdef double DRAWN_ALIKE = 0.03
 cdef double WORK_IN_A_ROW = 1e10  # multiply-adds: a fraction of a second
 # A set is left once its violation is this share of the whole, or after so many
 # steps for each of its rows: more would mostly be undone by the next sets. A set of
-# all active rows has none after it, and pauses only for shrinking.
-cdef double WORKING_GOAL = 0.25, WHOLE_GOAL = 0.1
+# all active rows has none after it, and pauses only for shrinking. With dear values,
+# steps cost little beside the pass over all rows that ends a round.
+cdef double WORKING_GOAL = 0.25, WHOLE_GOAL = 0.1, DEAR_GOAL = 0.1
 cdef Py_ssize_t STEPS_PER_ROW = 4
 # Shrinking repacks the rows, so it waits until it keeps no more than this share.
 cdef double MOST_KEPT = 0.9
@@ -115,13 +116,13 @@ cdef class ActiveSet:
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil:
         """Do one round, and count its steps."""
         cdef Py_ssize_t i, n_steps
-        cdef double change
+        cdef double change, share = DEAR_GOAL if self.gram.is_dear else WORKING_GOAL
         self.choose_working_set()
         cdef bint is_whole = self.working.size == self.size
         if is_whole:
             goal = max(0.9 * goal, self.violation * WHOLE_GOAL)
         else:  # rows outside the set will disturb it, so it aims further
-            goal = max(0.5 * goal, self.violation * WORKING_GOAL)
+            goal = max(0.5 * goal, self.violation * share)
         n_steps = self.working.solve(goal, min(max_steps, STEPS_PER_ROW * WORKING_ROWS))
         self.gram.spend(16 * n_steps * (self.working.size + 64))
         self.gain += self.working.gain
