@@ -37,6 +37,8 @@ cdef class ActiveSet:
     ) except -1 nogil
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil
     cdef Py_ssize_t choose_capacity(self) noexcept nogil
+    cdef bint is_whole_cheaper(self) noexcept nogil
+    cdef bint fits_one_set(self) noexcept nogil
     cdef void choose_working_set(self) noexcept nogil
     cdef double drawing_level(self) noexcept nogil
     cdef void choose_best(

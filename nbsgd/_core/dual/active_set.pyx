@@ -158,9 +158,7 @@ cdef class ActiveSet:
         cdef Py_ssize_t fewest, cost = self.gram.entry_cost
         if self.gram.is_dear:
             fewest = max(FEWEST_DEAR_ROWS, min(self.size // 16, SMALL_SET))
-        elif self.size <= SMALL_SET and (
-            cost < DEAR_COST or self.n_rounds > FEW_ROUNDS
-        ):
+        elif self.is_whole_cheaper():
             fewest = self.size  # whose block then serves all rounds
         else:
             fewest = max(
@@ -168,6 +166,20 @@ cdef class ActiveSet:
                 self.size // 16,
             )
         return min(max(fewest, 2 * self.n_used), WORKING_ROWS)
+
+    cdef bint is_whole_cheaper(self) noexcept nogil:
+        """Whether one block of all active rows beats more rounds with small sets.
+
+        Small sets can zigzag for thousands of rounds. They are given up once they have
+        cost about as much as that block.
+        """
+        cdef double n_blocks = max(1.0, <double>self.size / SMALL_SET) ** 2
+        if self.size <= SMALL_SET and self.gram.entry_cost < DEAR_COST:
+            return True
+        return self.fits_one_set() and self.n_rounds > FEW_ROUNDS * n_blocks
+
+    cdef bint fits_one_set(self) noexcept nogil:
+        return self.size <= WORKING_ROWS
 
     cdef void choose_working_set(self) noexcept nogil:
         """Keep rows that moved and can move on, then add the worst violators."""

@@ -17,8 +17,10 @@ import numpy as np
 
 
 cdef enum:
-    # A pair is hard once one C takes this many steps for each row.
+    # A pair is hard once one C takes this many steps for each row, or this many rounds
+    # where only shrinking could end their zigzag.
     STEPS_PER_ROW = 100
+    MOST_ROUNDS = 100
     ROW_COST = 1 << 13  # of all that the grams do not count, in multiply-adds
 
 cdef double AIM = 0.9  # of the tolerance
@@ -102,14 +104,20 @@ cdef class PairSolver:
     cdef int solve(self, double tol, Py_ssize_t max_steps) except -1 nogil:
         cdef bint unfinished = True
         cdef Py_ssize_t i
+        max_steps = min(max_steps, STEPS_PER_ROW * self.size)
         self.active.activate(&self.rows[0], self.size, &self.residual[0])
         if self.active.violation > tol:
-            while not self.is_stopped and unfinished:
-                unfinished = self.active.run_rounds(AIM * tol, max_steps, max_steps)
+            while unfinished and not (self.is_stopped or self.is_hard()):
+                unfinished = self.active.run_rounds(AIM * tol, max_steps, 1)
                 self.is_stopped = self.gram.must_stop
         for i in range(self.size):
             self.residual[i] = self.active.residual[i]
         return 0
+
+    cdef bint is_hard(self) noexcept nogil:
+        return self.active.n_steps >= STEPS_PER_ROW * self.size or (
+            self.active.n_rounds >= MOST_ROUNDS and not self.active.fits_one_set()
+        )
 
     cdef int measure(self, Measures* out) except -1 nogil:
         cdef double loss
@@ -186,7 +194,6 @@ cdef class PairBatch(Job):
     cdef int trace(self, PairSolver solver, Py_ssize_t pair) except -1 nogil:
         cdef Py_ssize_t i, place, first = self.starts[pair]
         cdef Py_ssize_t size = self.starts[pair + 1] - first
-        cdef Py_ssize_t patience = STEPS_PER_ROW * size
         cdef double began = perf_counter_ns()
         solver.begin(
             &self.positions[first], &self.bounds[first], &self.start_coef[first], size,
@@ -194,8 +201,8 @@ cdef class PairBatch(Job):
         )
         for place in range(self.Cs.shape[0]):
             solver.move_to(self.Cs[place])
-            solver.solve(self.tol, min(self.max_steps, patience))
-            if solver.active.n_steps >= patience:
+            solver.solve(self.tol, self.max_steps)
+            if solver.is_hard():
                 break
             solver.gram.spend(ROW_COST * size)
             solver.is_stopped |= solver.gram.must_stop

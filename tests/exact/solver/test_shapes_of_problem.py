@@ -170,6 +170,19 @@ def test_few_rows_with_a_singular_matrix_take_few_steps(seed):
     assert dual.violation(all_coefficients(model)) < 1.01e-3
 
 
+@pytest.mark.parametrize("class_size", [140, 550])
+@pytest.mark.parametrize("seed", range(3))
+def test_small_working_sets_do_not_zigzag_in_a_batch(class_size, seed):
+    rng, y = np.random.default_rng(seed), np.arange(3 * class_size) % 3
+    centres = 2 * rng.normal(size=(3, 3, 2))[y, rng.integers(3, size=len(y))]
+    X = (centres + rng.normal(size=centres.shape)) @ rng.normal(size=(2, 6))
+    X += 0.3 * rng.normal(size=X.shape)
+    X = (X - X.min(axis=0)) / np.ptp(X, axis=0)
+    model = ScreenedSVC(kernel="poly", gamma=8, C=0.1).fit(X, y)
+    assert model.n_iter_.max() < 40 * class_size
+    check_pairs(model, gram(X, "poly", 8), y)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_round_that_ends_as_a_newton_step_is_due_does_not_end_the_fit(seed):
     X, y = classification(1280, 50, 20, seed, noise=10)
