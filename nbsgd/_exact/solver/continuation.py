@@ -12,6 +12,9 @@ from nbsgd._exact.solver.stages import Solve
 
 _BLOCK_LENGTH = 5  # the M of Ogawa et al.
 _WAYPOINT_RATIO = 3
+# Path balls up to these widths fix many rows, and nearly all.
+_USEFUL_WIDTH, _TIGHT_WIDTH = 0.5, 0.02
+_FEW_ROWS = 4000  # for fewer, a ball's cost is mostly Python's
 
 
 def trace(
@@ -32,21 +35,24 @@ def trace(
     for index, C in enumerate(Cs):
         solve = _begin(solver, reference, C)
         if reference and (
-            rule == "ball"
-            or (
-                rule == "auto"
-                and screening.ball_pays(reference, C, solver.typical_norm)
-            )
+            rule == "ball" or (rule == "auto" and _wants_ball(solver, reference, C))
         ):
             solve.screen(screening.path_ball(reference, C, solver.norms))
         elif reference and rule == "intersection":
             score = partial(solver.scores, rows=solver.rows)
             solve.screen(screening.intersection(reference, C, solver.norms, score))
-        # The gap ball's extra stages pay only if they are cheap, and nothing shrinks.
-        pays = solver.is_linear and not solver.settings.shrinking
-        use_gap = rule == "gap" or (rule == "auto" and pays)
-        reference, solution = solve.finish(use_gap=use_gap)
+        reference, solution = solve.finish(use_gap=rule == "gap")
         yield index, solution
+
+
+def _wants_ball(solver: DualSolver, reference: DualPoint, C: float) -> bool:
+    """The choice of "auto". The other rules cost more than they save."""
+    if solver.has_cache:  # cached values cost less than setting their rows aside
+        return False
+    # Shrinking leaves little to save: less than the quantiles for an intercept cost.
+    is_dear = solver.problem.has_intercept or len(solver.rows) < _FEW_ROWS
+    width = _TIGHT_WIDTH if is_dear and solver.settings.shrinking else _USEFUL_WIDTH
+    return screening.is_narrow(reference, C, solver.typical_norm, width)
 
 
 def _begin(solver: DualSolver, reference: DualPoint | None, C: float) -> Solve:

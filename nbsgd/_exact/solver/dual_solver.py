@@ -89,6 +89,10 @@ class DualSolver:
         )
 
     @property
+    def has_cache(self) -> bool:
+        return isinstance(self._grams[0], ColumnCache)
+
+    @property
     def has_rough_cache(self) -> bool:
         return len(self._grams) > 1 and isinstance(self._exact, ColumnCache)
 

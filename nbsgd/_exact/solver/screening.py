@@ -25,8 +25,6 @@ from nbsgd._exact.solver.problem import GAP_ROUNDING, DualPoint, inner
 
 Interval: TypeAlias = tuple[np.ndarray, np.ndarray]
 
-_PAYING_WIDTH = 0.5  # of the scores' root mean square
-
 
 def gap_ball(
     box: Box, coef: np.ndarray, residual: np.ndarray, norms: np.ndarray, dual: float
@@ -45,11 +43,11 @@ def path_ball(reference: DualPoint, C: float, norms: np.ndarray) -> Interval:
     return ball_bounds(stretch * reference.scores, norms, radius)
 
 
-def ball_pays(reference: DualPoint, C: float, typical_norm: float) -> bool:
-    """Whether the path ball is narrow enough beside the scores to fix many rows."""
-    reach = abs(C / reference.C - 1) / 2 * sqrt(reference.squared_norm) * typical_norm
+def is_narrow(reference: DualPoint, C: float, norm: float, width: float) -> bool:
+    """Whether the path ball bounds a row of this norm within `width` typical scores."""
+    reach = abs(C / reference.C - 1) / 2 * sqrt(reference.squared_norm) * norm
     scores = reference.scores
-    return reach**2 * len(scores) <= _PAYING_WIDTH**2 * inner(scores, scores)
+    return reach**2 * len(scores) <= width**2 * inner(scores, scores)
 
 
 def intersection(
