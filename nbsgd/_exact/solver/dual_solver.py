@@ -46,7 +46,7 @@ class DualSolver:
     ) -> None:
         self.problem, self.settings, self.progress = problem, settings, progress
         self.rows = np.arange(len(problem))
-        self.deadline, self._kernel = Deadline(progress), kernel
+        self.deadline, self._kernel, self._pool = Deadline(progress), kernel, pool
         diagonal = np.maximum(kernel.diagonal[problem.positions], 0)
         self.norms, self.typical_norm = np.sqrt(diagonal), sqrt(diagonal.mean())
         if isinstance(kernel, BuiltInKernel):
@@ -128,6 +128,20 @@ class DualSolver:
             return n_values * cost * (perf_counter() - began) / work
 
         return seconds
+
+    def end_slow_sweeps(self, n_steps: int, coef: np.ndarray) -> None:
+        """Go on with a cache, if a linear solve has taken too long to reach `coef`."""
+        kernel, n_bytes = self._kernel, self.settings.cache_bytes
+        n_support = int(np.count_nonzero(coef))
+        if (
+            isinstance(kernel, BuiltInKernel)
+            and isinstance(self._grams[0], LinearGram)
+            and n_steps > 0
+            and kernel.outgrows_sweeps(n_steps, n_support, n_bytes)
+        ):
+            positions, poll = self.problem.positions, self.deadline.poll
+            self._grams = kernel.cached(positions, self._pool, poll, n_bytes)
+            self._active_sets.clear()
 
     def active_set(self, rough: bool) -> ActiveSet:
         if (

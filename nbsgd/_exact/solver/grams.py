@@ -44,6 +44,7 @@ _SMALL_SAMPLE = 128  # so few rows are their own sample
 # Beyond so many rows, fetching costs more than computing for the linear kernel, which
 # has its sweeps, and for sparse rows of few entries.
 _MOST_CHEAPLY_CACHED_ROWS, _DEAR_SPARSE_ENTRIES = 4096, 32
+_SWEPT_COST = 16  # of an entry in a sweep's step, in cached values
 _FEWEST_STRIP_COLUMNS, _MOST_STRIP_DENSITY = 256, 0.06
 _FEW_COLUMNS = 1 << 16  # an array of so many costs less than renumbering them
 # With these, no sum of squares in the objective overflows.
@@ -94,17 +95,23 @@ class BuiltInKernel:
 
         Those of the linear kernel may be centred: take products from `computed`.
         """
-        n_rows, kernels = len(positions), [self._blocks]
+        n_rows = len(positions)
         if self._stores(n_rows, cache_bytes):
             matrix = self.matrix(positions, pool, poll)
             return [StoredGram(matrix, np.arange(n_rows), pool, poll)]
-        if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
-            kernels.append(self._fast)
-        if not self._caches(n_rows, cache_bytes):
-            kind = LinearGram if self.is_linear else ComputedGram
-            return [
-                kind(k, self.rows, positions, pool, poll, self.cost) for k in kernels
-            ]
+        if self._caches(n_rows, cache_bytes):
+            return self.cached(positions, pool, poll, cache_bytes)
+        kind = LinearGram if self.is_linear else ComputedGram
+        return [
+            kind(kernel, self.rows, positions, pool, poll, self.cost)
+            for kernel in self._kernels(n_rows)
+        ]
+
+    def cached(
+        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
+    ) -> list[Gram]:
+        """Return what `grams` does, each behind a cache."""
+        kernels = self._kernels(len(positions))
         if self._classes:
             first, second = self._data.y[positions[[0, -1]]]
             classes = [self._classes[kernel] for kernel in kernels]
@@ -165,6 +172,23 @@ class BuiltInKernel:
             yield
         finally:
             self._classes = {}
+
+    def outgrows_sweeps(self, n_steps: int, n_support: int, cache_bytes: int) -> bool:
+        """Whether linear sweeps have cost as much as caching the vectors' values would.
+
+        Sparse rows can leave thousands of vectors free. Sweeps then take tens of times
+        as many steps as SMO.
+        """
+        return (
+            self._wide
+            and 4 * n_support**2 <= cache_bytes
+            and n_support**2 <= _SWEPT_COST * n_steps * self.n_entries
+        )
+
+    def _kernels(self, n_rows: int) -> list[Kernel]:
+        if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
+            return [self._blocks, self._fast]
+        return [self._blocks]
 
     def _stores(self, n_rows: int, cache_bytes: int) -> bool:
         return (

@@ -138,6 +138,7 @@ class Solve:
     def _run_stage(self, goal: float, *, report: bool, defers: bool = False) -> None:
         """If it `defers`, a stage leaves the rows still at zero to the last check."""
         before, solver = self._coef.copy(), self._solver
+        solver.end_slow_sweeps(self._n_steps, before)
         active, coef = solver.active_set(self._rough), self._coef
         n_rows, clock = len(self._in_play), solver.closing_clock(self._rough)
 

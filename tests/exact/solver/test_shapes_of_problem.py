@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
@@ -189,6 +190,23 @@ def test_a_round_that_ends_as_a_newton_step_is_due_does_not_end_the_fit(seed):
     X *= np.logspace(-1, 1, 50)  # some pairs now use up the steps of a round
     model = ScreenedSVC(kernel="linear").fit(X, y)
     check_pairs(model, gram(X, "linear"), y)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_slow_sweeps_give_way_to_the_cache(intercept, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4400)
+    rows = np.arange(len(y)).repeat(20)
+    columns = (6000 * rng.random(len(rows)) ** 3).astype(np.int32)
+    X = sparse.csr_matrix((rng.exponential(size=len(rows)), (rows, columns)))
+    calls = spy(monkeypatch, BuiltInKernel, "cached")
+    params = {"kernel": "linear", "C": 0.5, "fit_intercept": intercept}
+    one, three = (ScreenedSVC(n_threads=n, **params).fit(X, y) for n in (1, 3))
+    assert len(calls) == 2
+    assert one.n_iter_.max() < 500_000
+    dual = Dual((X @ X.T).toarray(), y, 0.5, intercept=intercept)
+    dual.check(all_coefficients(one), one.intercept_[0], one.dual_gap_, 1e-3)
+    assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
 
 
 def test_solver_stops_in_time_for_its_last_product():
