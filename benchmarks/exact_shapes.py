@@ -91,6 +91,10 @@ def limits(run: Run) -> None:
             ratio = _time_ratio(path, partial(path, screening=None))
             what = f'"auto" over None, {n_rows:,} rows, {n_Cs} Cs'
             run.target(what, ratio, high=1.05)
+        Cs = np.logspace(-2, 2, 100)
+        path = partial(svm_path, data.X_train, data.y_train, Cs, kernel="linear")
+        ratio = _time_ratio(path, partial(path, screening=None))
+        run.target('"auto" over None, linear, 100 Cs', ratio, high=1.05)
 
 
 def _wide_cases(run: Run) -> Iterator[tuple[Dataset, float]]:

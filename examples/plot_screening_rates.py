@@ -40,8 +40,9 @@ fig.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=7)
 plt.show()
 
 # %%
-# These are rates, not speed-ups. At the defaults, on a coarse grid, little is proved.
-# But shrinking skips most of the other rows anyway; see :doc:`/paths`.
+# These are rates, not speed-ups. Shrinking skips most of these rows anyway, so the
+# default rule screens only where it has more to gain; see :doc:`/paths`.
 
-plot_screening(svm_path(X, y, 16, gamma=1)).set_title("The default settings")
+path = svm_path(X, y, 101, kernel="linear", shrinking=False)
+plot_screening(path).set_title("The default rule, without shrinking")
 plt.show()
