@@ -34,6 +34,9 @@ _FEWEST_SHARING_CLASSES = 4
 # multiply-adds, or for short rows a few rounds, as values for each row.
 _MOST_STORED_WORK, _MOST_STORED_VALUES = 1e8, 300
 _STORING_COST = 90  # of a value, in multiply-adds
+# Where storing may or may not pay, one pair in so many is first solved without it.
+_TRIAL_SHARE, _FEWEST_TRIALS, _FEWEST_WORTH_TRIALS = 16, 2, 6
+_FETCHING_COST = 32  # a value that costs less is as soon computed again
 # Classes of so few rows are mostly padding in a tile. Their whole matrix delays a time
 # limit by no more than these multiply-adds.
 _TINY_CLASS, _MOST_WHOLE_WORK = 32, 2e9
@@ -63,7 +66,7 @@ class Batches:
         self._data, self._source, self._settings, self._Cs = data, source, settings, Cs
         self.parts: list[list[Part]] = [[] for _ in Cs]
         self.left: list[Unfinished] = []
-        self._order: np.ndarray | None = None  # the rows of a matrix that is made here
+        self._places = np.arange(len(data.y))  # of the rows of X in the grams
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None
@@ -74,21 +77,33 @@ class Batches:
         if data.n_problems == 1 or self._settings.screening not in ("auto", None):
             self.left = list(map(Unfinished, range(data.n_problems)))
             return
-        sizes = np.diff(data.edges)[data.pairs].sum(axis=1)
+        sizes = self._sizes
         is_small = self._are_small(sizes)
         self.left = list(map(Unfinished, np.flatnonzero(~is_small).tolist()))
-        small, sizes = np.flatnonzero(is_small), sizes[is_small]
+        small = np.flatnonzero(is_small)
         if not len(small):
             return
-        is_large = sizes.sum() * len(self._Cs) >= _FEWEST_THREADED_VALUES
+        is_large = sizes[small].sum() * len(self._Cs) >= _FEWEST_THREADED_VALUES
         with ThreadPool(n_threads if is_large else 1) as pool:
-            grams = self._grams(small, int(sizes.max()), pool, progress)
-            settings = self._settings
-            batch = PairBatch(
-                grams, pool, self._Cs, settings.tol, settings.fit_intercept
+
+            def solve(pairs: np.ndarray, *, stores: bool) -> float:
+                """Return the work that it took, in multiply-adds."""
+                grams = self._grams(pairs, pool, progress, stores=stores)
+                settings = self._settings
+                batch = PairBatch(
+                    grams, pool, self._Cs, settings.tol, settings.fit_intercept
+                )
+                for chunk in self._chunks(sizes[pairs]):
+                    self._solve(batch, pairs[chunk], progress, warm)
+                return sum(gram.work_done for gram in grams)
+
+            stores = not isinstance(self._source, BuiltInKernel) or bool(
+                self._are_stored[small].all()
             )
-            for chunk in self._chunks(sizes):
-                self._solve(batch, small[chunk], sizes[chunk], progress, warm)
+            if not stores and len(trials := self._trials(small)):
+                stores = solve(trials, stores=False) > self._storing_work[trials].sum()
+                small = np.setdiff1d(small, trials)
+            solve(small, stores=stores)
 
     def give_up(self, indices: np.ndarray, progress: SolveProgress) -> None:
         """Leave these pairs at w = 0, whose measures need only the classes' weights."""
@@ -127,21 +142,47 @@ class Batches:
         )
 
     @cached_property
-    def _are_stored(self) -> np.ndarray:
-        """Mark the pairs for which a built-in kernel may compute each value at once."""
-        data, source = self._data, self._source
+    def _sizes(self) -> np.ndarray:
+        return np.diff(self._data.edges)[self._data.pairs].sum(axis=1)
+
+    @cached_property
+    def _storing_work(self) -> np.ndarray:
+        """For each pair, with its share of the classes' blocks. Infinite if unfit."""
+        data, source, sizes = self._data, self._source, self._sizes
         assert isinstance(source, BuiltInKernel)
         counts = np.diff(data.edges)
         first, second = counts[data.pairs].T
-        sizes, held = first + second, np.square(counts[counts < _MOST_ROWS]).sum()
         n_values = first * second + (first**2 + second**2) / (len(counts) - 1)
-        if source.is_dear:
-            pays = n_values * source.cost <= _MOST_STORED_WORK
-        else:
-            work = n_values * (source.cost + _STORING_COST)
-            pays = work <= _MOST_STORED_VALUES * sizes * source.cost
+        cost = source.cost + (0 if source.is_dear else _STORING_COST)
+        held = np.square(counts[counts < _MOST_ROWS]).sum()
         fits = 8 * (held + sizes**2) <= self._settings.cache_bytes
-        return pays & fits & (sizes <= _MOST_ROWS)
+        return np.where(fits & (sizes <= _MOST_ROWS), n_values * cost, np.inf)
+
+    @cached_property
+    def _are_stored(self) -> np.ndarray:
+        """Mark the pairs for which a built-in kernel may compute each value at once."""
+        source = self._source
+        assert isinstance(source, BuiltInKernel)
+        if source.is_dear:
+            return self._storing_work <= _MOST_STORED_WORK
+        return self._storing_work <= _MOST_STORED_VALUES * self._sizes * source.cost
+
+    def _trials(self, pairs: np.ndarray) -> np.ndarray:
+        """Pick the pairs whose work will show whether to store the others' values.
+
+        Classes that overlap need each value several times, and distant ones need few.
+        """
+        source = self._source
+        assert isinstance(source, BuiltInKernel)
+        if (
+            source.is_linear
+            or source.cost < _FETCHING_COST
+            or len(pairs) < _FEWEST_WORTH_TRIALS
+            or np.isinf(self._storing_work[pairs]).any()
+        ):
+            return pairs[:0]
+        count = max(_FEWEST_TRIALS, len(pairs) // _TRIAL_SHARE)
+        return pairs[np.linspace(0, len(pairs) - 1, count).astype(np.intp)]
 
     def _has_tiny_classes(self, source: BuiltInKernel) -> bool:
         """Whether the whole matrix is soon made, and cheaper than pairs' own."""
@@ -153,34 +194,38 @@ class Batches:
         )
 
     def _grams(
-        self, pairs: np.ndarray, n_rows: int, pool: ThreadPool, progress: SolveProgress
+        self,
+        pairs: np.ndarray,
+        pool: ThreadPool,
+        progress: SolveProgress,
+        *,
+        stores: bool,
     ) -> list[Gram]:
         """One for each thread."""
         source, data, poll = self._source, self._data, progress.poll
+        n_rows = int(self._sizes[pairs].max())
         places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
         if isinstance(source, StoredKernel):
             matrix = source.matrix
         elif isinstance(source, SuppliedKernel):
             [cache] = source.grams(data.present, pool, poll, 0)
             assert isinstance(cache, ColumnCache)
-            matrix, self._order = cache.source.matrix(), data.present
-        elif not self._are_stored[pairs].all():
+            matrix = cache.source.matrix()
+            self._arrange(data.present)
+        elif not stores:
             return [source.computed(each, ThreadPool(1), poll) for each in places]
         elif self._has_tiny_classes(source):
-            self._order = data.by_class
+            self._arrange(data.by_class)
             matrix = source.matrix(data.by_class, pool, poll)
         else:
-            self._order, labels = data.by_class, np.unique(data.pairs[pairs])
+            self._arrange(data.by_class)
+            labels = np.unique(data.pairs[pairs])
             return source.pair_matrices(labels, n_rows, pool, poll)
         return [StoredGram(matrix, each, ThreadPool(1), poll) for each in places]
 
-    @cached_property
-    def _places(self) -> np.ndarray:
-        """Where the rows of X lie in the grams."""
-        places = np.arange(len(self._data.y))
-        if self._order is not None:
-            places[self._order] = np.arange(len(self._order))
-        return places
+    def _arrange(self, order: np.ndarray) -> None:
+        """Note that the grams to come have the rows of X in this order."""
+        self._places[order] = np.arange(len(order))
 
     def _chunks(self, sizes: np.ndarray) -> Iterator[slice]:
         step = max(_FEWEST_AT_ONCE, _BATCH_VALUES // (sizes.max() * len(self._Cs)))
@@ -190,11 +235,11 @@ class Batches:
         self,
         batch: PairBatch,
         indices: np.ndarray,
-        sizes: np.ndarray,
         progress: SolveProgress,
         warm: WarmStart | None,
     ) -> None:
-        data, starts = self._data, np.concatenate([[0], sizes.cumsum()])
+        data, sizes = self._data, self._sizes[indices]
+        starts = np.concatenate([[0], sizes.cumsum()])
         rows, signs = data.pair_rows(indices)
         start, start_C = np.zeros(len(rows)), np.full(len(indices), self._Cs[0])
         if warm is not None:

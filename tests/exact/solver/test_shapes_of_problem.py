@@ -88,6 +88,25 @@ def test_pairs_of_unequal_classes_put_their_matrices_together(
     assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
 
 
+@pytest.mark.parametrize(("distance", "n_stored"), [(0.2, 2), (8, 0)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_pairs_are_stored_only_if_the_first_need_many_values(
+    distance, n_stored, form, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(2000) % 4
+    X = distance * rng.normal(size=(4, 40))[y] + rng.normal(size=(len(y), 40))
+    weight, gamma = rng.choice([0, 1, 3], len(y), p=[0.05, 0.8, 0.15]), 1 / X.var() / 40
+    calls = spy(monkeypatch, BuiltInKernel, "pair_matrices")
+    one, three = (
+        ScreenedSVC(C=4, gamma=gamma, n_threads=n).fit(form(X), y, weight)
+        for n in (1, 3)
+    )
+    assert len(calls) == n_stored
+    check_pairs(one, gram(X, "rbf", gamma), y, weight)
+    assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
+
+
 def test_hard_pairs_leave_their_batch_along_a_path():
     X, y = classification(150, 6, 3, noise=4)
     X *= np.geomspace(0.01, 30, 6)
