@@ -12,6 +12,7 @@ class Incumbent:
     def __init__(self, monitor: Monitor, model: Model, step: int) -> None:
         self.monitor, self.best, self.step = monitor, model, step
         self.objective = self.loss = math.inf
+        self.is_recorded = True
 
     @property
     def stopped(self) -> bool:
@@ -22,9 +23,11 @@ class Incumbent:
         """Keep the model if it is the best."""
         if objective < self.objective:
             self.best, self.objective, self.loss = model, objective, loss
+            self.is_recorded = False
 
     def record(self, stage: str, n_visited: int) -> None:
         """Report the best model, after `n_visited` rows beyond the SGD steps."""
+        self.is_recorded = True
         self.monitor.record(
             step=self.step + n_visited,
             stage=stage,

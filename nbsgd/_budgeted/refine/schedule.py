@@ -66,6 +66,8 @@ def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
     if moved is not point:
         point = solver.converge(solver.resume(moved), "polish", reuse=True)
     solver.anneal_smoothing(point)
+    if not (solver.incumbent.is_recorded or solver.incumbent.stopped):
+        solver.record("move")  # a probe can gain where no move is worth its cost
 
 
 def _best_start(solver: CoefficientSolver, rival: Model | None) -> Model:
