@@ -16,6 +16,7 @@ from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
 from nbsgd._budgeted.sgd.run import SGDRun, StepRules
 from nbsgd._cluster.partitions import Partitions
+from nbsgd._cluster.sample import mixed_sample
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.arrays import stack
 from nbsgd._common.monitor import Monitor
@@ -27,6 +28,8 @@ from nbsgd._kernel.spec import KernelSpec, sample_rows
 from nbsgd._kernel.targets import quantiles, weights_within
 
 _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
+_SAMPLED_PER_VECTOR, _MOST_SAMPLED_VALUES = 32, 1 << 24
+_LEAST_SAMPLED_BALANCE = 0.25  # the rarer of two classes then has a row for each vector
 
 
 class Weighed(NamedTuple):
@@ -106,17 +109,40 @@ class ClusterSource:
     ) -> tuple[Model, int]:
         deadline, seed = time.time() + monitor.time_left, int(rng.integers(2**63))
         budget = pass_budget(problem.settings, problem.n_rows, start.model)
-        if budget is not None and problem.settings.refine and len(self.tables) > 1:
-            # Each model knows only its own rows. Refinement picks most vectors better.
-            budget = -(-budget // 4)
         visit = partial(_train, problem, start, deadline, seed)
-        trained = self.tables.total(visit, partial(_join, problem, budget))
-        return trained.model, trained.n_steps
+        if budget is None or not problem.settings.refine or len(self.tables) == 1:
+            trained = self.tables.total(visit, partial(_join, problem, budget))
+            return trained.model, trained.n_steps
+        # Each model knows only its own rows, so most vectors are better picked later.
+        model, _, n_steps = self.tables.total(
+            visit, partial(_join, problem, -(-budget // 4))
+        )
+        if _gains_from_sample(problem, budget) and time.time() < deadline:
+            most = _MOST_SAMPLED_VALUES / problem.value_cost
+            count = min(_SAMPLED_PER_VECTOR * budget, most)
+            table = mixed_sample(problem, self.tables, count, rng)
+            problem = problem._replace(n_rows=table.n_rows)
+            start, number = Start(model, start.step), len(self.tables)
+            model = _train(problem, start, deadline, seed, table, number).model
+        return model, n_steps
 
     def sums(
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
         return ClusterSums(problem, self.tables, self.lengths, rng)
+
+
+def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:
+    """Merging places vectors better than the rows that refinement would pick.
+
+    That takes rows of all partitions together. A sample would miss a rare class.
+    """
+    settings = problem.settings
+    return (
+        settings.choose_maintenance(problem.space.wide, budget) == "merge"
+        and not settings.is_nonparametric
+        and problem.balance >= _LEAST_SAMPLED_BALANCE
+    )
 
 
 def _count_rows(table: TrainingRows, number: int) -> int:

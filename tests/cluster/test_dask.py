@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import nbsgd
-from nbsgd._cluster import cells
+from nbsgd._cluster import cells, source
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.monitor import Monitor
@@ -50,7 +50,9 @@ def test_sorted_partitions_reach_one_machine_s_objective(loss, n_classes):
     X, y = make_data(1200, n_classes)
     X, y, weight = X[np.argsort(y)], np.sort(y), np.arange(1200) % 3
     model = make_model(loss, budget=80)
-    alone = objective(clone(model).fit(X, y, weight), X, y, weight)
+    single = clone(model).fit(X, y, weight)
+    alone = objective(single, X, y, weight)
+    assert_allclose(single.history_["objective"][-1], alone, rtol=1e-4)
     with dask.config.set(scheduler="sync"):
         nbsgd.dask.fit(model, blocks(X, 3), y, sample_weight=weight)
     assert len(model.support_vectors_) <= 80
@@ -58,6 +60,45 @@ def test_sorted_partitions_reach_one_machine_s_objective(loss, n_classes):
     assert_allclose(
         model.history_["objective"][-1], objective(model, X, y, weight), rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+def test_a_sample_stands_for_the_weight_of_all_partitions(storage, monkeypatch):
+    X, y = make_data(9000, 0)
+    X, y = X[np.argsort(y)], np.sort(y)
+    weight = np.repeat([0.0, 1, 4], 3000)
+    weight[-3:] = 2000
+    samples, draw = [], source.mixed_sample
+
+    def watched(*arguments):
+        samples.append(draw(*arguments))
+        return samples[-1]
+
+    monkeypatch.setattr(source, "mixed_sample", watched)
+    model = make_model("squared_error", budget=30)
+    with dask.config.set(scheduler="sync"):
+        nbsgd.dask.fit(model, blocks(storage(X), 5), y, sample_weight=weight)
+    [sample] = samples
+    assert 500 < sample.n_rows <= 32 * 30
+    assert sample.targets.min() >= y[3000]
+    assert np.isin(y[-3:], sample.targets).all()
+    assert_allclose(sample.weights.mean(), weight[3000:].mean())
+    assert_allclose(
+        np.average(sample.targets, weights=sample.weights),
+        np.average(y, weights=weight),
+        atol=0.1 * y.std(),
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_sample_of_sorted_partitions_places_the_vectors(seed):
+    X, y = make_data(8000, 0)
+    X, y = X[np.argsort(y)], np.sort(y)
+    model = make_model("epsilon_insensitive", budget=80, random_state=seed)
+    alone = objective(clone(model).fit(X, y), X, y)
+    with dask.config.set(scheduler="sync"):
+        nbsgd.dask.fit(model, blocks(X, 3), y)
+    assert objective(model, X, y) < 1.02 * alone
 
 
 def test_statistics_are_those_of_all_rows():
