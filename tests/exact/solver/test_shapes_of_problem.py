@@ -108,8 +108,8 @@ def test_pairs_are_stored_only_if_the_first_need_many_values(
 
 
 def test_hard_pairs_leave_their_batch_along_a_path():
-    X, y = classification(150, 6, 3, noise=4)
-    X *= np.geomspace(0.01, 30, 6)
+    X, y = classification(300, 12, 3, noise=4)
+    X *= np.geomspace(0.01, 30, 12)
     params = ScreenedSVC(kernel="linear").get_params()
     Cs, data = [1e-4, 1e-3, 1e3], TrainingSet(X, y, np.ones(len(y)), np.arange(3))
     training = Training(data, SolverSettings.check(params), 1.0, Cs)
