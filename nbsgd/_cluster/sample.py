@@ -28,7 +28,7 @@ def _draw(
     unit: float, seed: int, table: TrainingRows, number: int
 ) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """Keep a row with the chance weight / unit, and divide its weight by that."""
-    weights = np.ones(len(table.targets)) if table.weights is None else table.weights
+    weights = table.all_weights
     luck = np.random.default_rng([seed, number]).random(len(weights))
     kept = np.flatnonzero(luck * unit < weights)
     return table.X[kept], table.targets[kept], np.maximum(weights[kept], unit)

@@ -162,9 +162,8 @@ def _weigh(
 
 def _sample_targets(table: TrainingRows, number: int) -> np.ndarray:
     """Return evenly spaced quantiles, above the weight that each stands for."""
-    weights = np.ones(len(table.targets)) if table.weights is None else table.weights
     shares = (np.arange(_SAMPLED_TARGETS) + 0.5) / _SAMPLED_TARGETS
-    values = quantiles(table.targets, weights, shares)
+    values = quantiles(table.targets, table.all_weights, shares)
     return np.array([values, np.full(len(values), table.total_weight)])
 
 

@@ -101,10 +101,7 @@ class PrimalProblem(NamedTuple):
 
     def bounds(self, table: TrainingRows) -> np.ndarray:
         """Each row's C: the factor of its loss in |w|^2 / 2 + summed losses."""
-        weights = (
-            np.ones(len(table.targets)) if table.weights is None else table.weights
-        )
-        return weights / (self.lam * self.n_rows * self.mean_weight)
+        return table.all_weights / (self.lam * self.n_rows * self.mean_weight)
 
     @property
     def allows_single(self) -> bool:

@@ -34,6 +34,11 @@ class TrainingRows(NamedTuple):
         return len(self.targets if self.chosen is None else self.chosen)
 
     @property
+    def all_weights(self) -> np.ndarray:
+        """The weights, or ones if none were given."""
+        return np.ones(len(self.targets)) if self.weights is None else self.weights
+
+    @property
     def total_weight(self) -> float:
         if self.weights is None:
             return float(self.n_rows)

@@ -36,7 +36,7 @@ _MOST_STORED_WORK, _MOST_STORED_VALUES = 1e8, 300
 _STORING_COST = 90  # of a value, in multiply-adds
 # Where storing may or may not pay, one pair in so many is first solved without it.
 _TRIAL_SHARE, _FEWEST_TRIALS, _FEWEST_WORTH_TRIALS = 16, 2, 6
-_FETCHING_COST = 32  # a value that costs less is as soon computed again
+_LEAST_TRIAL_COST = 32  # a value that costs less is as soon computed again
 # Classes of so few rows are mostly padding in a tile. Their whole matrix delays a time
 # limit by no more than these multiply-adds.
 _TINY_CLASS, _MOST_WHOLE_WORK = 32, 2e9
@@ -66,7 +66,6 @@ class Batches:
         self._data, self._source, self._settings, self._Cs = data, source, settings, Cs
         self.parts: list[list[Part]] = [[] for _ in Cs]
         self.left: list[Unfinished] = []
-        self._places = np.arange(len(data.y))  # of the rows of X in the grams
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None
@@ -77,8 +76,7 @@ class Batches:
         if data.n_problems == 1 or self._settings.screening not in ("auto", None):
             self.left = list(map(Unfinished, range(data.n_problems)))
             return
-        sizes = self._sizes
-        is_small = self._are_small(sizes)
+        sizes, is_small = self._sizes, self._are_small()
         self.left = list(map(Unfinished, np.flatnonzero(~is_small).tolist()))
         small = np.flatnonzero(is_small)
         if not len(small):
@@ -123,21 +121,21 @@ class Batches:
             )
             progress.finish_many(measures, counts[:0])
 
-    def _are_small(self, sizes: np.ndarray) -> np.ndarray:
-        """Mark the pairs, of these numbers of rows, that are best solved here."""
-        source = self._source
+    def _are_small(self) -> np.ndarray:
+        """Mark the pairs that are best solved here."""
+        source, sizes = self._source, self._sizes
         if isinstance(source, SuppliedKernel):
-            return np.full(len(sizes), self._shares_matrix(sizes))
+            return np.full(len(sizes), self._shares_matrix())
         if isinstance(source, StoredKernel) or not source.is_dear:
             return sizes <= _MOST_ROWS
         return self._are_stored if self._are_stored.any() else sizes <= _MOST_DEAR_ROWS
 
-    def _shares_matrix(self, sizes: np.ndarray) -> bool:
+    def _shares_matrix(self) -> bool:
         """Whether all pairs are small, and best served by the whole matrix."""
         data = self._data
         return bool(
             len(data.members) >= _FEWEST_SHARING_CLASSES
-            and sizes.max() <= _MOST_DEAR_ROWS
+            and self._sizes.max() <= _MOST_DEAR_ROWS
             and 8 * len(data.present) ** 2 <= self._settings.cache_bytes
         )
 
@@ -176,7 +174,7 @@ class Batches:
         assert isinstance(source, BuiltInKernel)
         if (
             source.is_linear
-            or source.cost < _FETCHING_COST
+            or source.cost < _LEAST_TRIAL_COST
             or len(pairs) < _FEWEST_WORTH_TRIALS
             or np.isinf(self._storing_work[pairs]).any()
         ):
@@ -222,6 +220,11 @@ class Batches:
             labels = np.unique(data.pairs[pairs])
             return source.pair_matrices(labels, n_rows, pool, poll)
         return [StoredGram(matrix, each, ThreadPool(1), poll) for each in places]
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Where the rows of X lie in the grams."""
+        return np.arange(len(self._data.y))
 
     def _arrange(self, order: np.ndarray) -> None:
         """Note that the grams to come have the rows of X in this order."""
