@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
@@ -57,6 +58,21 @@ def test_summed_loss_never_rises_with_c(kernel, intercept):
     path = svm_path(X, y, 40, kernel=kernel, fit_intercept=intercept, tol=1e-9)
     assert (np.diff(path.losses) <= 1e-6).all()
     assert path.losses[-1] < 0.9 * path.losses[0]
+
+
+def test_shrinking_from_a_warm_start_seldom_needs_a_second_stage(monkeypatch):
+    """Each stage ends in a float64 product, which is much of a path's time."""
+    stages, run_stage = [], Solve._run_stage
+
+    def counted(self, goal, **options):
+        stages.append(goal)
+        run_stage(self, goal, **options)
+
+    monkeypatch.setattr(Solve, "_run_stage", counted)
+    X, y = make_classification(4000, 6, n_informative=4, flip_y=0.05, random_state=0)
+    Cs = np.logspace(-2, 1, 20)
+    svm_path(X, y, Cs, gamma=0.2)
+    assert len(Cs) / 2 < len(stages) < 1.4 * len(Cs)
 
 
 def test_wrong_guess_of_the_loss_is_repaired_and_never_reported(monkeypatch):

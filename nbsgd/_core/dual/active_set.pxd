@@ -9,7 +9,7 @@ cdef class ActiveSet:
     cdef Box box
     cdef WorkingSet working
     cdef Shortlist best
-    cdef bint shrinking
+    cdef bint shrinking, is_hasty
     cdef double reach  # rows farther from moving than this times the violation rest
     cdef double[::1] coef  # of all rows
     cdef readonly Py_ssize_t size, n_steps

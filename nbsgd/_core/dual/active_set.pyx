@@ -30,9 +30,8 @@ cdef double DRAWN_ALIKE = 0.03
 cdef double WORK_IN_A_ROW = 1e10  # multiply-adds: a fraction of a second
 # A set is left once its violation is this share of the whole, or after so many
 # steps for each of its rows: more would mostly be undone by the next sets. A set of
-# all active rows has none after it, and pauses only for shrinking. With dear values,
-# steps cost little beside the pass over all rows that ends a round.
-cdef double WORKING_GOAL = 0.25, WHOLE_GOAL = 0.1, DEAR_GOAL = 0.1
+# all active rows has none after it, and pauses only for shrinking.
+cdef double WORKING_GOAL = 0.1, HASTY_GOAL = 0.25, WHOLE_GOAL = 0.1
 cdef Py_ssize_t STEPS_PER_ROW = 4
 # Shrinking repacks the rows, so it waits until it keeps no more than this share.
 cdef double MOST_KEPT = 0.9
@@ -45,8 +44,6 @@ cdef class ActiveSet:
     def __init__(self, Gram gram not None, bint shrinking):
         cdef Py_ssize_t capacity = min(WORKING_ROWS, gram.size)
         self.gram, self.shrinking = gram, shrinking
-        # LIBSVM's, or twice that where a wrong guess can cost the cache its lines.
-        self.reach = 1 if gram.is_dear else 0.5
         self.working, self.best = WorkingSet(gram, capacity), Shortlist()
         self.places, self.moved = np.empty((2, capacity), np.intp)
         self.changes = np.empty(capacity)
@@ -80,6 +77,7 @@ cdef class ActiveSet:
         self, const Py_ssize_t* rows, Py_ssize_t count, const double* residual
     ) except -1 nogil:
         cdef Py_ssize_t place
+        cdef bint is_warm = False
         self.size = count
         self.n_steps = self.n_moved = self.n_rounds = 0
         self.gain = 0
@@ -88,6 +86,12 @@ cdef class ActiveSet:
             self.rows[place], self.last_chosen[place] = rows[place], 0
             self.residual[place] = residual[rows[place]]
             self.set_coef(place, self.coef[rows[place]])
+            is_warm |= self.coef[rows[place]] != 0
+        # Haste is LIBSVM's reach and a loose goal. It does not pay with dear values,
+        # where steps are cheap and a wrong guess costs the cache its lines, nor from
+        # a warm start, whose small violation understates how far rows will go.
+        self.is_hasty = not (is_warm or self.gram.is_dear)
+        self.reach = 0.5 if self.is_hasty else 1
         self.measure()
         if not (self.violation > 0 and self.shrink()):
             self.gram.focus(&self.rows[0], self.size)
@@ -116,7 +120,7 @@ cdef class ActiveSet:
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil:
         """Do one round, and count its steps."""
         cdef Py_ssize_t i, n_steps
-        cdef double change, share = DEAR_GOAL if self.gram.is_dear else WORKING_GOAL
+        cdef double change, share = HASTY_GOAL if self.is_hasty else WORKING_GOAL
         self.choose_working_set()
         cdef bint is_whole = self.working.size == self.size
         if is_whole:
