@@ -21,6 +21,8 @@ typedef integer bits __attribute__((vector_size(VECTOR_BYTES)));
 /* Registers across a tile of one row, and of six rows. AVX-512 has twice as many. */
 #define STRIP (8 * LANES <= SIMD_PAD ? 8 : 4)
 #define PATCH (VECTOR_BYTES == 64 ? 4 : 2)
+/* Registers that go through exp2 together. AVX-512's tile leaves room for one. */
+#define CHAINS (VECTOR_BYTES == 64 ? 1 : 4)
 #define AT(pointer) (*(vec *)(pointer))
 #define SPLAT(value) ((real)(value) - (vec){0})
 #define ABS(v) ((vec)((bits)(v) & ~(bits)SPLAT(-0.0)))

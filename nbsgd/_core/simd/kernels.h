@@ -32,35 +32,55 @@ INLINE NAME(Exp) NAME(fetch_exp)(void) {
     return *constants;
 }
 
-/* 2^min(t, 0), and 0 for NaN. */
-INLINE vec NAME(exp2)(const NAME(Exp) *e, vec t) {
-    const vec clamped = MIN(t, SPLAT(0));
+/* t = 2^min(t, 0), and 0 for NaN, in up to CHAINS registers. They go through the series
+ * side by side, since each of its steps waits for the one before. */
+INLINE void NAME(exp2)(const NAME(Exp) *e, int count, vec *t) {
+    vec whole[CHAINS], fraction[CHAINS], power[CHAINS];
+    EACH(i, count) {
+        const vec clamped = MIN(t[i], SPLAT(0));
 #if VECTOR_BYTES == 64
-    const vec whole = X86(roundscale)(clamped, _MM_FROUND_TO_NEAREST_INT);
+        whole[i] = X86(roundscale)(clamped, _MM_FROUND_TO_NEAREST_INT);
+        fraction[i] = clamped - whole[i];
 #else
-    const vec shifted = clamped + e->rounder; /* its low bits hold t, rounded */
-    const vec whole = shifted - e->rounder;
+        whole[i] = clamped + e->rounder; /* its low bits hold t, rounded */
+        fraction[i] = clamped - (whole[i] - e->rounder);
 #endif
-    vec power = SPLAT(e->series[0]);
-    EACH(i, TERMS - 1) power = power * (clamped - whole) + e->series[i + 1];
+        power[i] = SPLAT(e->series[0]);
+    }
+    EACH(k, TERMS - 1) EACH(i, count) power[i] = power[i] * fraction[i] + e->series[k + 1];
+    EACH(i, count) {
 #if VECTOR_BYTES == 64
-    return X86(maskz_scalef)(JOIN(X86(cmp), _mask)(t, SPLAT(e->cutoff), _CMP_GT_OQ), power, whole);
+        t[i] = X86(maskz_scalef)(JOIN(X86(cmp), _mask)(t[i], SPLAT(e->cutoff), _CMP_GT_OQ),
+                                 power[i], whole[i]);
 #else
-    return KEEP((bits)power + ((bits)shifted << (REAL_BYTES == 4 ? 23 : 52)), t > e->cutoff);
+        const bits exponent = (bits)whole[i] << (REAL_BYTES == 4 ? 23 : 52);
+        t[i] = KEEP((bits)power[i] + exponent, t[i] > e->cutoff);
 #endif
+    }
 }
 
-INLINE vec NAME(kernel_value)(KernelKind kind, const Formula *formula, const NAME(Exp) *e,
-                              vec sum, real row_term, vec vector_terms) {
-    if (kind == KERNEL_RBF) return NAME(exp2)(e, sum - (row_term + vector_terms));
-    if (kind == KERNEL_LAPLACIAN) return NAME(exp2)(e, sum - vector_terms);
-    if (kind == KERNEL_LINEAR) return sum;
+INLINE vec NAME(polynomial)(const Formula *formula, vec sum) {
     vec base = sum + (real)formula->coef0, value = SPLAT(1);
     for (ptrdiff_t degree = formula->degree; degree; degree >>= 1) {
         if (degree & 1) value *= base;
         base *= base;
     }
     return value;
+}
+
+/* Turns sums[r][v] into kernel values. */
+INLINE void NAME(kernel_values)(KernelKind kind, const Formula *formula, const NAME(Exp) *e,
+                                int n_rows, int n_vecs, const real *row_terms,
+                                const real *vector_terms, vec *sums) {
+    EACH(i, n_rows * n_vecs) {
+        const real *terms = vector_terms + i % n_vecs * LANES;
+        if (kind == KERNEL_POLY) sums[i] = NAME(polynomial)(formula, sums[i]);
+        if (kind == KERNEL_RBF) sums[i] -= row_terms[i / n_vecs] + AT(terms);
+        if (kind == KERNEL_LAPLACIAN) sums[i] -= AT(terms);
+        const int waiting = i % CHAINS + 1, is_last = i + 1 == n_rows * n_vecs;
+        if ((kind == KERNEL_RBF || kind == KERNEL_LAPLACIAN) && (waiting == CHAINS || is_last))
+            NAME(exp2)(e, waiting, sums + i + 1 - waiting);
+    }
 }
 
 /* The register tile: sums[r][v] += scalars[r, k] (op) vectors[k, v] over all k.
@@ -113,10 +133,12 @@ INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int index
         EACH(i, n_rows * n_vecs) earlier[i] = sums[i];
     }
     const NAME(Exp) e = NAME(fetch_exp)();
+    const int height = n_rows > 1 && n_vecs < CHAINS ? 2 : 1; /* to fill the chains */
     EACH(r, n_rows) {
         vec *line = sums + r * n_vecs, total = SPLAT(0);
-        EACH(v, n_vecs) line[v] = NAME(kernel_value)(kind, formula, &e, line[v], row_terms[r],
-                                                     AT(vector_terms + v * LANES));
+        if (r % height == 0)
+            NAME(kernel_values)(kind, formula, &e, height, n_vecs, row_terms + r, vector_terms,
+                                line);
         if (weights) {
             EACH(v, n_vecs) total += line[v] * AT(weights + slot + v * LANES);
             AT(out + r * stride) += total;
@@ -203,9 +225,9 @@ static TARGET void NAME(score)(const Formula *formula, const PackedRows *rows,
 
 static TARGET void NAME(finish)(const Formula *formula, double row_term,
                                 const void *vector_terms, ptrdiff_t count, void *values) {
+    const real term = (real)row_term;
     for (ptrdiff_t j = 0; j < count; j += LANES) {
-        real *sums = (real *)values + j;
-        AT(sums) = NAME(kernel_value)(formula->kind, formula, &NAME(exp), AT(sums),
-                                      (real)row_term, AT((const real *)vector_terms + j));
+        NAME(kernel_values)(formula->kind, formula, &NAME(exp), 1, 1, &term,
+                            (const real *)vector_terms + j, (vec *)((real *)values + j));
     }
 }
