@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from nbsgd import ScreenedSVC
+
 from subjects import ALL, CLASSIFIERS, WIDTH, each
 
 WIDEST = 2**31 - 1
@@ -35,6 +37,20 @@ def test_empty_columns_cost_nothing(subject, kernel):
     assert peak < 50e6
     expected = subject.scores(narrow, hashed(unseen, 5000))
     np.testing.assert_allclose(scores, expected, atol=0.01)
+
+
+def test_threads_share_one_cache_size():
+    y = np.repeat([0, 1, 2, 3], [900, 40, 40, 40])
+    X = np.random.default_rng(0).normal(size=(len(y), 100))
+    alone = ScreenedSVC(n_threads=1).fit(X, y)
+    tracemalloc.start()
+    try:
+        model = ScreenedSVC(cache_size=22, n_threads=8).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 22 * 2**20 + 4 * X.nbytes
+    np.testing.assert_array_equal(model.dual_coef_, alone.dual_coef_)
 
 
 @each(CLASSIFIERS)

@@ -81,11 +81,13 @@ class Batches:
         small = np.flatnonzero(is_small)
         if not len(small):
             return
-        is_large = sizes[small].sum() * len(self._Cs) >= _FEWEST_THREADED_VALUES
-        with ThreadPool(n_threads if is_large else 1) as pool:
+        if sizes[small].sum() * len(self._Cs) < _FEWEST_THREADED_VALUES:
+            n_threads = 1
 
-            def solve(pairs: np.ndarray, *, stores: bool) -> float:
-                """Return the work that it took, in multiply-adds."""
+        def solve(pairs: np.ndarray, *, stores: bool) -> float:
+            """Return the work that it took, in multiply-adds."""
+            n_workers = self._n_storing(pairs, n_threads) if stores else n_threads
+            with ThreadPool(n_workers) as pool:
                 grams = self._grams(pairs, pool, progress, stores=stores)
                 settings = self._settings
                 batch = PairBatch(
@@ -93,15 +95,15 @@ class Batches:
                 )
                 for chunk in self._chunks(sizes[pairs]):
                     self._solve(batch, pairs[chunk], progress, warm)
-                return sum(gram.work_done for gram in grams)
+            return sum(gram.work_done for gram in grams)
 
-            stores = not isinstance(self._source, BuiltInKernel) or bool(
-                self._are_stored[small].all()
-            )
-            if not stores and len(trials := self._trials(small)):
-                stores = solve(trials, stores=False) > self._storing_work[trials].sum()
-                small = np.setdiff1d(small, trials)
-            solve(small, stores=stores)
+        stores = not isinstance(self._source, BuiltInKernel) or bool(
+            self._are_stored[small].all()
+        )
+        if not stores and len(trials := self._trials(small)):
+            stores = solve(trials, stores=False) > self._storing_work[trials].sum()
+            small = np.setdiff1d(small, trials)
+        solve(small, stores=stores)
 
     def give_up(self, indices: np.ndarray, progress: SolveProgress) -> None:
         """Leave these pairs at w = 0, whose measures need only the classes' weights."""
@@ -152,9 +154,22 @@ class Batches:
         first, second = counts[data.pairs].T
         n_values = first * second + (first**2 + second**2) / (len(counts) - 1)
         cost = source.cost + (0 if source.is_dear else _STORING_COST)
+        fits = (sizes**2 <= self._room) & (sizes <= _MOST_ROWS)
+        return np.where(fits, n_values * cost, np.inf)
+
+    @cached_property
+    def _room(self) -> int:
+        """The values that the cache can hold beside the classes' own blocks."""
+        counts = np.diff(self._data.edges)
         held = np.square(counts[counts < _MOST_ROWS]).sum()
-        fits = 8 * (held + sizes**2) <= self._settings.cache_bytes
-        return np.where(fits & (sizes <= _MOST_ROWS), n_values * cost, np.inf)
+        return self._settings.cache_bytes // 8 - int(held)
+
+    def _n_storing(self, pairs: np.ndarray, n_threads: int) -> int:
+        """Limit the threads to those that have room, if each needs its own matrix."""
+        source = self._source
+        if not isinstance(source, BuiltInKernel) or self._has_tiny_classes(source):
+            return n_threads
+        return min(n_threads, self._room // int(self._sizes[pairs].max()) ** 2)
 
     @cached_property
     def _are_stored(self) -> np.ndarray:
