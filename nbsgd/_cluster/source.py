@@ -135,11 +135,13 @@ class ClusterSource:
 def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:
     """Merging places vectors better than the rows that refinement would pick.
 
-    That takes rows of all partitions together. A sample would miss a rare class.
+    That takes rows of all partitions together. A sample would miss a rare class, and
+    where there is room for all rows, it would only repeat the vectors.
     """
     settings = problem.settings
     return (
-        settings.choose_maintenance(problem.space.wide, budget) == "merge"
+        problem.n_rows > budget
+        and settings.choose_maintenance(problem.space.wide, budget) == "merge"
         and not settings.is_nonparametric
         and problem.balance >= _LEAST_SAMPLED_BALANCE
     )

@@ -101,6 +101,17 @@ def test_a_small_sample_of_sorted_partitions_places_the_vectors(seed):
     assert objective(model, X, y) < 1.02 * alone
 
 
+def test_rows_that_all_fit_the_budget_are_held_once():
+    X, y = make_data(100, 2)
+    model = make_model("hinge", budget=500)
+    alone = objective(clone(model).fit(X, y), X, y)
+    with dask.config.set(scheduler="sync"):
+        nbsgd.dask.fit(model, blocks(X, 3), y)
+    vectors = model.support_vectors_
+    assert len(vectors) == len(np.unique(vectors, axis=0))
+    assert objective(model, X, y) < 1.02 * alone
+
+
 def test_statistics_are_those_of_all_rows():
     X, y = make_data(900, 0)
     X, y = X[np.argsort(X[:, 0])] + 50, 100 * y[np.argsort(X[:, 0])] + 1e4
