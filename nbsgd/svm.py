@@ -1,11 +1,22 @@
-"""The kernel estimators of :mod:`sklearn.svm`, under their names there.
+"""Everything in :mod:`sklearn.svm`, under its name there.
 
-``SVC`` is :class:`~nbsgd.ScreenedSVC` and ``SVR`` is :class:`~nbsgd.ScreenedSVR`.
+The kernel estimators are nbsgd's. ``LinearSVC``, ``LinearSVR`` and ``l1_min_c`` are
+scikit-learn's own.
 """
 
-from nbsgd._exact.estimators import ScreenedSVC as SVC
-from nbsgd._exact.estimators import ScreenedSVR as SVR
+from sklearn.svm import LinearSVC, LinearSVR, l1_min_c
+
+from nbsgd._exact.estimators import SVC, SVR
 from nbsgd._exact.nu_estimators import NuSVC, NuSVR
 from nbsgd._exact.one_class import OneClassSVM
 
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "l1_min_c",
+]

@@ -12,7 +12,6 @@ from nbsgd._budgeted.classifier import NBSGDClassifier
 from nbsgd._budgeted.regressor import NBSGDRegressor
 from nbsgd._common.features import Matrix
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
-from nbsgd._exact.one_vs_one import count_votes
 from nbsgd._local.cells import CONSTANTS
 from nbsgd._local.estimators import LocalClassifier
 
@@ -109,8 +108,8 @@ def _first_against_second(model: Any, X: Matrix) -> np.ndarray:
     return scores[:, first] - scores[:, second]
 
 
-def class_scores(pairs: np.ndarray, n_classes: int) -> np.ndarray:
-    """Turn `pair_scores` into graded votes, as SVC's `decision_function` gives them."""
-    if n_classes == 2:
-        return pairs[:, 0]
-    return count_votes(pairs, n_classes, graded=True)
+def highest(scores: np.ndarray) -> np.ndarray:
+    """Return each row's class. Two classes share one score."""
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > 0).astype(np.intp)
+    return scores.argmax(axis=1)

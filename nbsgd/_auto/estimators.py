@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nbsgd._auto.base import AutoEstimator
+from nbsgd._auto.candidates import highest
 from nbsgd._auto.docstrings import documented
 from nbsgd._auto.task import Task
 from nbsgd._common.arrays import read_only
@@ -66,8 +67,24 @@ class AutoSVC(ClassifierMixin, AutoEstimator):
         return read_only(self.best_estimator_.classes_)
 
     @documented
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        model, rows = self._embed(X)
+        return model.estimator.classes_[highest(model.class_scores(rows))]
+
+    @documented
     def decision_function(self, X: Any) -> np.ndarray:
-        """Score each row with `best_estimator_`.
+        """Score each row on the scale of the probabilities.
 
         Parameters
         ----------
@@ -76,10 +93,12 @@ class AutoSVC(ClassifierMixin, AutoEstimator):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, one score a row: positive means ``classes_[1]``.
+            For two classes, the log odds of ``classes_[1]``. For more, each class's
+            log probability.
         """
         model, rows = self._embed(X)
-        return model.estimator.decision_function(rows)
+        scores = model.class_scores(rows)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @documented
     def predict_proba(self, X: Any) -> np.ndarray:

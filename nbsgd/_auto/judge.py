@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from nbsgd._auto.candidates import class_scores
+from nbsgd._auto.candidates import highest
 from nbsgd._auto.task import Task
 from nbsgd._common.parameters import ParameterError
 from nbsgd._common.warning import warn_caller
@@ -48,10 +48,9 @@ class Judge:
         calibration = _calibrate(
             answers, y, task.balanced(balance)[self._held] * self._share, task.n_classes
         )
-        scores = class_scores(answers, task.n_classes)
-        codes = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
-        codes = codes.astype(np.intp)
-        chances = calibration.probabilities(answers, codes)
+        scores = calibration.class_scores(answers)
+        codes, chances = highest(scores), calibration.probabilities(answers)
+        scores = scores[:, 0] if task.n_classes == 2 else scores
         score = self._score(_HeldClassifier(task.classes, y, codes, scores, chances))
         errors = np.square(chances - task.outputs(self._held)).sum(axis=1)
         return Verdict(score, weight / weight.sum() * errors, calibration)

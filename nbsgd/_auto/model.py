@@ -23,6 +23,7 @@ class TunedModel:
     """A table goes through `encoding` and `embedding` to `estimator`.
 
     `importances` are those of the user's columns `important`; the others have none.
+    Without `predicts_most_probable`, as in older stored models, `estimator` predicts.
     """
 
     encoding: Encoding
@@ -32,6 +33,7 @@ class TunedModel:
     results: dict[str, np.ndarray]
     important: np.ndarray
     importances: np.ndarray
+    predicts_most_probable: bool = True
 
     @classmethod
     def restore(
@@ -57,7 +59,14 @@ class TunedModel:
         important = np.unique(encoding.sources[embedding.kept])
         importances = take_array(state, "importances", important.shape)
         return cls(
-            encoding, embedding, estimator, calibration, results, important, importances
+            encoding,
+            embedding,
+            estimator,
+            calibration,
+            results,
+            important,
+            importances,
+            state.get("predicts_most_probable", False),
         )
 
     def export(self) -> dict[str, Any]:
@@ -68,6 +77,7 @@ class TunedModel:
             "calibration": self.calibration and self.calibration.export(),
             "results": self.results,
             "importances": self.importances,
+            "predicts_most_probable": self.predicts_most_probable,
         }
 
     @property
@@ -94,13 +104,18 @@ class TunedModel:
     def probabilities(self, X: Matrix) -> np.ndarray:
         """Return each class's probability for transformed rows."""
         assert self.calibration is not None
+        return self._from_pairs(self.calibration.probabilities, X)
+
+    def class_scores(self, X: Matrix) -> np.ndarray:
+        """Return the scores that decide the class of transformed rows."""
+        assert self.calibration is not None
+        if not self.predicts_most_probable:
+            return self.estimator.decision_function(X).reshape(X.shape[0], -1)
+        return self._from_pairs(self.calibration.class_scores, X)
+
+    def _from_pairs(self, convert: Any, X: Matrix) -> np.ndarray:
         classes = self.estimator.classes_
-        probabilities = np.empty((X.shape[0], len(classes)))
-        for rows in row_blocks(X.shape[0], len(classes) ** 2):
-            scores = pair_scores(self.estimator, X[rows], classes)
-            if len(classes) == 2:
-                codes = scores[:, 0] > 0
-            else:
-                codes = (self.estimator.predict(X[rows])[:, None] == classes).argmax(1)
-            probabilities[rows] = self.calibration.probabilities(scores, codes)
-        return probabilities
+        blocks = row_blocks(X.shape[0], len(classes) ** 2)
+        return np.vstack(
+            [convert(pair_scores(self.estimator, X[rows], classes)) for rows in blocks]
+        )

@@ -211,7 +211,8 @@ class ExactClassifier(ClassifierMixin, ExactModel):
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            The probabilities. In each row, the largest is the predicted class's.
+            The probabilities. As in scikit-learn, the largest need not be that of the
+            class which `predict` gives.
         """
         fitted = self._snapshot()
         X, model = fitted._prepare(X)
@@ -223,10 +224,8 @@ class ExactClassifier(ClassifierMixin, ExactModel):
         calibration, n_classes = fitted._calibration(), len(model.counts)
         probabilities = np.empty((X.shape[0], n_classes))
         for rows in row_blocks(X.shape[0], n_classes**2):
-            block = X[rows]
-            scores = model.scores(block, fitted.n_threads)
-            codes = fitted._winners(block, model) if n_classes > 2 else scores[:, 0] > 0
-            probabilities[rows] = calibration.probabilities(scores, codes)
+            scores = model.scores(X[rows], fitted.n_threads)
+            probabilities[rows] = calibration.probabilities(scores)
         return probabilities
 
     @available_if(_offers_probabilities)

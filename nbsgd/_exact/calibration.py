@@ -1,4 +1,4 @@
-"""From scores to probabilities whose most probable class is the predicted one.
+"""From scores to probabilities, by Platt scaling and pairwise coupling.
 
 Each pair of classes gets Platt's sigmoid, fitted to scores of held-out rows.
 Scores have a column for each pair, as in SVC: a positive one means the second of two
@@ -14,9 +14,7 @@ from scipy.special import expit
 
 from nbsgd._io.persistence import take_array
 
-# The predicted class leads by at least this much in log odds, which float32 can tell.
-LEAD = 1e-6
-# Where a sigmoid contradicts a score's sign, this slope keeps the rows in order.
+# Where the scores tell nothing, this slope keeps the rows in order.
 LEAST_SLOPE = 1e-3
 # Beyond these log odds a probability would round to zero in float32.
 MOST_LOG_ODDS = 60.0
@@ -69,34 +67,21 @@ class Calibration:
     def export(self) -> dict[str, Any]:
         return {"slope": self.slope, "offset": self.offset}
 
-    def probabilities(self, scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """Return a column for each class. That of code `predicted` is the largest."""
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Return a column for each class."""
         odds = np.clip(scores * self.slope + self.offset, -MOST_LOG_ODDS, MOST_LOG_ODDS)
-        if len(self.slope) > 1:
-            return favour(_couple(odds), predicted)
-        side = np.where(predicted, 1.0, -1.0)[:, None]
-        least = np.minimum(LEAD + LEAST_SLOPE * np.abs(scores), MOST_LOG_ODDS)
-        return expit(side * np.maximum(side * odds, least) * [-1, 1])
+        return _couple(odds) if len(self.slope) > 1 else expit(odds * [-1, 1])
+
+    def class_scores(self, scores: np.ndarray) -> np.ndarray:
+        """Return the log odds of two classes, or each one's log probability of more."""
+        if len(self.slope) == 1:
+            return scores * self.slope + self.offset
+        return np.log(self.probabilities(scores))
 
 
 def own_scores(scores: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
     """Keep of each row's scores those of the ``n_classes - 1`` pairs with its class."""
     return np.take_along_axis(scores, _own_pairs(n_classes)[0][codes], axis=1)
-
-
-def favour(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Return the nearest probabilities in which class `predicted` is the largest.
-
-    It is pooled with the classes above it, as in isotonic regression.
-    """
-    own = np.arange(len(predicted)), predicted
-    others = probabilities.copy()
-    others[own] = 0
-    ranked = np.column_stack([probabilities[own], -np.sort(-others, axis=1)])
-    level = (ranked.cumsum(axis=1) / np.arange(1, ranked.shape[1] + 1)).max(axis=1)
-    pooled = np.minimum(others, level[:, None])
-    pooled[own] = level * (1 + LEAD)
-    return _normalised(pooled)
 
 
 def _couple(odds: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ tol : float, default=1e-3
     The largest violation of the optimality conditions over all rows, as in LIBSVM.
 cache_size : float, default=500
     The most megabytes of kernel values to keep. Only values that cost more to
-    compute than to fetch are kept.""",
+    compute than to fetch are kept. Up to the default, it shrinks to a quarter of the
+    process's memory limit.""",
     "class_weight": """\
 class_weight : dict or "balanced", default=None
     Factors of C for the classes. "balanced" gives all the same total weight.""",
@@ -89,8 +90,8 @@ verbose : bool, default=False
     Whether to show a progress bar.""",
     "probability": """\
 probability : bool, default=False
-    Whether to calibrate `predict_proba` on held-out rows. `predict` stays the same,
-    and is always the most probable class. Weights, also the classes', count.""",
+    Whether to calibrate `predict_proba` on held-out rows. `predict` stays the SVM's
+    own, so it may disagree with them. Weights, also the classes', count.""",
     "normalize_y": """\
 normalize_y : bool, default=False
     Whether to standardise y for the solver, so that its arguments suit any unit.

@@ -165,3 +165,17 @@ class ScreenedSVR(SingleFit, ExactRegressor):
         self.n_threads = n_threads
         self.verbose = verbose
         self.normalize_y = normalize_y
+
+
+class SVC(ScreenedSVC):
+    """:class:`~nbsgd.ScreenedSVC` under scikit-learn's name.
+
+    ``make_pipeline`` names a step after its class, so grids over ``svc__C`` work.
+    """
+
+
+class SVR(ScreenedSVR):
+    """:class:`~nbsgd.ScreenedSVR` under scikit-learn's name.
+
+    ``make_pipeline`` names a step after its class, so grids over ``svr__C`` work.
+    """

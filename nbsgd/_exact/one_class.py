@@ -9,7 +9,7 @@ from nbsgd._common.arrays import read_only
 from nbsgd._common.monitor import Callback
 from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.nu_estimators import NuFit
-from nbsgd._exact.solver.serial import OneClassTraining
+from nbsgd._exact.solver.one_class import OneClassTraining
 
 
 @with_entries

@@ -24,6 +24,8 @@ CLASSES = {
     "ScreenedSVRCV": "nbsgd:ScreenedSVRCV",
     "LocalClassifier": "nbsgd:LocalClassifier",
     "LocalRegressor": "nbsgd:LocalRegressor",
+    "SVC": "nbsgd.svm:SVC",
+    "SVR": "nbsgd.svm:SVR",
     "NuSVC": "nbsgd.svm:NuSVC",
     "NuSVR": "nbsgd.svm:NuSVR",
     "OneClassSVM": "nbsgd.svm:OneClassSVM",

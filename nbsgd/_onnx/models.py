@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from nbsgd._budgeted.classifier import NBSGDClassifier
 from nbsgd._budgeted.regressor import NBSGDRegressor
 from nbsgd._exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
-from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
+from nbsgd._exact.estimators import SVC, SVR, ScreenedSVC, ScreenedSVR
 from nbsgd._exact.nu_estimators import NuSVC, NuSVR
 from nbsgd._exact.one_class import OneClassSVM
 from nbsgd._onnx import pairs
@@ -84,7 +84,7 @@ def _exact_classifier(graph: Graph, rows: str, estimator: Any) -> Results:
     if not (estimator.probability and estimator._calibration):
         return results
     calibration = estimator._calibration()
-    shares = pairs.probabilities(graph, scores, codes, calibration, n_classes)
+    shares = pairs.probabilities(graph, scores, calibration, n_classes)
     return results._replace(probabilities=shares)
 
 
@@ -105,6 +105,8 @@ WRITERS: dict[type, Writer] = {
     ScreenedSVCCV: _exact_classifier,
     ScreenedSVR: _exact_regressor,
     ScreenedSVRCV: _exact_regressor,
+    SVC: _exact_classifier,
+    SVR: _exact_regressor,
     NuSVC: _exact_classifier,
     NuSVR: _exact_regressor,
     OneClassSVM: _one_class,

@@ -6,8 +6,6 @@ import numpy as np
 
 from nbsgd._exact.calibration import (
     COUPLING_STEPS,
-    LEAD,
-    LEAST_SLOPE,
     MOST_COUPLED_ODDS,
     MOST_LOG_ODDS,
     Calibration,
@@ -50,19 +48,15 @@ def votes(graph: Graph, scores: str, n_classes: int) -> tuple[str, str]:
 
 
 def probabilities(
-    graph: Graph, scores: str, codes: str, calibration: Calibration, n_classes: int
+    graph: Graph, scores: str, calibration: Calibration, n_classes: int
 ) -> str:
     """Mirror `Calibration.probabilities`."""
     op = graph.op
     odds = op("Add", op("Mul", scores, calibration.slope), calibration.offset)
     odds = op("Clip", odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
     if n_classes == 2:
-        side = op("Gather", [[-1.0], [1.0]], codes)
-        least = op("Add", op("Mul", op("Abs", scores), LEAST_SLOPE), LEAD)
-        lead = op("Max", op("Mul", side, odds), op("Min", least, MOST_LOG_ODDS))
-        return op("Softmax", op("Mul", op("Mul", side, lead), [0.0, 1.0]), axis=1)
-    shares = _couple(graph, odds, n_classes)
-    return _normalised(graph, _favour(graph, shares, codes, n_classes))
+        return op("Softmax", op("Mul", odds, [0.0, 1.0]), axis=1)
+    return _couple(graph, odds, n_classes)
 
 
 def _couple(graph: Graph, odds: str, n_classes: int) -> str:
@@ -91,20 +85,6 @@ def _couple(graph: Graph, odds: str, n_classes: int) -> str:
 
 def _normalised(graph: Graph, rows: str) -> str:
     return graph.op("Div", rows, graph.op("ReduceSum", rows, [1]))
-
-
-def _favour(graph: Graph, shares: str, codes: str, n_classes: int) -> str:
-    """Mirror `calibration.favour`, up to a factor for each row."""
-    op = graph.op
-    is_predicted = op("Gather", np.eye(n_classes), codes)
-    own = op("Mul", shares, is_predicted)
-    others = op("Sub", shares, own)
-    ranked, _ = graph.ops("TopK", 2, others, [n_classes - 1])
-    ranked = op("Concat", op("ReduceSum", own, [1]), ranked, axis=1)
-    means = op("Div", op("CumSum", ranked, 1), np.arange(1.0, n_classes + 1))
-    level, _ = graph.ops("TopK", 2, means, [1])
-    raised = op("Mul", is_predicted, op("Mul", level, 1 + LEAD))
-    return op("Add", op("Min", others, level), raised)
 
 
 def _is_first(n_classes: int) -> np.ndarray:

@@ -30,12 +30,21 @@ EXPECTED_FAILURES = dict.fromkeys(
 )
 
 
+def expected_failures(estimator):
+    if not getattr(estimator, "probability", False):
+        return EXPECTED_FAILURES
+    reason = "as in SVC, the most probable class need not be the predicted one"
+    return EXPECTED_FAILURES | {"check_classifiers_train": reason}
+
+
 @parametrize_with_checks(
     [
         nbsgd.NBSGDClassifier(),
         nbsgd.NBSGDRegressor(),
         nbsgd.ScreenedSVC(),
         nbsgd.ScreenedSVR(),
+        nbsgd.svm.SVC(),
+        nbsgd.svm.SVR(),
         nbsgd.ScreenedSVCCV(Cs=3, cv=2),
         nbsgd.ScreenedSVRCV(Cs=3, cv=2),
         nbsgd.svm.NuSVC(probability=True),
@@ -44,7 +53,7 @@ EXPECTED_FAILURES = dict.fromkeys(
         nbsgd.LocalClassifier(cell_size=100),
         nbsgd.LocalRegressor(cell_size=100),
     ],
-    expected_failed_checks=lambda estimator: EXPECTED_FAILURES,
+    expected_failed_checks=expected_failures,
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks(estimator, check):

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.svm import SVC
 
 from nbsgd import ScreenedSVC, ScreenedSVCCV, load
-from nbsgd._exact.calibration import Calibration, favour
+from nbsgd._exact.calibration import Calibration
 from nbsgd.svm import NuSVC
 
 from exact_oracle import classification, gram
@@ -20,7 +20,6 @@ from exact_oracle import classification, gram
 def assert_coherent(model, X):
     probabilities = model.predict_proba(X)
     assert_allclose(probabilities.sum(axis=1), 1)
-    assert_array_equal(model.classes_[probabilities.argmax(axis=1)], model.predict(X))
     assert_allclose(np.exp(model.predict_log_proba(X)), probabilities)
     assert probabilities.min() > 0
 
@@ -51,7 +50,7 @@ def test_log_loss_is_that_of_a_calibrated_svc(n_classes):
     ],
     ids=repr,
 )
-def test_predict_is_unchanged_and_most_probable(model, n_classes):
+def test_scores_are_unchanged(model, n_classes):
     X, y = classification(120, n_classes=n_classes, noise=3)
     new = 2 * classification(500, seed=1)[0]
     scores = model.set_params(probability=False).fit(X, y).decision_function(new)
@@ -127,12 +126,20 @@ def test_pairs_that_agree_give_their_softmax():
     logits = np.random.default_rng(0).normal(size=(50, 4))
     first, second = np.triu_indices(4, 1)
     found = Calibration(np.ones(6), np.zeros(6)).probabilities(
-        logits[:, first] - logits[:, second], logits.argmax(axis=1)
+        logits[:, first] - logits[:, second]
     )
     assert_allclose(found, softmax(logits, axis=1), rtol=1e-5)
 
 
-def test_the_predicted_class_is_pooled_with_those_above_it():
-    found = favour(np.array([[0.5, 0.1, 0.35, 0.05]]), np.array([1]))
-    assert_allclose(found, [[0.95 / 3] * 3 + [0.05]], rtol=1e-5)
-    assert found.argmax() == 1
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probabilities_stay_calibrated_where_predict_is_wrong(n_classes):
+    """At a tiny C the largest class wins everywhere, but the scores still rank."""
+    rng = np.random.default_rng(0)
+    y = np.maximum(rng.integers(-2, n_classes, 2500), 0)
+    X = rng.normal(size=(len(y), n_classes)) + 3 * np.eye(n_classes)[y]
+    model = ScreenedSVC(C=1e-3, probability=True).fit(X[:500], y[:500])
+    chances = model.predict_proba(X[500:])
+    is_right = chances.argmax(axis=1) == y[500:]
+    assert not model.predict(X).any()
+    assert is_right.mean() > 0.9
+    assert chances.max(axis=1).mean() == pytest.approx(is_right.mean(), abs=0.05)

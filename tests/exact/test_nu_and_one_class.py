@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm as theirs
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 
 import nbsgd
 from nbsgd import svm
@@ -27,7 +28,46 @@ def scores(model, X):
     return getattr(model, "decision_function", model.predict)(X)
 
 
-@pytest.mark.parametrize("name", svm.__all__)
+def test_the_module_has_all_of_scikit_learn_s_names():
+    assert set(svm.__all__) == set(theirs.__all__)
+    for name in ("LinearSVC", "LinearSVR", "l1_min_c"):
+        assert getattr(svm, name) is getattr(theirs, name)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_the_drop_in_classes_keep_their_names(name, tmp_path):
+    pipeline = make_pipeline(getattr(svm, name)())
+    pipeline.set_params(**{f"{name.lower()}__C": 3})
+    model = pipeline.fit(*classification(40))[0]
+    model.save(tmp_path / "model.npz")
+    for twin in (nbsgd.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
+        assert repr(twin) == f"{name}(C=3)"
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("nu", [0.03, 0.3])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_on_the_margin_are_inliers(dtype, nu, seed):
+    """With few distinct rows, each one on the margin is a large share of them all."""
+    X = np.random.default_rng(seed).integers(3, size=(500, 3)).astype(dtype)
+    model = svm.OneClassSVM(nu=nu).fit(X)
+    labels = model.predict(X)
+    assert (labels[all_coefficients(model).ravel() < 1] == 1).all()
+    assert np.mean(labels < 0) <= nu
+    for same in (X.astype("f4"), X.astype("f8"), sparse.csr_array(X)):
+        assert_array_equal(model.predict(same), labels)
+
+
+@pytest.mark.parametrize(("nu", "weight"), [(1e-5, 1), (1e-12, 1), (1e-3, 1e-6)])
+def test_every_nu_below_one_row_has_the_same_region(nu, weight):
+    X = classification(200)[0]
+    model = svm.OneClassSVM(nu=nu).fit(X, sample_weight=np.full(200, weight))
+    other = theirs.OneClassSVM(nu=1e-3, tol=1e-9).fit(X)
+    ours, right = (m.score_samples(2 * X) / m.offset_ for m in (model, other))
+    assert_allclose(ours, right, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", *DATA])
 def test_scikit_learn_s_arguments_are_taken_with_their_defaults(name):
     ours = getattr(svm, name)().get_params()
     for key, value in inspect.signature(getattr(theirs, name)).parameters.items():

@@ -1,20 +1,16 @@
-"""Problems that are not points of a path in C, and among them the one-class problem.
+"""Problems that are not points of a path in C: those of nu, and of one class.
 
 No rule of screening is applied to them; shrinking is.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._exact.solver.dual_solver import DualSolver
 from nbsgd._exact.solver.grams import kernel_source
 from nbsgd._exact.solver.problem import DualProblem, TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
 from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
 from nbsgd._exact.solver.solutions import Solution, Solutions
-from nbsgd._exact.solver.stages import Solve
 from nbsgd._exact.solver.training import Training, WarmStart
 
 ROUNDING = 1e-12  # the relative error allowed for in a sum of coefficients
@@ -68,39 +64,6 @@ class SerialTraining(Training):
         progress: SolveProgress,
     ) -> Solution:
         raise NotImplementedError
-
-
-class OneClassTraining(SerialTraining):
-    """Minimise ``c.K.c / 2`` with ``0 <= c <= weight`` and ``sum(c) = nu sum(weight)``.
-
-    That is the usual dual with targets of zero. Steps in pairs keep whatever sum they
-    start from.
-    """
-
-    _sums_to_zero = False
-
-    def _problem(self, index: int) -> DualProblem:
-        problem = super()._problem(index)
-        zeros = np.zeros(len(problem))
-        return replace(problem, target=zeros, lower=zeros)
-
-    def _solve_one(
-        self,
-        problem: DualProblem,
-        start: np.ndarray | None,
-        pool: ThreadPool,
-        progress: SolveProgress,
-    ) -> Solution:
-        upper, total = problem.upper, self.nu * float(problem.upper.sum())
-        coef = take_in_order(upper if start is None else start.clip(0, upper), total)
-        if (missing := total - coef.sum()) > ROUNDING * total:
-            coef = np.minimum(coef + take_in_order(upper - coef, missing), upper)
-        solver = DualSolver(problem, self._source, self.settings, pool, progress)
-        solver.solves_once = True
-        solution = Solve(solver, solver.point(coef, 1.0)).finish(use_gap=False)[1]
-        # The primal has one more term, -offset * sum(c).
-        objective = solution.status.objective + solution.intercept * total
-        return solution._replace(status=solution.status._replace(objective=objective))
 
 
 def take_in_order(amounts: np.ndarray, total: float) -> np.ndarray:
