@@ -31,7 +31,8 @@ budget : int, "auto" or None, default="auto"
     limit.
 max_budget : int, default=4096
     A hard cap on the growth that "auto" and `beta` allow. A fit that it holds back
-    gives one ConvergenceWarning.
+    gives one ConvergenceWarning. Up to the default, it shrinks until refinement fits
+    in a quarter of the process's memory limit.
 beta : float or None, default=None
     Soften an integer `budget`: at step t, maintain it only with probability
     ``min(1, beta / t)``. The model then grows linearly, up to `max_budget`.

@@ -12,6 +12,7 @@ from nbsgd._budgeted.primal.targets import typical_moments
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import LocalSums, RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start
+from nbsgd._common.memory import affordable
 from nbsgd._common.monitor import Monitor
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.gamma import resolve_gamma
@@ -99,4 +100,5 @@ class LocalSource:
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
         is_dear = problem.value_cost >= _DEAR_VALUE
-        return LocalSums(problem, self.table, pool, rng, _CACHE_BYTES * is_dear)
+        cache_bytes = affordable(_CACHE_BYTES) if is_dear else 0
+        return LocalSums(problem, self.table, pool, rng, cache_bytes)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
+_DEFAULT_SHARE = 0.25
 
 
 def require_memory(n_bytes: float, what: str, cure: str) -> None:
@@ -20,6 +21,11 @@ def require_memory(n_bytes: float, what: str, cure: str) -> None:
             f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, but this process can "
             f"have {limit / 1e9:,.1f} GB at most. {cure}"
         )
+
+
+def affordable(n_bytes: float) -> int:
+    """Shrink the size of a default cache or budget, so that it leaves room for X."""
+    return int(min(n_bytes, _DEFAULT_SHARE * memory_limit()))
 
 
 def memory_limit() -> float:

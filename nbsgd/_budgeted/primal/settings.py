@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
+from nbsgd._common.memory import affordable
 from nbsgd._common.parameters import (
     ParameterError,
     check_flag,
@@ -22,6 +23,9 @@ UPDATES = ("auto", "explicit", "implicit")
 # Up to this size the exact projection's O(size^2) is worth its cost.
 _EXACT_PROJECTION_SIZE = 512
 _LEAST_AUTO_SIZE = 256
+_DEFAULT_MAX_BUDGET = 4096
+# A move holds eight matrices of vectors x vectors at once, in float64.
+REFINEMENT_BYTES = 8 * 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +64,15 @@ class BudgetedSettings:
         names = [field.name for field in fields(cls) if field.name in params]
         settings = cls(**{name: _plain(params[name]) for name in names})
         settings._check_combinations()
-        return settings
+        return replace(settings, max_budget=settings._affordable_cap())
+
+    def _affordable_cap(self) -> int:
+        """A cap up to the default shrinks to fit. A larger one was asked for."""
+        if self.max_budget > _DEFAULT_MAX_BUDGET:
+            return self.max_budget
+        n_bytes = affordable(REFINEMENT_BYTES * self.max_budget**2)
+        asked = self.budget if isinstance(self.budget, int) else 1
+        return min(self.max_budget, max(asked, math.isqrt(n_bytes // REFINEMENT_BYTES)))
 
     def _check_combinations(self) -> None:
         if self.beta is not None and self.beta_fraction is not None:

@@ -16,7 +16,7 @@ from nbsgd._budgeted.refine.crammer_singer import ChunkDual
 from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.row_sums import LocalSums, Query
 from nbsgd._budgeted.refine.sizing import exact_work, least_gain
-from nbsgd._common.memory import require_memory
+from nbsgd._common.memory import affordable, require_memory
 from nbsgd._common.monitor import Monitor
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
@@ -175,7 +175,7 @@ class ExactRoute:
             screening="auto",
             shrinking=True,
             tol=_TOL * self.problem.y_spread,
-            cache_bytes=_CACHE_BYTES,
+            cache_bytes=affordable(_CACHE_BYTES),
             max_iter=_STEPS_PER_VECTOR * (point.n_lossy + point.model.size),
         )
 

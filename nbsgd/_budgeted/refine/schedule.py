@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._budgeted.primal.feature_space import Model
 from nbsgd._budgeted.primal.problem import PrimalProblem
-from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES
+from nbsgd._budgeted.primal.settings import CLASSIFICATION_LOSSES, REFINEMENT_BYTES
 from nbsgd._budgeted.refine.coefficients import CoefficientSolver
 from nbsgd._budgeted.refine.evaluation import Evaluation
 from nbsgd._budgeted.refine.exact_route import ExactRoute
@@ -28,13 +28,12 @@ Solved: TypeAlias = tuple[Evaluation, int] | None
 FIRST_AUTO_SIZE = 100
 _MOVES = 50
 _GROWING_MOVES = 6  # at each size on the way
-_MATRICES = 8  # of vectors x vectors, that are held at once during a move
 
 
 def require_refinement_memory(size: int) -> None:
     """Refuse a support whose matrices cannot fit."""
     require_memory(
-        _MATRICES * 8.0 * size**2,
+        REFINEMENT_BYTES * size**2,
         f"Refining {size:,} support vectors",
         "Lower budget or max_budget, or set refine=False.",
     )
@@ -210,7 +209,8 @@ def _warn_of_cap(problem: PrimalProblem, cap: int) -> None:
     )
     warn_caller(
         f"The model was still improving when it reached max_budget={cap} vectors. "
-        "Raise max_budget for more accuracy, or set budget to a number to accept it. "
+        "Raise max_budget or the memory limit for more accuracy, or set budget to a "
+        "number to accept it. "
         f"On data this intricate, nbsgd.Local{kind} is often the better choice.",
         ConvergenceWarning,
     )

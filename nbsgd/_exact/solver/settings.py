@@ -6,7 +6,7 @@ from math import inf
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-from nbsgd._common.memory import require_memory
+from nbsgd._common.memory import affordable, require_memory
 from nbsgd._common.parameters import (
     ParameterError,
     check_flag,
@@ -23,7 +23,7 @@ RULES = ("auto", "gap", "ball", "intersection", "dome", None)
 HARD_MARGIN_C = 1e10
 
 _KERNELS = (*KERNELS, "sigmoid", "precomputed")
-_MEGABYTE = 1 << 20
+_MEGABYTE, _DEFAULT_CACHE = 1 << 20, 500
 # The solver's arguments that some estimators do not offer.
 _UNOFFERED = {"epsilon": 0, "fit_intercept": True, "screening": None}
 
@@ -132,6 +132,9 @@ def _check_screening(params: Mapping[str, Any]) -> str | None:
 
 
 def _check_cache(cache_size: Any) -> int:
+    """A size up to the default shrinks to fit. A larger one was asked for."""
     n_bytes = check_number("cache_size", cache_size, low=0, open_low=True) * _MEGABYTE
+    if cache_size <= _DEFAULT_CACHE:
+        return affordable(n_bytes)
     require_memory(n_bytes, f"cache_size={cache_size!r}", "Lower cache_size.")
     return int(n_bytes)
