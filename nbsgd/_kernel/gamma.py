@@ -82,9 +82,10 @@ def advise(
     advice = _advise_on_spreads(X, weight, moments, names)
     if advice:
         return advice
-    if kernel_name in ("linear", "poly"):
-        return _advise_on_offsets(kernel_name, moments, names)
-    return _advise_on_scale(moments, names) if gamma == "scale" else None
+    if kernel_name == "poly":
+        return _advise_on_offsets(moments, names)
+    uses_scale = gamma == "scale" and kernel_name != "linear"
+    return _advise_on_scale(moments, names) if uses_scale else None
 
 
 def _advise_on_spreads(
@@ -132,16 +133,14 @@ def _advise_on_scale(moments: Moments, names: np.ndarray | None) -> str | None:
     )
 
 
-def _advise_on_offsets(
-    kernel_name: str, moments: Moments, names: np.ndarray | None
-) -> str | None:
+def _advise_on_offsets(moments: Moments, names: np.ndarray | None) -> str | None:
     typical = math.sqrt(np.median(moments.variance[moments.variance > 0]))
     far = moments.columns[np.abs(moments.mean) > _OFFSET_RATIO * typical]
     if len(far) == 0:
         return None
     return (
         f"The mean of X's {_list_columns(far, names)} is over {_OFFSET_RATIO} times "
-        f"the typical spread, which the {kernel_name} kernel may then fail to resolve. "
+        "the typical spread, which the polynomial kernel may then fail to resolve. "
         "Centre the columns first, for example with StandardScaler."
     )
 

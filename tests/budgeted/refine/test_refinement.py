@@ -238,7 +238,6 @@ def test_a_constant_target_needs_no_vector(loss, budget):
     np.testing.assert_array_equal(model.predict(X), 3.0)
 
 
-@pytest.mark.filterwarnings("ignore:The mean of X")
 @pytest.mark.parametrize("seed", range(4))
 def test_a_linear_kernel_copes_with_large_and_offset_columns(seed):
     X = np.random.default_rng(0).normal(size=(1000, 4))
@@ -250,11 +249,13 @@ def test_a_linear_kernel_copes_with_large_and_offset_columns(seed):
     assert classifier.score(X, y > 0) > 0.99
 
 
-def test_far_offsets_get_a_warning():
+def test_far_offsets_get_a_warning_only_where_they_do_harm():
     X = np.random.default_rng(0).normal(size=(500, 3))
-    y = X.sum(axis=1)
+    far, y = X + np.array([0, 1e4, 0]), X.sum(axis=1)
+    with warnings.catch_warnings(action="error"):
+        assert NBSGDRegressor(kernel="linear").fit(far, y).score(far, y) > 0.999
     with pytest.warns(UserWarning, match="mean of X's column 1 .* StandardScaler"):
-        NBSGDRegressor(kernel="linear").fit(X + np.array([0, 1e4, 0]), y)
+        NBSGDRegressor(kernel="poly", budget=10).fit(far, y)
 
 
 def test_auto_has_no_more_vectors_than_rows():
