@@ -10,7 +10,6 @@ from sklearn.base import (
     is_classifier,
 )
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from nbsgd._auto.docstrings import documented
 from nbsgd._auto.model import TunedModel
@@ -19,11 +18,12 @@ from nbsgd._auto.settings import AutoSettings
 from nbsgd._auto.table.columns import read_table
 from nbsgd._auto.task import Task
 from nbsgd._auto.tuning import Tuning
+from nbsgd._common.column_names import check_names, read_names, record_names
 from nbsgd._common.features import Matrix
 from nbsgd._common.monitor import Callback
 from nbsgd._common.parameters import check_shared_parameters
 from nbsgd._common.threads import single_threaded_blas
-from nbsgd._common.validation import check_fitted
+from nbsgd._common.validation import check_fitted, check_width
 from nbsgd._io.persistence import Persistent
 
 
@@ -97,15 +97,15 @@ class AutoEstimator(
         """
         settings = AutoSettings.check(self)
         monitor = TuningMonitor(callback, self.max_time, self.verbose)
-        table, seen = read_table(X), BaseEstimator()
-        validate_data(seen, X, skip_check_array=True)
+        table = read_table(X)
         task = self._task(y, sample_weight, table.shape[0])
         with monitor, single_threaded_blas():
             model = Tuning(table, task, settings, monitor).run()
         model.estimator.n_threads = self.n_threads
-        kept = {k: v for k, v in vars(self).items() if k != "feature_names_in_"}
-        self.__dict__ = kept | vars(seen) | {"_model": model}
-        return self
+        fitted = self._snapshot()
+        fitted.n_features_in_, fitted._model = table.shape[1], model
+        record_names(fitted, read_names(X))
+        return self._become(fitted)
 
     @documented
     def transform(self, X: Any) -> Matrix:
@@ -157,8 +157,9 @@ class AutoEstimator(
         """Return the model, read once in case another thread fits, and X's rows."""
         model = self._fitted
         check_shared_parameters({"n_threads": self.n_threads})
+        check_names(self, X)
         table = read_table(X, model.encoding.text_columns)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        check_width(self, table.shape[1])
         model.estimator.n_threads = self.n_threads
         return model, model.transform(table)
 

@@ -20,6 +20,7 @@ from nbsgd._budgeted.stream.online import Stream
 from nbsgd._budgeted.stream.turns import turn_at
 from nbsgd._budgeted.stream.warm_up import WarmUp
 from nbsgd._common.arrays import read_only
+from nbsgd._common.column_names import fitted_names
 from nbsgd._common.features import Matrix, check_features
 from nbsgd._common.monitor import Callback, History
 from nbsgd._common.parameters import ParameterError, check_number
@@ -190,7 +191,7 @@ class BudgetedEstimator(Persistent, BaseEstimator):
         X = check_new_features(self, X, allow_empty=is_chunk)
         y = check_target(y, X.shape[0], numeric=numeric)
         weight = check_weights(sample_weight, X.shape[0], allow_empty=is_chunk)
-        return TrainingData(X, y, weight, getattr(self, "feature_names_in_", None))
+        return TrainingData(X, y, weight, fitted_names(self))
 
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from nbsgd._common.column_names import column_labels
 from nbsgd._common.parameters import ParameterError
 from nbsgd._core.base.scan import all_within, inspect_compressed
 
@@ -18,6 +19,7 @@ LARGEST: dict[np.dtype, float] = {np.dtype("f4"): 1e15, np.dtype("f8"): 1e140}
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _SELF_TUNING = "or use AutoSVC or AutoSVR, which take missing values and text"
+_NAT = -(2.0**63)  # what NaT becomes as a float
 _SCAN_BLOCK = 1 << 22  # entries scanned between two chances for Ctrl-C
 
 
@@ -52,6 +54,18 @@ def check_magnitudes(values: np.ndarray, name: str) -> None:
     if (found := _first_beyond_limit(values)) is not None:
         value = values.reshape(len(values), -1)[found]
         raise _value_error(value, name, f"row {found[0]}")
+
+
+def refuse_nat(values: np.ndarray, given: Any, name: str) -> None:
+    """Refuse the floats made from `given` if a missing date or duration is in them."""
+    if isinstance(given, np.ndarray) and given.dtype.kind not in "mMO":
+        return
+    if (is_missing := values == _NAT).any():
+        row, *columns = np.argwhere(is_missing)[0]
+        place = "".join(f"column {_column_name(given, j)}, " for j in columns)
+        raise ValueError(
+            f"{name} contains NaT in {place}row {row}. Drop or impute missing values."
+        )
 
 
 def lock_indices(matrix: Any) -> Any:
@@ -99,7 +113,7 @@ def _value_error(
 
 def _column_name(X: Any, column: int) -> str:
     """Quote a column's name in a pandas, Polars or Arrow table, or give its number."""
-    names = getattr(X, "column_names", getattr(X, "columns", None))
+    names = column_labels(X)
     return str(column) if names is None else repr(list(names)[column])
 
 
@@ -129,6 +143,7 @@ def _is_plain_float(array: np.ndarray) -> bool:
 def _to_dense(X: Any, name: str) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Drop or impute missing values.")
+    given = X
     try:
         X = check_array(
             X,
@@ -151,6 +166,7 @@ def _to_dense(X: Any, name: str) -> np.ndarray:
         raise kind(f"{name} must be a 2-D table of real numbers. {error}") from None
     if sparse.issparse(X):  # a DataFrame of sparse columns
         return _to_csr(X, name)
+    refuse_nat(X, given, name)
     return X if _is_plain_float(X) else X.astype(X.dtype.type)
 
 

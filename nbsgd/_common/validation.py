@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
-from sklearn.utils.validation import validate_data
 
-from nbsgd._common.features import Matrix, check_features, check_magnitudes
+from nbsgd._common.column_names import check_names, read_names, record_names
+from nbsgd._common.features import Matrix, check_features, check_magnitudes, refuse_nat
 from nbsgd._common.parameters import check_number
 from nbsgd._common.warning import warn_caller
 
@@ -37,7 +36,7 @@ def check_training_data(
 
     `allow_empty` is for a chunk of a stream, which may have no rows or no weight.
     """
-    names = _feature_names(X)
+    names = read_names(X)
     X = check_features(X, allow_empty=allow_empty)
     y = check_target(y, X.shape[0], numeric=numeric_target)
     weight = check_weights(sample_weight, X.shape[0], allow_empty=allow_empty)
@@ -47,10 +46,7 @@ def check_training_data(
 def record_features(estimator: Any, data: TrainingData) -> None:
     """Remember the width and the column names that later rows must have."""
     estimator.n_features_in_ = data.X.shape[1]
-    if data.feature_names is None:
-        vars(estimator).pop("feature_names_in_", None)
-    else:
-        estimator.feature_names_in_ = data.feature_names
+    record_names(estimator, data.feature_names)
 
 
 def check_fitted(estimator: Any) -> None:
@@ -65,15 +61,19 @@ def check_fitted(estimator: Any) -> None:
 def check_new_features(estimator: Any, X: Any, allow_empty: bool = False) -> Matrix:
     """Check rows for a fitted estimator: as `check_features`, plus width and names."""
     check_fitted(estimator)
-    if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
-        validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=False)
+    check_names(estimator, X)
     X = check_features(X, allow_empty=allow_empty)
-    if X.shape[1] != estimator.n_features_in_:
+    check_width(estimator, X.shape[1])
+    return X
+
+
+def check_width(estimator: Any, width: int) -> None:
+    """Refuse another number of columns than the fit had."""
+    if width != estimator.n_features_in_:
         raise ValueError(
-            f"X has {X.shape[1]} features, but {type(estimator).__name__} is "
+            f"X has {width} features, but {type(estimator).__name__} is "
             f"expecting {estimator.n_features_in_} features as input."
         )
-    return X
 
 
 def check_target(y: Any, n_rows: int, *, numeric: bool) -> np.ndarray:
@@ -245,14 +245,6 @@ def _listed_class_weights(class_weight: Mapping, classes: np.ndarray) -> np.ndar
     return per_class
 
 
-def _feature_names(X: Any) -> np.ndarray | None:
-    if not hasattr(X, "columns"):
-        return None
-    probe = BaseEstimator()
-    validate_data(probe, X, skip_check_array=True)
-    return getattr(probe, "feature_names_in_", None)
-
-
 def _to_array(values: Any, name: str) -> np.ndarray:
     if type(values) is np.ndarray:
         return values
@@ -288,12 +280,14 @@ def _check_one_per_row(values: np.ndarray, n_rows: int, name: str) -> None:
 def _to_float(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
+    given = values
     try:
         values = np.ascontiguousarray(values, dtype=np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers only: {error}") from None
     if not values.flags.aligned:
         values = values.copy()
+    refuse_nat(values, given, name)
     check_magnitudes(values, name)
     return values
 

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.parameters import ParameterError, check_Cs, check_option
@@ -96,10 +94,6 @@ class SVMPath(PickledByStoredName):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(from_pickle(state))
-
-    def __sklearn_tags__(self) -> Tags:
-        """Let scikit-learn check the names of new rows' columns."""
-        return BaseEstimator().__sklearn_tags__()
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows at every C, computing their kernel values once.

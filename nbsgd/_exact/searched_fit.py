@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from nbsgd._common.column_names import fitted_names, record_names
 from nbsgd._common.monitor import Callback, Monitor
 from nbsgd._common.validation import record_features
 from nbsgd._exact.base import ExactModel
@@ -172,8 +173,8 @@ class SearchedFit(ExactModel):
         last = len(results["params"]) - 1
         best = take_number(state, "best_index", low=0, high=last, integer=True)
         final = self._single(**state.get("final_parameters", results["params"][best]))
-        for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
-            setattr(final, name, getattr(self, name))
+        final.n_features_in_ = self.n_features_in_
+        record_names(final, fitted_names(self))
         final._import_fitted(state)
         self._adopt(final, results, best)
         if "best" in state:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nbsgd._common.column_names import fitted_names, record_names
 from nbsgd._common.features import Matrix, check_features, lock_indices
 from nbsgd._common.monitor import History
 from nbsgd._common.parameters import check_number, check_path
@@ -34,10 +35,12 @@ class Persistent(PickledByStoredName):
     """Mixin that saves and pickles an estimator. List it before BaseEstimator.
 
     The estimator supplies `_export_fitted` and `_import_fitted`. Its parameters,
-    `n_features_in_` and `feature_names_in_` are dealt with here. A parameter, or a
+    `n_features_in_` and the columns' names are dealt with here. A parameter, or a
     value in the fitted state, may itself be such an estimator. A private attribute that
     `_import_fitted` does not set, such as a cache, must be annotated in the class.
     """
+
+    _column_names: np.ndarray
 
     def _export_fitted(self) -> dict[str, Any]:
         """Return what was learned: dicts and lists of scalars, arrays and CSR."""
@@ -127,7 +130,7 @@ class Persistent(PickledByStoredName):
             "estimator": stored_name(type(self)),
             "parameters": {name: own[name] for name in self._defaults() if name in own},
             "n_features": own.get("n_features_in_"),
-            "feature_names": own.get("feature_names_in_"),
+            "feature_names": fitted_names(self),
             "fitted": self._export_fitted() if "n_features_in_" in own else None,
         }
 
@@ -140,9 +143,10 @@ class Persistent(PickledByStoredName):
         if state["fitted"] is None:
             return
         self.n_features_in_ = take_number(state, "n_features", low=1, integer=True)
-        if state["feature_names"] is not None:
+        if (names := state["feature_names"]) is not None:
             shape = (self.n_features_in_,)
-            self.feature_names_in_ = take_array(state, "feature_names", shape, object)
+            kind = object if names.dtype == object else np.str_
+            record_names(self, take_array(state, "feature_names", shape, kind))
         self._import_fitted(state["fitted"])
 
 

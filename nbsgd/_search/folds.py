@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
+from nbsgd._common.column_names import record_names
 from nbsgd._common.parameters import ParameterError, check_number
 from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import warn_caller
@@ -117,7 +118,7 @@ class FoldScorer:
                 raise
         if self._names is not None:
             model = copy(model)
-            model.feature_names_in_ = self._names
+            record_names(model, self._names)
         X, y = (_take(values, self._test) for values in self._given[:2])
         return self._call(model, X, y)
 
