@@ -26,6 +26,7 @@ _TYPICAL_SLOPE = 2.0  # a row on the margin is right nine times in ten
 # Gaussian priors on slope and offset, as precisions. The vague one only keeps the
 # Hessian regular; the other lets pairs with few errors learn from all pairs.
 _VAGUE_PRIOR, _SHARED_PRIOR = 1e-6, 1.0
+_LEAST_SPREAD = 1e-4  # so that the rounding of equal scores is not magnified
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
 _SETTLED = 1e-4  # a Newton step's predicted decrease, in nats
 
@@ -51,13 +52,22 @@ class Calibration:
         """
         n_classes = scores.shape[1] + 1
         pairs, is_positive = (table[codes].ravel() for table in _own_pairs(n_classes))
-        rows = scores.ravel(), is_positive, weight.repeat(n_classes - 1), coverage
+        score, rows = (
+            scores.ravel(),
+            (is_positive, weight.repeat(n_classes - 1), coverage),
+        )
         start = np.array([[_TYPICAL_SLOPE], [0.0]])
-        found = _Sigmoids(np.zeros_like(pairs), *rows, start, _VAGUE_PRIOR).solve()
-        if n_classes > 2:
-            start = np.tile([found[0], [0.0]], n_classes * (n_classes - 1) // 2)
-            found = _Sigmoids(pairs, *rows, start, _SHARED_PRIOR).solve()
-        return cls(*found)
+        if n_classes == 2:
+            return cls(*_Sigmoids(pairs, score, *rows, start, _VAGUE_PRIOR).solve())
+        # At a small C each pair's scores have a place and a scale of their own, so
+        # only standardised ones can share a prior.
+        n_pairs = n_classes * (n_classes - 1) // 2
+        middle, spread = _middle_and_spread(pairs, score, is_positive, n_pairs)
+        score = (score - middle[pairs]) / spread[pairs]
+        shared = _Sigmoids(0 * pairs, score, *rows, start, _VAGUE_PRIOR).solve()
+        start = np.tile([shared[0], [0.0]], n_pairs)
+        slope, offset = _Sigmoids(pairs, score, *rows, start, _SHARED_PRIOR).solve()
+        return cls(slope / spread, offset - slope / spread * middle)
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], n_pairs: int) -> Self:
@@ -117,6 +127,21 @@ def _own_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     pairs[first, second - 1] = pairs[second, first] = np.arange(len(first))
     codes = np.arange(n_classes)[:, None]
     return pairs, (second if n_classes == 2 else first)[pairs] == codes
+
+
+def _middle_and_spread(
+    pairs: np.ndarray, score: np.ndarray, is_positive: np.ndarray, n_pairs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and deviation of each pair's scores, its classes counting alike.
+
+    A pair that has no rows of one class gets 0 and 1.
+    """
+    side = 2 * pairs + is_positive
+    counts = np.bincount(side, minlength=2 * n_pairs)
+    share, has_both = 0.5 / counts[side], counts.reshape(-1, 2).all(axis=1)
+    middle = np.bincount(pairs, share * score, n_pairs)
+    spread = np.sqrt(np.bincount(pairs, share * (score - middle[pairs]) ** 2, n_pairs))
+    return middle * has_both, np.where(has_both, np.maximum(spread, _LEAST_SPREAD), 1)
 
 
 class _Sigmoids:
