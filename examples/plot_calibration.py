@@ -21,9 +21,10 @@ model = SVC(probability=True).fit(X, y)
 probabilities = model.predict_proba(X_test)
 
 # %%
-# The most probable class is the predicted one on every row.
+# ``predict`` is the SVM's own. As in scikit-learn, it is not the most probable class on
+# some rows near the boundary. This is their share:
 
-print((probabilities.argmax(axis=1) == model.predict(X_test)).all())
+print((probabilities.argmax(axis=1) != model.predict(X_test)).mean())
 
 # %%
 # Squashing the scores without fitting the sigmoid ranks the rows in the same order, but

@@ -295,4 +295,5 @@ def test_models_of_earlier_releases_open_whole(path):
 def test_every_estimator_is_frozen():
     for suffix in ("npz", "pkl"):
         names = {path.name.split("-")[0] for path in FOLDER.glob(f"*/*-*.{suffix}")}
-        assert names >= CLASSES.keys() - {"SVMPath"}
+        # SVC and SVR are stored as ScreenedSVC and ScreenedSVR are, but for the name.
+        assert names >= CLASSES.keys() - {"SVMPath", "SVC", "SVR"}
