@@ -12,7 +12,8 @@ from sklearn.svm import SVC
 import nbsgd
 from nbsgd import AutoSVC, AutoSVR
 from nbsgd._auto import final, importance, search, trials, tuning
-from nbsgd._auto.candidates import class_scores, pair_scores
+from nbsgd._auto.candidates import pair_scores
+from nbsgd._exact.one_vs_one import count_votes
 
 
 def rare_class(n_rows, seed, threshold=2.2):
@@ -179,9 +180,9 @@ class TestHastily:
 def test_pair_scores_put_unseen_classes_last():
     X, y = make_blobs(60, centers=3, random_state=0)
     model = nbsgd.ScreenedSVC().fit(X, y)
-    scores = class_scores(pair_scores(model, X, np.arange(3)), 3)
+    scores = count_votes(pair_scores(model, X, np.arange(3)), 3, graded=True)
     assert_allclose(scores, SVC().fit(X, y).decision_function(X), atol=0.01)
-    scores = class_scores(pair_scores(model, X, np.arange(-1, 3)), 4)
+    scores = count_votes(pair_scores(model, X, np.arange(-1, 3)), 4, graded=True)
     assert_array_equal(scores.argmin(axis=1), 0)
     assert_array_equal(scores.argmax(axis=1) - 1, model.predict(X))
 

@@ -156,7 +156,8 @@ def test_extreme_class_weights(subject):
     assert np.isfinite(scores).all()
     assert np.mean(predicted[y == 0] == 0) > 0.95
     assert_array_equal(predicted, scores.argmax(1) if scores.ndim == 2 else scores > 0)
-    if hasattr(model, "predict_proba"):
+    # Platt's probabilities are calibrated apart from the scores, and may disagree.
+    if hasattr(model, "predict_proba") and not hasattr(model, "probability"):
         assert_array_equal(predicted, model.predict_proba(X).argmax(1))
 
 
