@@ -1,12 +1,15 @@
 """The container of a model file: an uncompressed .npz with a JSON header in it."""
 
+import errno
 import hashlib
 import json
 import math
 import os
 import secrets
 import shutil
+import sys
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,13 +45,14 @@ def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, Any]) ->
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                _copy_access(target, draft)
             np.savez(file, **members)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+    _sync_folder(target.parent)
 
 
 def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -80,6 +84,36 @@ def checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
     for name in names:
         digest.update(arrays[name].ravel().view(np.uint8).data)
     return digest.hexdigest()
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Let the same people use the new file: its group, mode, access list and owner."""
+    status = old.stat()
+    _assign(new, -1, status.st_gid)
+    shutil.copystat(old, new)
+    _assign(new, status.st_uid, -1)
+
+
+def _assign(path: Path, owner: int, group: int) -> None:
+    if sys.platform != "win32":
+        # Only the superuser can give a file away, or to a group that it is not in.
+        with suppress(OSError):
+            os.chown(path, owner, group)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows opens no folder, nor POSIX an unreadable one
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _is_writable(path: Path) -> bool:

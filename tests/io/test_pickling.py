@@ -2,7 +2,9 @@
 
 import copy
 import inspect
+import os
 import pickle
+import stat
 
 import numpy as np
 import pytest
@@ -69,6 +71,39 @@ def test_save_leaves_a_read_only_file(tmp_path):
     with pytest.raises(PermissionError, match="read-only"):
         reference(ESTIMATORS[0]).save(path)
     assert path.read_bytes() == b"precious"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX groups")
+def test_save_keeps_who_may_use_the_file(tmp_path):
+    path = tmp_path / "model.npz"
+    path.touch()
+    is_root = os.geteuid() == 0
+    groups = {777} if is_root else set(os.getgroups()) - {path.stat().st_gid}
+    os.chown(path, 555 if is_root else -1, min(groups, default=-1))
+    path.chmod(0o640)
+    os.utime(path, (0, 0))
+    old = path.stat()
+    reference(ESTIMATORS[0]).save(path)
+    new = path.stat()
+    assert (new.st_uid, new.st_gid, new.st_mode) == (
+        old.st_uid,
+        old.st_gid,
+        old.st_mode,
+    )
+    assert new.st_mtime > 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot sync a folder")
+def test_save_syncs_the_folder_once_the_file_is_in_it(tmp_path, monkeypatch):
+    listings = []
+
+    def note_folder(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            listings.append(os.listdir(descriptor))
+
+    monkeypatch.setattr(os, "fsync", note_folder)
+    reference(ESTIMATORS[0]).save(tmp_path / "model.npz")
+    assert ["model.npz"] in listings
 
 
 @pytest.mark.parametrize("name", nbsgd.__all__)
