@@ -44,40 +44,82 @@ def _blas_libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _release_control() -> None:
-    """Let other threads set limits, since the last to leave may be one of them.
+def _thread_counts() -> dict[Any, int]:
+    return {lib: lib.num_threads for lib in _blas_libraries().lib_controllers}
 
-    threadpoolctl 3.8 obeys only the thread that last set OpenBLAS's limit, until that
-    thread leaves a limiting context.
-    """
-    with _blas_libraries().limit(limits=None):
-        pass
+
+def _set_thread_counts(counts: dict[Any, int]) -> None:
+    # threadpoolctl 3.8 obeys only the thread that last set OpenBLAS's count, until that
+    # thread leaves a limiting context. This one limits nothing.
+    with _blas_libraries().select(user_api=[]).limit():
+        for library, count in counts.items():
+            library.set_num_threads(count)
+
+
+def _limited_in_new_threads() -> set[Any]:
+    """Return the libraries whose limit shows in a thread that has set none."""
+    counts: dict[Any, int] = {}
+    reader = threading.Thread(target=lambda: counts.update(_thread_counts()))
+    reader.start()
+    reader.join()
+    return {library for library, count in counts.items() if count == 1}
+
+
+class _Holding(threading.local):
+    """How often this thread has entered, and the thread counts that it replaced."""
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self.was_first = False
+        self.replaced: dict[Any, int] = {}
 
 
 class _BlasLimit:
-    """One process-wide limit, set by the first to enter and lifted by the last."""
+    """A limit that each thread sets as it enters, and takes back as it leaves.
+
+    MKL and OpenMP builds keep a count for each thread. Other builds have one for the
+    process, which is left to the last thread to restore.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._pid = os.getpid()
-        self._users = 0
-        self._limit: Any = None
+        self._own = _Holding()
+        self._n_threads = 0
+        self._left_to_last: dict[Any, int] = {}
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the calling thread is inside."""
+        return self._own.depth > 0
 
     def __enter__(self) -> None:
         if self._pid != os.getpid():  # the lock's holder did not survive the fork
             self._lock, self._pid = threading.Lock(), os.getpid()
-        with self._lock:
-            if self._users == 0:
-                self._limit = _blas_libraries().limit(limits=1)
-                _release_control()
-            self._users += 1
+        if not self.is_held:
+            with self._lock:
+                counts = {lib: n for lib, n in _thread_counts().items() if n != 1}
+                _set_thread_counts(dict.fromkeys(counts, 1))
+                self._own.replaced = {
+                    lib: n for lib, n in counts.items() if lib.num_threads == 1
+                }
+                self._own.was_first = self._n_threads == 0
+                self._n_threads += 1
+        self._own.depth += 1
 
     def __exit__(self, *exception: object) -> None:
+        self._own.depth -= 1
+        if self.is_held:
+            return
         with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.restore_original_limits()
-                _release_control()
+            self._n_threads -= 1
+            counts = self._own.replaced
+            if self._n_threads == 0:
+                counts, self._left_to_last = self._left_to_last | counts, {}
+            elif counts and self._own.was_first:  # the others found shared ones at 1
+                for library in counts.keys() & _limited_in_new_threads():
+                    self._left_to_last[library] = counts.pop(library)
+            _set_thread_counts(counts)
 
 
 _BLAS_LIMIT = _BlasLimit()
@@ -87,7 +129,7 @@ def single_threaded_blas() -> _BlasLimit:
     """Return a re-entrant, thread-safe context in which BLAS uses one thread.
 
     Only one level may be parallel, and a threaded BLAS rounds by its thread count.
-    A limit that the user holds in another thread stands: threadpoolctl 3.8 obeys that
-    thread alone.
+    Every thread that calls BLAS must enter. A process-wide limit that the user holds
+    in another thread stands: threadpoolctl 3.8 obeys that thread alone.
     """
     return _BLAS_LIMIT

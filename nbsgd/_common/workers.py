@@ -4,10 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from nbsgd._common.cancel import CancelToken
+from nbsgd._common.threads import single_threaded_blas
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -19,14 +20,18 @@ _PATIENCE_MS = 250  # since a thread that was about to start may never do so
 def side_by_side(
     run: Callable[[_Job], _Result], jobs: Sequence[_Job], n_threads: int
 ) -> Iterator[Iterator[_Result]]:
-    """Yield the results in the jobs' order. No thread outlives the block."""
+    """Yield the results in the jobs' order. No thread outlives the block.
+
+    The threads share the caller's limit on BLAS.
+    """
     if min(n_threads, len(jobs)) <= 1:
         yield map(run, jobs)
         return
-    token = CancelToken()
+    token, limit = CancelToken(), single_threaded_blas()
+    inherited = limit if limit.is_held else nullcontext()
 
     def run_until_cancelled(job: _Job) -> _Result:
-        with token.held():
+        with token.held(), inherited:
             return run(job)
 
     name = f"nbsgd-{id(token)}-"

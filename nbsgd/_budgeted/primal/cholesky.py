@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from nbsgd._common.cancel import CancelToken
+from nbsgd._common.threads import single_threaded_blas
 from nbsgd._core.base.thread_pool import ThreadPool
 
 _TILE = 256
@@ -71,7 +72,8 @@ def add_outer_products(
 
     def add(tile: tuple[slice, slice]) -> None:
         right, left = tile
-        product, place = rows[:, left].T @ rows[:, right], total[left, right]
+        with single_threaded_blas():
+            product, place = rows[:, left].T @ rows[:, right], total[left, right]
         (np.subtract if subtract else np.add)(place, product, out=place)
 
     tiles = combinations_with_replacement(_tiles(len(total)), 2)
