@@ -34,7 +34,7 @@ for model in models.values():
     model.fit(X, y)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.8), layout="constrained")
-plot_convergence(models, ax=left)
+plot_convergence(models, y="running_objective", ax=left)
 plot_convergence(models, y="n_support", ax=right)
 
 # %%
@@ -42,5 +42,5 @@ plot_convergence(models, y="n_support", ax=right)
 # fixed ``beta`` it goes on falling. It lies far above the true objective, so it is no
 # stopping rule.
 
-plot_convergence(models, bound=True)
+plot_convergence(models, y="running_objective", bound=True)
 plt.show()

@@ -80,6 +80,45 @@ def test_the_bound_lies_above_the_objective(subject, average):
     assert "theoretical bound" in legend(ax)
 
 
+def test_no_drawn_objective_is_below_the_dual_value():
+    X, y = PATH.data(1500)
+    settings = {"C": 1, "gamma": 0.2}
+    exact = ScreenedSVC(**settings).fit(X, y)
+    least = (exact.history_["objective"][-1] - exact.dual_gap_) / len(y)
+    for average in (0, 0.5):
+        model = NBSGDClassifier(average=average, refine=False, random_state=0)
+        model.set_params(**settings).fit(X, y)
+        ax = plot_convergence({"sgd": model, "exact": exact})
+        assert np.concatenate([line.get_ydata() for line in ax.lines]).min() >= least
+        assert ax.lines[0].get_ydata() == model.history_["objective"][-1]
+
+
+def test_a_stream_has_only_estimates_of_its_objective():
+    stream = NBSGDClassifier(budget=20, random_state=0)
+    stream.partial_fit(*PATH.data(3000), classes=[0, 1])
+    ax = plot_convergence(stream)
+    assert_array_equal(ax.lines[0].get_ydata(), stream.history_["objective"])
+    assert "estimate" in ax.get_ylabel()
+    with pytest.raises(ValueError, match="running_objective"):
+        plot_convergence(stream, y="objective")
+
+
+@pytest.mark.parametrize("plot", [plot_convergence, plot_path, plot_screening])
+def test_labels_are_text(plot):
+    subject = reference(EXACT[2])
+    if plot is plot_screening:
+        subject = svm_path(*PATH.data(), 3)
+    labels = ["_first", r"$\nocommand$", "a_$1_b_$2", r"\$ 50% & more"]
+    ax = plot(dict.fromkeys(labels[:2], subject))
+    plot(dict.fromkeys(labels[2:], subject), ax=ax)
+    ax.figure.canvas.draw()
+    assert set(labels) <= {text.partition(", gamma")[0] for text in legend(ax)}
+    n_entries = len(legend(ax))
+    ax.legend(loc="upper left")
+    ax.figure.canvas.draw()
+    assert len(legend(ax)) == n_entries
+
+
 def test_screening_stays_under_the_true_shares():
     X, y = PATH.data()
     weight, Cs = 1.0 + y, np.geomspace(0.1, 1, 30)

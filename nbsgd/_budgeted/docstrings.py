@@ -93,8 +93,8 @@ n_iter_ : int
 history_ : dict of ndarray
     Equally long records of "step" (rows visited), "time", "objective", "loss",
     "n_support" and "stage". In stage "sgd" the loss is the mean since the last
-    record, each row scored before its step. The record that ends the passes of
-    `fit`, and all later ones, are of the best model so far on all rows.
+    record, each row scored before its step, so the objective is a running estimate.
+    The other stages measure the best model so far on all rows.
 n_features_in_ : int
     The number of columns.
 feature_names_in_ : ndarray of shape (n_features,)

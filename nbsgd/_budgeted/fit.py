@@ -98,9 +98,8 @@ def _finish(
     """Measure what the passes left, and refine it or a better `rival`."""
     if incumbent.stopped:
         return
-    stage = "average" if problem.settings.average else "sgd"
     if problem.settings.refine:
-        refine(CoefficientSolver(problem, sums, incumbent, pool), stage, rival)
+        refine(CoefficientSolver(problem, sums, incumbent, pool), rival)
         return
     model = incumbent.best
     single = problem.allows_single and problem.is_single
@@ -109,4 +108,4 @@ def _finish(
         raise OverflowError
     norm = problem.space.squared_norm(model, pool, single)
     incumbent.offer(model, problem.lam / 2 * norm + loss, loss)
-    incumbent.record(stage, 0)
+    incumbent.record("average", 0)

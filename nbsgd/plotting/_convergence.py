@@ -7,7 +7,7 @@ import numpy as np
 
 from nbsgd import theory
 from nbsgd._common.parameters import check_flag, check_option
-from nbsgd.plotting._shared import add_key, by_label, finish, take_axes
+from nbsgd.plotting._shared import add_key, by_label, finish, set_label, take_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,12 +17,14 @@ _AXIS_LABELS = {
     "step": "Steps",
     "time": "Time (s)",
     "objective": "Objective per row",
+    "running_objective": "Running estimate of the objective",
     "loss": "Mean loss",
     "gap": "Duality gap",
     "n_support": "Support vectors",
     "n_active": "Active rows",
     "n_screened": "Screened rows",
 }
+_OBJECTIVES = ("objective", "running_objective")
 _LOG_SPAN = 10  # values that span more than this factor get a logarithmic axis
 _PLAIN_SPAN = 1000  # up to this one, its ticks read 0.1, 0.2, 0.5, 1
 
@@ -31,7 +33,7 @@ def plot_convergence(
     models: Any,
     *,
     x: str = "step",
-    y: str = "objective",
+    y: str | None = None,
     bound: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -43,17 +45,24 @@ def plot_convergence(
     divided by C times the rows' total weight. The two kinds of solver then meet if they
     share the problem: two classes or a regression, with the same loss and settings.
 
+    The objective is drawn only where it was measured on all rows, which SGD steps do
+    not do. Their records have the loss of the latest rows, and so a running estimate,
+    which can fall on either side of the minimum.
+
     Parameters
     ----------
     models : estimator or dict
         A fitted estimator, or several under the labels for the legend.
     x : str, default="step"
         A numeric key of ``history_``, usually "step" or "time".
-    y : str, default="objective"
+    y : str, optional
         Another: "objective" or "n_support"; "loss" for budgeted learners; "gap",
-        "n_active" or "n_screened" for exact solvers.
+        "n_active" or "n_screened" for exact solvers. "running_objective" is the
+        objective together with its estimates. The default is "objective", or
+        "running_objective" if a model has only estimates, as a stream does.
     bound : bool, default=False
-        Also draw a budgeted learner's lowest objective plus the excess that
+        Also draw a budgeted learner's lowest objective (a stream's last estimate) plus
+        the excess that
         :mod:`nbsgd.theory` allows to its averaged iterate. It is proved for the
         paper's algorithm with removal, and is only an indication for other settings.
     ax : matplotlib.axes.Axes, optional
@@ -66,18 +75,28 @@ def plot_convergence(
     labelled = by_label(
         "models", models, "a fitted budgeted or exact estimator", "history_"
     )
+    has_objective = all(_is_measured(each.history_).any() for each in labelled.values())
+    if y is None:
+        y = "objective" if has_objective else "running_objective"
     for model in labelled.values():
-        keys = [key for key in model.history_ if key != "stage"]
+        keys = [key for key in _history_per_row(model) if key != "stage"]
         check_option("x", x, keys)
         check_option("y", y, keys)
         if check_flag("bound", bound):
             _check_has_bound(model, y)
+    if "objective" in (x, y) and not has_objective:
+        raise ValueError(
+            "A stream or a fit that was stopped early has not measured its objective "
+            "on all rows. Plot 'running_objective', which estimates it."
+        )
     ax = take_axes(ax)
     stages: dict[str, str] = {}
     for label, model in labelled.items():
         history = _history_per_row(model)
-        alone = "o" if len(history[x]) == 1 else ""
-        [line] = ax.plot(history[x], history[y], marker=alone, label=label)
+        drawn = _is_measured(history) if "objective" in (x, y) else slice(None)
+        xs, ys = history[x][drawn], history[y][drawn]
+        [line] = ax.plot(xs, ys, marker="o" if len(xs) == 1 else "")
+        set_label(line, label)
         colour = line.get_color()
         stages |= _mark_stages(ax, history, x, y, colour)
         if bound:
@@ -87,7 +106,7 @@ def plot_convergence(
         add_key(ax, f"after {stage}", marker=marker)
     if bound:
         add_key(ax, "theoretical bound", linestyle="--")
-    if y == "gap" or (y in ("objective", "loss") and _spans_decades(ax)):
+    if y == "gap" or (y in (*_OBJECTIVES, "loss") and _spans_decades(ax)):
         _use_log_scale(ax)
     if _lengths_differ(ax):
         ax.set_xscale("log", nonpositive="mask")
@@ -101,7 +120,14 @@ def _history_per_row(model: Any) -> dict[str, np.ndarray]:
     history = dict(model.history_)
     if unit := getattr(model, "_objective_unit", None):
         history["objective"] = history["objective"] / unit
+    if "objective" in history:
+        history["running_objective"] = history["objective"]
     return history
+
+
+def _is_measured(history: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Tell which records have the objective on all rows."""
+    return history.get("stage", np.full(len(history["step"]), "")) != "sgd"
 
 
 def _drawn_values(ax: "Axes") -> np.ndarray:
@@ -148,7 +174,7 @@ def _mark_stages(
 
 
 def _check_has_bound(model: Any, y: str) -> None:
-    if y != "objective":
+    if y not in _OBJECTIVES:
         raise ValueError(f"bound=True needs y='objective', got y={y!r}.")
     if not hasattr(model, "_problem_"):
         raise ValueError(
@@ -168,4 +194,8 @@ def _objective_bound(model: Any) -> tuple[np.ndarray, np.ndarray]:
         excess = theory.suffix_bound(history["step"][rows], average=average, **settings)
     else:
         excess = theory.average_bound(history["step"][rows], **settings)
-    return rows, np.nanmin(history["objective"]) + excess
+    # The lowest of many estimates would lie below the minimum.
+    measured = history["objective"][_is_measured(history)]
+    return rows, excess + (
+        measured.min() if len(measured) else history["objective"][-1]
+    )

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbsgd._common.parameters import check_option
-from nbsgd.plotting._shared import add_key, by_label, finish, neutral_colour, take_axes
+from nbsgd.plotting._shared import (
+    add_key,
+    by_label,
+    finish,
+    neutral_colour,
+    set_label,
+    take_axes,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +49,9 @@ def plot_path(cv_model: Any, *, y: str = "score", ax: "Axes | None" = None) -> "
         Cs = np.asarray(results["param_C"], float)
         mean = results["mean_test_score" if y == "score" else "mean_n_support"]
         for name, rows in _rows_by_gamma(results, label).items():
-            colour = ax.plot(Cs[rows], mean[rows], ".-", label=name)[0].get_color()
+            [line] = ax.plot(Cs[rows], mean[rows], ".-")
+            set_label(line, name)
+            colour = line.get_color()
             if y == "score":
                 spread = results["std_test_score"][rows]
                 band = mean[rows] - spread, mean[rows] + spread

@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbsgd.plotting._shared import add_key, by_label, finish, neutral_colour, take_axes
+from nbsgd.plotting._shared import (
+    add_key,
+    by_label,
+    finish,
+    neutral_colour,
+    set_label,
+    take_axes,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,10 +67,14 @@ def _draw_shares(
     return _draw(ax, Cs, at_bound, linestyle="--", **style)
 
 
-def _draw(ax: "Axes", Cs: np.ndarray, share: np.ndarray, **style: Any) -> Any:
+def _draw(
+    ax: "Axes", Cs: np.ndarray, share: np.ndarray, label: str = "", **style: Any
+) -> Any:
     order = np.argsort(Cs)
     style.setdefault("marker", "o" if len(Cs) == 1 else "")
-    return ax.plot(Cs[order], 100 * share[order], **style)[0].get_color()
+    [line] = ax.plot(Cs[order], 100 * share[order], **style)
+    set_label(line, label)
+    return line.get_color()
 
 
 def _shrunk_share(path: Any) -> np.ndarray | None:

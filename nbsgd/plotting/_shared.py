@@ -11,6 +11,7 @@ from nbsgd._common.validation import check_fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 
 def by_label(name: str, objects: Any, wanted: str, *attributes: str) -> dict[str, Any]:
@@ -52,6 +53,14 @@ def neutral_colour() -> Any:
     return rcParams["text.color"]
 
 
+def set_label(line: "Line2D", label: str) -> None:
+    """Name a line in the legend by the user's text, which is not markup."""
+    # Escaped for any legend that the user makes later, which would read mathtext
+    # between dollars and skip a label that starts with an underscore.
+    line.set_label(" " * label.startswith("_") + label.replace("$", r"\$"))
+    vars(line)["_plain_label"] = label
+
+
 def add_key(ax: "Axes", label: str, **style: Any) -> None:
     """Explain a marker or a line style in the legend, once."""
     if label not in ax.get_legend_handles_labels()[1]:
@@ -61,6 +70,8 @@ def add_key(ax: "Axes", label: str, **style: Any) -> None:
 
 def finish(ax: "Axes", xlabel: str, ylabel: str) -> "Axes":
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    if ax.get_legend_handles_labels()[1]:
-        ax.legend()
+    if handles := ax.get_legend_handles_labels()[0]:
+        for handle, text in zip(handles, ax.legend().get_texts(), strict=False):
+            if label := getattr(handle, "_plain_label", None):
+                text.set(text=label, parse_math=False, usetex=False)
     return ax

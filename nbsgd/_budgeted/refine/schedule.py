@@ -39,18 +39,15 @@ def require_refinement_memory(size: int) -> None:
     )
 
 
-def refine(solver: CoefficientSolver, stage: str, rival: Model | None) -> None:
-    """Improve on the model in `solver.incumbent`, or on a `rival` that is better.
-
-    The first record, of that model as it is, gets the name `stage`.
-    """
+def refine(solver: CoefficientSolver, rival: Model | None) -> None:
+    """Improve on the model in `solver.incumbent`, or on a `rival` that is better."""
     settings, model = solver.problem.settings, _best_start(solver, rival)
     require_refinement_memory(model.size)
     solver.state.is_growing = settings.budget == "auto"
     point = solver.evaluate(
         solver.support(model.vectors), model, _first_smoothing(solver)
     )
-    solver.incumbent.record(stage, 0)
+    solver.incumbent.record("average", 0)
     if solver.problem.space.is_unbounded and not solver.incumbent.stopped:
         point = rebase(solver, point)
     if solver.state.is_growing:
