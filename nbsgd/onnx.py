@@ -4,15 +4,17 @@ This needs the ``onnx`` extra: ``pip install "nbsgd[onnx]"``. Importing the modu
 registers the estimators with skl2onnx, whose own functions then convert them.
 """
 
+import warnings
 from typing import Any
 
 try:
+    import onnxruntime  # noqa: F401
     import skl2onnx  # noqa: F401
     from onnx import ModelProto
 except ImportError as error:
     raise ImportError(
-        "nbsgd.onnx needs onnx, skl2onnx and a scikit-learn that suits it: "
-        'pip install "nbsgd[onnx]"'
+        "nbsgd.onnx needs onnx, onnxruntime, skl2onnx and a scikit-learn that suits "
+        'it: pip install "nbsgd[onnx]"'
     ) from error
 
 from scipy import sparse
@@ -21,9 +23,11 @@ from sklearn.utils.validation import check_is_fitted
 from nbsgd._auto.base import AutoEstimator
 from nbsgd._common.parameters import ParameterError
 from nbsgd._local.base import LocalEstimator
+from nbsgd._onnx.agreement import check_agreement
 from nbsgd._onnx.assembly import assemble
 from nbsgd._onnx.models import WRITERS
-from nbsgd._onnx.pipeline import flat_steps
+from nbsgd._onnx.pipeline import describe_inputs, flat_steps
+from nbsgd._onnx.probes import Probes
 from nbsgd._onnx.registry import register
 
 __all__ = ["to_onnx"]
@@ -35,7 +39,8 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
     """Convert a fitted estimator, or a Pipeline that ends in one.
 
     The estimator becomes standard operators of opset 18 that compute in float64. Steps
-    before it are converted by skl2onnx, and have its limits.
+    before it are converted by skl2onnx, and have its limits. The graph is run in
+    onnxruntime and compared with the model, on the sample and on rows beyond it.
 
     Parameters
     ----------
@@ -53,7 +58,13 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
         A regressor has the output ``prediction``. The others have ``label``, then
         ``probabilities`` if they have ``predict_proba``, and then ``scores``, which is
         ``decision_function``. Each has the shape that the method returns. Numbers are
-        float32 if all the sample's are, and float64 otherwise.
+        float32 if all the sample's are, and float64 otherwise. A run fails on NaN
+        or infinity that no step fills in, as ``predict`` does.
+
+    Raises
+    ------
+    ValueError
+        If a part has no converter, or the graph answers otherwise than the model.
 
     Examples
     --------
@@ -74,7 +85,14 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
     sample = X_sample.tocsr() if sparse.issparse(X_sample) else X_sample
     # This refuses rows of the wrong width or kind.
     model_or_pipeline.predict(sample[:1] if getattr(sample, "shape", ()) else sample)
-    return assemble(transformers, estimator, sample)
+    inputs = describe_inputs(transformers, sample)
+    probes = Probes(model_or_pipeline, transformers, inputs, sample)
+    # The caller can do nothing about warnings of made-up rows.
+    with warnings.catch_warnings(action="ignore"):
+        finite = probes.columns_without_nan() if transformers else {}
+        converted = assemble(transformers, estimator, inputs, finite)
+        check_agreement(converted, estimator, transformers, probes)
+    return converted
 
 
 def _check_convertible(estimator: Any) -> None:

@@ -3,24 +3,33 @@
 from itertools import count
 from typing import Any
 
-from onnx import ModelProto, TensorProto, helper
+import numpy as np
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.models import WRITERS, labels_of
-from nbsgd._onnx.pipeline import OPSETS, describe_inputs, element_type, write_steps
+from nbsgd._onnx.pipeline import OPSETS, element_type, write_steps
 
+STEPS_OUTPUT = "nbsgd/rows"
 _NOT_NUMBERS = {TensorProto.STRING, TensorProto.BOOL}
 
 
-def assemble(steps: list[Any], estimator: Any, sample: Any) -> ModelProto:
-    """Return the model that takes rows like `sample` through steps and estimator."""
+def assemble(
+    steps: list[Any],
+    estimator: Any,
+    inputs: list[ValueInfoProto],
+    finite: dict[str, np.ndarray],
+) -> ModelProto:
+    """Return the model that takes the inputs through steps and estimator."""
     numbers = count()
     graph = Graph(lambda kind: f"nbsgd/{kind}_{next(numbers)}")
-    inputs, outputs = describe_inputs(steps, sample), []
+    outputs = []
     # Not beside integers, of which float32 would run large ones together.
     is_single = set(map(element_type, inputs)) - _NOT_NUMBERS == {TensorProto.FLOAT}
     real = TensorProto.FLOAT if is_single else TensorProto.DOUBLE
-    rows = write_steps(graph, steps, inputs, real)
+    rows = STEPS_OUTPUT
+    transformed = write_steps(graph, steps, inputs, real, finite)
+    graph.cast_into(rows, transformed, TensorProto.DOUBLE)
     for name, (tensor, kind, shape) in _outputs(graph, rows, estimator, real).items():
         while any(name == column.name for column in inputs):
             name += "_"

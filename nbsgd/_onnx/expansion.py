@@ -26,7 +26,18 @@ def expansion_scores(
     vectors: Matrix,
     coefs: Sequence[np.ndarray],
 ) -> str:
-    """Return ``K(rows, vectors) @ block_diag(*coefs).T``."""
+    """Return ``K(rows, vectors) @ block_diag(*coefs).T``, or fail if it overflows."""
+    sums = _sums(graph, graph.require_finite(rows), kernel, vectors, coefs)
+    return graph.require_finite(sums)
+
+
+def _sums(
+    graph: Graph,
+    rows: str,
+    kernel: KernelSpec,
+    vectors: Matrix,
+    coefs: Sequence[np.ndarray],
+) -> str:
     sizes = [coef.shape[1] for coef in coefs]
     n_vectors, n_features = vectors.shape
     n_outputs = sum(len(coef) for coef in coefs)

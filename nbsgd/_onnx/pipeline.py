@@ -13,6 +13,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Normalizer
 
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.registry import add_nodes
@@ -35,19 +36,30 @@ def flat_steps(model: Any) -> list[Any]:
     return [] if model is None or isinstance(model, str) else [model]
 
 
+def takes_named_columns(steps: list[Any]) -> bool:
+    first = steps[0] if steps else None
+    return isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_")
+
+
 def describe_inputs(steps: list[Any], sample: Any) -> list[ValueInfoProto]:
     """One matrix, or named columns for a ColumnTransformer, in the sample's types."""
-    first = steps[0] if steps else None
-    if isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_"):
-        names = first.feature_names_in_
+    if takes_named_columns(steps):
+        names = steps[0].feature_names_in_
         return [_describe(name, np.asarray(sample[name])[:, None]) for name in names]
     return [_describe("X", sample if sparse.issparse(sample) else np.asarray(sample))]
 
 
 def write_steps(
-    graph: Graph, steps: list[Any], inputs: list[ValueInfoProto], real: int
+    graph: Graph,
+    steps: list[Any],
+    inputs: list[ValueInfoProto],
+    real: int,
+    finite: dict[str, np.ndarray],
 ) -> str:
-    """Take the inputs through the steps, and return the estimator's float64 rows."""
+    """Take the inputs through the steps, and return the estimator's float64 rows.
+
+    A step may turn NaN into a number, so the `finite` columns are checked before it.
+    """
     if not steps:
         return graph.double(inputs[0].name)
     # Given numbers of several types, skl2onnx's converters disagree on them.
@@ -57,7 +69,11 @@ def write_steps(
     ]
     converted = compose.add_prefix(_convert_steps(steps, inputs, types), "steps/").graph
     for outer, inner, kind in zip(inputs, converted.input, types, strict=True):
-        graph.cast_into(inner.name, outer.name, kind)
+        values = outer.name
+        if len(places := finite.get(values, ())):
+            watched = graph.double(graph.op("Gather", values, places, axis=1))
+            values = graph.require_finite(values, watched)
+        graph.cast_into(inner.name, values, kind)
     graph.nodes += [
         helper.make_node("Constant", [], [each.name], value=each)
         for each in converted.initializer
@@ -93,7 +109,10 @@ def _convert_steps(
             "steps",
             declared,
             target_opset=OPSETS,
-            custom_conversion_functions={SimpleImputer: _convert_imputer},
+            custom_conversion_functions={
+                SimpleImputer: _convert_imputer,
+                Normalizer: _convert_normalizer,
+            },
         )
         checker.check_model(converted, full_check=True)
     except (RuntimeError, ValueError, InferenceError, checker.ValidationError) as error:
@@ -119,4 +138,21 @@ def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
         is_missing = graph.op("Equal", rows, float(marker))
     filled = graph.op("Where", is_missing, fills, rows)
     graph.cast_into(output.full_name, filled, data_types.guess_proto_type(output.type))
+    add_nodes(container, graph)
+
+
+def _convert_normalizer(scope: Any, operator: Any, container: Any) -> None:
+    """skl2onnx's takes the maximum with its sign, and in float64 divides by zero."""
+    graph, [output] = Graph(scope.get_unique_variable_name), operator.outputs
+    op, norm = graph.op, operator.raw_operator.norm
+    rows = graph.join_columns([each.full_name for each in operator.inputs])
+    if norm == "l2":
+        norms = op("Sqrt", op("ReduceSum", op("Mul", rows, rows), [1]))
+    else:
+        norms = op("ReduceSum" if norm == "l1" else "ReduceMax", op("Abs", rows), [1])
+    kind = data_types.guess_proto_type(output.type)
+    # Below this, scikit-learn takes a row for zero.
+    least = 10 * float(np.finfo(data_types.guess_numpy_type(output.type)).eps)
+    norms = op("Where", op("Less", norms, least), 1.0, norms)
+    graph.cast_into(output.full_name, op("Div", rows, norms), kind)
     add_nodes(container, graph)

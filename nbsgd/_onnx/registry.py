@@ -45,7 +45,7 @@ def add_nodes(container: Any, graph: Graph) -> None:
             inputs,
             outputs,
             op_version=opset,
-            name=outputs[0],
+            name=node.name or outputs[0],
             **attributes,
         )
 
