@@ -93,6 +93,14 @@ def test_no_drawn_objective_is_below_the_dual_value():
         assert ax.lines[0].get_ydata() == model.history_["objective"][-1]
 
 
+@pytest.mark.parametrize("subject", EXACT[:2], ids=str)
+def test_an_exact_solver_is_not_drawn_below_its_dual_value(subject):
+    model = subject.make(C=100).fit(*subject.data(1500))
+    drawn = plot_convergence(model).lines[0].get_ydata()
+    share = model.history_["gap"][-1] / model.history_["objective"][-1]
+    assert drawn.min() >= drawn[-1] * (1 - share - 1e-12)
+
+
 def test_a_stream_has_only_estimates_of_its_objective():
     stream = NBSGDClassifier(budget=20, random_state=0)
     stream.partial_fit(*PATH.data(3000), classes=[0, 1])

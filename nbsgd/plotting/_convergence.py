@@ -47,7 +47,9 @@ def plot_convergence(
 
     The objective is drawn only where it was measured on all rows, which SGD steps do
     not do. Their records have the loss of the latest rows, and so a running estimate,
-    which can fall on either side of the minimum.
+    which can fall on either side of the minimum. An exact solver's records on the way
+    leave out shrunk rows and unsolved pairs of classes; those below its last dual
+    value are not drawn.
 
     Parameters
     ----------
@@ -93,7 +95,7 @@ def plot_convergence(
     stages: dict[str, str] = {}
     for label, model in labelled.items():
         history = _history_per_row(model)
-        drawn = _is_measured(history) if "objective" in (x, y) else slice(None)
+        drawn = _is_measured(model.history_) if "objective" in (x, y) else slice(None)
         xs, ys = history[x][drawn], history[y][drawn]
         [line] = ax.plot(xs, ys, marker="o" if len(xs) == 1 else "")
         set_label(line, label)
@@ -126,8 +128,12 @@ def _history_per_row(model: Any) -> dict[str, np.ndarray]:
 
 
 def _is_measured(history: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Tell which records have the objective on all rows."""
-    return history.get("stage", np.full(len(history["step"]), "")) != "sgd"
+    """Tell which records of a `history_` may be drawn as the objective."""
+    if "stage" in history:
+        return history["stage"] != "sgd"
+    # Before its last record, an exact solver omits shrunk rows and unsolved pairs.
+    objective = history["objective"]
+    return objective >= objective[-1] - max(history["gap"][-1], 0)
 
 
 def _drawn_values(ax: "Axes") -> np.ndarray:
