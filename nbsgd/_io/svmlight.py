@@ -5,35 +5,31 @@ so a batch that it refuses, or might misread, is gone through again here, token 
 token, to sort the indices or to say exactly what is wrong.
 """
 
-import bz2
-import gzip
 import io
 import lzma
 import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from nbsgd._common.parameters import check_flag, check_number, check_path
+from nbsgd._io.compression import open_decompressed
 
 Chunk: TypeAlias = tuple[sparse.csr_matrix, np.ndarray]
 
 MAX_LINE_LENGTH = 1 << 24
 _BATCH_LENGTH = 1 << 22  # characters held as text at one time
 
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+# The comment that scikit-learn's dump_svmlight_file puts above the rows.
+_HEADER = re.compile(r"\s*Column indices are (zero|one)-based\s*")
 _INDEX = re.compile(r"\+?[0-9]{1,20}")
 _QUERY = re.compile(r"qid:\S+")
 # Python's float() reads 1_0 as 10, and the parser skips any token that starts with qid.
@@ -63,7 +59,7 @@ def iter_svmlight(
     *,
     n_features: int,
     chunk_size: int = 10_000,
-    zero_based: bool = False,
+    zero_based: bool | None = None,
 ) -> Iterator[Chunk]:
     """Read a file of LIBSVM (SVMlight) text chunk by chunk, in constant memory.
 
@@ -75,15 +71,15 @@ def iter_svmlight(
     ----------
     path : str or path-like
         UTF-8 text. A name that ends in ``.gz``, ``.bz2`` or ``.xz`` is decompressed.
-        Python's bz2 and lzma modules end quietly at a later stream of the file that
-        they cannot read, so test such a file with ``bzip2 -t`` or ``xz -t``.
     n_features : int
         The width of every chunk. It cannot be guessed without reading the whole file.
     chunk_size : int, default=10_000
         Rows in each chunk but the last.
-    zero_based : bool, default=False
-        Whether the first column has index 0. In LIBSVM's own files it has index 1;
-        :func:`sklearn.datasets.dump_svmlight_file` writes index 0 by default.
+    zero_based : bool, default=None
+        Whether the first column has index 0. By default it has index 1, as in LIBSVM,
+        unless the file's header says "Column indices are zero-based".
+        :func:`sklearn.datasets.dump_svmlight_file` starts at 0 by default, but writes
+        that header only if it is given a `comment`.
 
     Yields
     ------
@@ -95,24 +91,25 @@ def iter_svmlight(
     Raises
     ------
     ValueError
-        On reaching a bad token, a repeated index or one out of range. The message
-        gives the file, the line and the token.
+        On reaching a bad token, a repeated index or one out of range, a header that
+        contradicts `zero_based`, or damaged compression. The message gives the file,
+        the line and the token.
     """
     reader = _Reader(
         check_path(path),
         check_number("n_features", n_features, low=1, high=2**31 - 1, integer=True),
-        check_flag("zero_based", zero_based),
+        None if zero_based is None else check_flag("zero_based", zero_based),
     )
     chunk_size = check_number("chunk_size", chunk_size, low=1, integer=True)
     reader.path.stat()  # a missing file is reported now, not at the first chunk
     return reader.chunks(chunk_size)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Reader:
     path: Path
     n_features: int
-    zero_based: bool
+    zero_based: bool | None  # None until a header or the first row settles it
 
     def chunks(self, chunk_size: int) -> Iterator[Chunk]:
         parts: list[Chunk] = []
@@ -134,12 +131,25 @@ class _Reader:
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         """Yield the lines that hold a row, numbered, without their comments."""
-        opener = _OPENERS.get(self.path.suffix.lower(), open)
-        number = 0
-        with opener(self.path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        number, binary = 0, open_decompressed(self.path)
+        with io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace") as file:
             while line := self._read_line(file, number := number + 1):
-                if content := line.partition("#")[0].strip():
+                content, _, comment = line.partition("#")
+                if content := content.strip():
+                    self.zero_based = bool(self.zero_based)
                     yield number, content
+                elif header := _HEADER.fullmatch(comment):
+                    self._follow_header(number, header[1] == "zero", line.strip())
+
+    def _follow_header(self, number: int, zero_based: bool, line: str) -> None:
+        if self.zero_based not in (None, zero_based):
+            problem = (
+                f"contradicts zero_based={self.zero_based}, as passed or as the lines "
+                "above were read. Leave zero_based out, and keep rows that count their "
+                "columns differently in separate files"
+            )
+            raise self._error(number, line, problem)
+        self.zero_based = zero_based
 
     def _read_line(self, file: io.TextIOBase, number: int) -> str:
         try:

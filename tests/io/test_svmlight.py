@@ -2,9 +2,11 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import re
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -70,6 +72,27 @@ def test_compressed_files(read, suffix):
             read(damaged, f"rows{suffix}")
 
 
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+@pytest.mark.parametrize("padding", [0, 4, 200_000])
+def test_every_stream_of_a_file_is_read(read, suffix, padding):
+    texts = [CLEAN[:7], "", CLEAN[7:], CLEAN * 2000]  # a stream may end within a line
+    streams = [COMPRESSORS[suffix](text.encode()) + bytes(padding) for text in texts]
+    assert read(b"".join(streams), f"rows{suffix}") == (ROWS * 2001, LABELS * 2001)
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_damage_to_a_later_stream_never_loses_rows_quietly(read, suffix):
+    stream, name = COMPRESSORS[suffix](CLEAN.encode()), f"rows{suffix}"
+    for place in range(len(stream)):
+        damaged = bytearray(stream)
+        damaged[place] ^= 255
+        with suppress(ValueError):  # some bytes, such as gzip's date, mean nothing
+            assert read(stream + damaged + stream, name) == (ROWS * 3, LABELS * 3)
+    for tail in (stream[:1], stream[:-9], CLEAN.encode(), bytes(4) + CLEAN.encode()):
+        with pytest.raises(ValueError, match="cut short, damaged"):
+            read(stream + tail, name)
+
+
 @pytest.mark.parametrize("compress", COMPRESSORS.values(), ids=COMPRESSORS)
 def test_a_missing_suffix_is_named(read, compress):
     for n_copies in range(1, 40):  # the bytes after the signature vary
@@ -124,6 +147,22 @@ def test_index_base_is_never_guessed(read):
     assert read("1 1:5", zero_based=True)[0] == [[0, 5, 0, 0]]
     with pytest.raises(ValueError, match="beyond n_features"):
         read("1 4:5", zero_based=True)
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_scikit_learn_s_header_gives_the_index_base(read, zero_based):
+    rows, file = [[0, 5, 0, 0], [0, 0, 7, 0]], io.BytesIO()
+    dump_svmlight_file(rows, [0, 1], file, zero_based=zero_based, comment="rows")
+    text = file.getvalue()
+    assert read(text)[0] == read(text, zero_based=zero_based)[0] == rows
+    assert read(2 * text.replace(b"\n", b"\r\n"))[0] == 2 * rows
+    with pytest.raises(ValueError, match=r"line 2.*contradicts zero_based"):
+        read(text, zero_based=not zero_based)
+
+
+def test_a_header_cannot_change_the_base_of_rows_already_read(read):
+    with pytest.raises(ValueError, match=r"line 5.*contradicts zero_based=False"):
+        read(CLEAN + "# Column indices are zero-based\n1 1:5\n")
 
 
 def test_chunks_have_a_fixed_size_and_width(tmp_path, monkeypatch):
