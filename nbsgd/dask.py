@@ -15,6 +15,7 @@ try:
     import dask.array as da
     import dask.dataframe
     import distributed  # noqa: F401
+    import pandas as pd
 except ImportError as error:
     raise ImportError('nbsgd.dask needs Dask: pip install "nbsgd[dask]"') from error
 
@@ -60,7 +61,8 @@ def fit(
         The rows. The blocks of an array may be SciPy sparse matrices. A frame's
         partitions may have their columns in any order.
     y : Dask array or Series, or array-like, of shape (n_samples,)
-        The labels or targets. A Series must be partitioned as X is.
+        The labels or targets. They are paired with the rows from one evaluation if
+        both come from one frame, else by a unique index, else by position.
     classes : array-like of shape (n_classes,), default=None
         A classifier's labels. By default, those that y has.
     sample_weight : like y, default=None
@@ -70,6 +72,12 @@ def fit(
     -------
     estimator
         The same estimator, fitted.
+
+    Raises
+    ------
+    ValueError
+        If only position could pair the rows, and Dask has sorted or shuffled X but
+        not y, or the reverse.
 
     Examples
     --------
@@ -150,8 +158,9 @@ def predict(estimator: Any, X: Any) -> Any:
 
     Returns
     -------
-    Dask array of shape (n_samples,)
-        The predictions, in X's partitions. Nothing is computed yet.
+    Dask array or Series of shape (n_samples,)
+        The predictions, in X's partitions. For a frame they are a Series with its
+        index, since Dask may reorder a frame's rows. Nothing is computed yet.
     """
     check_fitted(estimator)
     X = loading.in_whole_rows(X)
@@ -165,14 +174,14 @@ def predict(estimator: Any, X: Any) -> Any:
     meta = np.empty(0, dtype)
     if is_array:
         return X.map_blocks(_predict, shared, dtype, drop_axis=1, meta=meta)
-    ordered = dask.delayed(partial(loading.in_column_order, columns=X.columns))
-    blocks = [
-        dask.delayed(_predict)(ordered(block), shared, dtype)
-        for block in X.to_delayed()
-    ]
-    return da.concatenate(
-        [da.from_delayed(block, (np.nan,), meta=meta) for block in blocks]
-    )
+    label = partial(_predict_series, columns=X.columns, dtype=dtype)
+    series = pd.Series(meta, X._meta.index)
+    return X.map_partitions(label, shared, meta=series, enforce_metadata=False)
+
+
+def _predict_series(X: Any, model: Any, columns: Any, dtype: Any) -> Any:
+    predicted = _predict(loading.in_column_order(X, columns), model, dtype)
+    return pd.Series(predicted, X.index)
 
 
 def _predict(X: Any, model: Any, dtype: Any) -> np.ndarray:

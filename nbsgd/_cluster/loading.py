@@ -5,10 +5,10 @@ from typing import Any
 
 import dask
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 
-from nbsgd._cluster.partitions import Partitions, identity
+from nbsgd._cluster.pairing import in_row_order, is_paired, pair
+from nbsgd._cluster.partitions import Partitions
 from nbsgd._common.validation import TrainingData, check_training_data
 
 
@@ -49,13 +49,27 @@ def load(
     X = in_whole_rows(X)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    given = [X, _aligned(y, X, "y"), _aligned(sample_weight, X, "sample_weight")]
+    given = {"y": y, "sample_weight": sample_weight}
     check = partial(_check, numeric_target, getattr(X, "columns", None))
-    return Partitions.hold(_blocks(given), check, tied=tied)
+    # Only the partitions can show that they match, and they mostly do.
+    for fetch in (False, True):
+        data = Partitions.hold(pair(X, given, fetch=fetch), check, tied=tied)
+        if not any(data.gather(_is_missing)):
+            return data
+    raise ValueError(
+        "The partitions of X hold other rows each time they are computed. Pass "
+        "X.persist(), or take X, y and sample_weight from one frame."
+    )
 
 
-def _check(numeric_target: bool, columns: Any, blocks: tuple[Any, ...]) -> TrainingData:
-    X, y, weight = blocks
+def _check(
+    numeric_target: bool, columns: Any, blocks: tuple[Any, ...]
+) -> TrainingData | None:
+    """Return None if the labels or weights are those of other rows."""
+    X = blocks[0]
+    y, weight = (in_row_order(X, values) for values in blocks[1:])
+    if not (is_paired(X, y) and is_paired(X, weight)):
+        return None
     return check_training_data(
         in_column_order(X, columns),
         y,
@@ -65,67 +79,8 @@ def _check(numeric_target: bool, columns: Any, blocks: tuple[Any, ...]) -> Train
     )
 
 
-def _blocks(collections: list[Any]) -> list[tuple[Any, ...]]:
-    """Return each partition's delayed block of each collection, or scalar.
-
-    Optimised one by one, X, y and the weights would each read a common source again,
-    and could end up partitioned differently. So frames are only simplified, together,
-    which is what keeps a reader to the columns that are used.
-    """
-    n_blocks = collections[0].npartitions
-    frames = [each for each in collections if _is_frame(each)]
-    if frames:
-        together = dd.map_partitions(
-            _bundle, *frames, meta=(None, object), enforce_metadata=False
-        )
-        bundles = together.simplify().to_delayed(optimize_graph=False)
-        unbundled = ([each[place] for each in bundles] for place in range(len(frames)))
-
-    def blocks_of(values: Any) -> list[Any]:
-        if isinstance(values, da.Array):
-            return values.to_delayed(optimize_graph=False).ravel().tolist()
-        if _is_frame(values):
-            return next(unbundled)
-        return [dask.delayed(identity)(values)] * n_blocks
-
-    return list(zip(*map(blocks_of, collections), strict=True))
-
-
-def _is_frame(values: Any) -> bool:
-    return isinstance(values, dd.DataFrame | dd.Series)
-
-
-def _bundle(*blocks: Any) -> tuple[Any, ...]:
-    return blocks
-
-
-def _aligned(values: Any, X: Any, name: str) -> Any:
-    """Return one value for each row, cut as X is cut, or else one for all rows."""
-    if values is None or np.isscalar(values):
-        return values
-    if not dask.is_dask_collection(values):
-        values = da.from_array(np.asarray(values), chunks=-1)
-    if isinstance(values, da.Array) and not np.isnan(values.shape[0]):
-        lengths = _lengths(X)
-        if values.shape[0] != sum(lengths):
-            raise ValueError(
-                f"X and {name} have inconsistent numbers of samples: {sum(lengths)} "
-                f"and {values.shape[0]}. Pass one value for each row."
-            )
-        values = values.rechunk((lengths, *values.shape[1:]))
-    if values.npartitions != X.npartitions:
-        raise ValueError(
-            f"X has {X.npartitions} partitions and {name} has {values.npartitions}. "
-            f"Take both from one frame, or pass {name}.to_dask_array(lengths=True)."
-        )
-    return values
-
-
-def _lengths(X: Any) -> tuple[int, ...]:
-    if isinstance(X, da.Array) and not np.isnan(X.shape[0]):
-        return tuple(X.chunks[0])
-    shapes = dask.compute(*(block.shape for [block] in _blocks([X])))
-    return tuple(shape[0] for shape in shapes)
+def _is_missing(data: TrainingData | None, number: int) -> bool:
+    return data is None
 
 
 def check_partitions(data: Partitions) -> TrainingData:

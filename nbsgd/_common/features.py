@@ -68,6 +68,16 @@ def refuse_nat(values: np.ndarray, given: Any, name: str) -> None:
         )
 
 
+def refuse_dask_frame(values: Any, name: str) -> None:
+    """Refuse a Dask frame or Series, whose rows cannot be paired by position."""
+    if hasattr(type(values), "divisions"):
+        raise ParameterError(
+            f"{name} is a Dask {type(values).__name__}, whose rows Dask may reorder. "
+            "Use nbsgd.dask.fit and nbsgd.dask.predict, or compute one frame that has "
+            "both the rows and their labels."
+        )
+
+
 def lock_indices(matrix: Any) -> Any:
     """Return a model's own matrix, with any index arrays made read-only.
 
@@ -141,6 +151,7 @@ def _is_plain_float(array: np.ndarray) -> bool:
 
 
 def _to_dense(X: Any, name: str) -> np.ndarray:
+    refuse_dask_frame(X, name)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Drop or impute missing values.")
     given = X

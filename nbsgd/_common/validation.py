@@ -8,7 +8,13 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from nbsgd._common.column_names import check_names, read_names, record_names
-from nbsgd._common.features import Matrix, check_features, check_magnitudes, refuse_nat
+from nbsgd._common.features import (
+    Matrix,
+    check_features,
+    check_magnitudes,
+    refuse_dask_frame,
+    refuse_nat,
+)
 from nbsgd._common.parameters import check_number
 from nbsgd._common.warning import warn_caller
 
@@ -248,6 +254,7 @@ def _listed_class_weights(class_weight: Mapping, classes: np.ndarray) -> np.ndar
 def _to_array(values: Any, name: str) -> np.ndarray:
     if type(values) is np.ndarray:
         return values
+    refuse_dask_frame(values, name)
     if sparse.issparse(values):
         raise TypeError(f"{name} must be dense, not sparse. Use {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):

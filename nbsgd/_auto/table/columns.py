@@ -12,7 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from nbsgd._common.features import LARGEST, check_features
+from nbsgd._common.features import LARGEST, check_features, refuse_dask_frame
 
 NUMBER, DATE, DURATION, TEXT = "numbers", "dates", "durations", "text"
 MISSING_LEVEL = ""
@@ -60,6 +60,7 @@ def read_table(X: Any, text: Iterable[int] | None = None) -> Table:
     """Check X, and read it. After a fit, `text` lists the columns of categories."""
     if sparse.issparse(X):
         return Table([], _read_sparse(X))
+    refuse_dask_frame(X, "X")
     is_first, text = text is None, set(text or ())
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
