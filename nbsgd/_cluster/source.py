@@ -29,7 +29,6 @@ from nbsgd._kernel.targets import quantiles, weights_within
 
 _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 _SAMPLED_PER_VECTOR, _MOST_SAMPLED_VALUES = 32, 1 << 24
-_LEAST_SAMPLED_BALANCE = 0.25  # the rarer of two classes then has a row for each vector
 
 
 class Weighed(NamedTuple):
@@ -135,15 +134,14 @@ class ClusterSource:
 def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:
     """Merging places vectors better than the rows that refinement would pick.
 
-    That takes rows of all partitions together. A sample would miss a rare class, and
-    where there is room for all rows, it would only repeat the vectors.
+    That takes rows of all partitions together. Where there is room for all rows, a
+    sample would only repeat the vectors.
     """
     settings = problem.settings
     return (
         problem.n_rows > budget
         and settings.choose_maintenance(problem.space.wide, budget) == "merge"
         and not settings.is_nonparametric
-        and problem.balance >= _LEAST_SAMPLED_BALANCE
     )
 
 
