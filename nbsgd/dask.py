@@ -169,19 +169,20 @@ def predict(estimator: Any, X: Any) -> Any:
         check_new_features(estimator, _no_rows(X), allow_empty=True)
     model = copy.copy(estimator)
     model.n_threads = model.n_threads or 1  # Dask's own threads fill the cores
-    shared = dask.delayed(model, traverse=False)
     dtype = estimator.classes_.dtype if hasattr(estimator, "classes_") else np.float64
     meta = np.empty(0, dtype)
     if is_array:
+        shared = dask.delayed(model, traverse=False)
         return X.map_blocks(_predict, shared, dtype, drop_axis=1, meta=meta)
-    label = partial(_predict_series, columns=X.columns, dtype=dtype)
+    label = partial(_predict_series, model=model, columns=X.columns, dtype=dtype)
     series = pd.Series(meta, X._meta.index)
-    return X.map_partitions(label, shared, meta=series, enforce_metadata=False)
+    return X.map_partitions(label, meta=series, enforce_metadata=False)
 
 
 def _predict_series(X: Any, model: Any, columns: Any, dtype: Any) -> Any:
     predicted = _predict(loading.in_column_order(X, columns), model, dtype)
-    return pd.Series(predicted, X.index)
+    # pandas would infer another type from some strings than from none.
+    return pd.Series(predicted, X.index, pd.Series(predicted[:0]).dtype)
 
 
 def _predict(X: Any, model: Any, dtype: Any) -> np.ndarray:
