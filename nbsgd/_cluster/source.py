@@ -132,17 +132,12 @@ class ClusterSource:
 
 
 def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:
-    """Merging places vectors better than the rows that refinement would pick.
+    """SGD places vectors better than the rows that refinement would pick.
 
     That takes rows of all partitions together. Where there is room for all rows, a
     sample would only repeat the vectors.
     """
-    settings = problem.settings
-    return (
-        problem.n_rows > budget
-        and settings.choose_maintenance(problem.space.wide, budget) == "merge"
-        and not settings.is_nonparametric
-    )
+    return problem.n_rows > budget and not problem.settings.is_nonparametric
 
 
 def _count_rows(table: TrainingRows, number: int) -> int:

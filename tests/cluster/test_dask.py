@@ -85,19 +85,21 @@ def test_a_small_sample_of_sorted_partitions_places_the_vectors(seed):
     assert objective(model, X, y) < 1.02 * alone
 
 
-@pytest.mark.parametrize(("n_classes", "seed"), [(2, 0), (2, 1), (3, 2)])
-def test_a_rare_class_gets_vectors_of_a_small_budget(n_classes, seed):
-    X = np.random.default_rng(seed).uniform(-3, 3, (12_000, 2))
+@pytest.mark.parametrize(
+    ("n_classes", "kernel"), [(2, "rbf"), (2, "laplacian"), (3, "rbf")]
+)
+def test_a_rare_class_gets_vectors_of_a_small_budget(n_classes, kernel):
+    X = np.random.default_rng(0).uniform(-3, 3, (12_000, 2))
     islands = 2 * np.exp(2j * np.pi * np.arange(6) / 6)
     is_rare = np.abs(X @ [[1], [1j]] - islands).min(axis=1) < 0.14  # 1% of the rows
     y = np.where(is_rare, 2, (X[:, 0] > 0) * (n_classes - 2))
-    budget = 30 * (n_classes - 1)
-    model = make_model("hinge", C=100, gamma=5, budget=budget, random_state=seed)
-    alone = objective(clone(model).fit(X, y), X, y)
+    budget, gamma = 30 * (n_classes - 1), 5 if kernel == "rbf" else 2.5
+    model = make_model("hinge", C=100, kernel=kernel, gamma=gamma, budget=budget)
     with dask.config.set(scheduler="sync"):
         nbsgd.dask.fit(model, blocks(X), y)
-    assert model.score(X[is_rare], y[is_rare]) > 0.8
-    assert objective(model, X, y) < 1.15 * alone
+    is_found = model.predict(X) == 2
+    assert is_found[is_rare].mean() > 0.8
+    assert is_rare[is_found].mean() > 0.8
 
 
 def test_rows_that_all_fit_the_budget_are_held_once():
