@@ -11,7 +11,7 @@ from nbsgd._kernel.targets import (
     outlier_limits,
     quantiles,
     target_moments,
-    without_outliers,
+    weights_within,
 )
 
 _MOST_SUMMARY_CLASSES = 8
@@ -27,6 +27,7 @@ class Task:
     classes: np.ndarray | None
     weight: np.ndarray
     sample_weight: np.ndarray | None
+    tame: tuple[float, float] = (-np.inf, np.inf)  # see `tame_limits`
 
     @classmethod
     def of_targets(cls, y: Any, sample_weight: Any, n_rows: int) -> Self:
@@ -90,7 +91,7 @@ class Task:
     @cached_property
     def tail_weight(self) -> float:
         """`spread` in the unit of ``normalize_y``, which leaves the outliers out."""
-        bulk = without_outliers(self.y, self.weight)
+        bulk = weights_within(self._limits, self.y, self.weight)
         return self.spread / (target_moments(self.y, bulk)[1] or self.spread)
 
     @cached_property
@@ -103,10 +104,14 @@ class Task:
 
         A long tail thins out gradually. Wild values lie beyond a gap.
         """
-        low, high = outlier_limits(self.y, self.weight)
+        low, high = self._limits
         reach, distances = (high - low) / 2, np.abs(self.y - self._median)
         far = np.r_[reach, np.sort(distances[distances > reach]), np.inf]
         return float(far[np.argmax(far[1:] > _GAP * far[:-1])])
+
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        return outlier_limits(self.y, weights_within(self.tame, self.y, self.weight))
 
     @cached_property
     def _median(self) -> float:

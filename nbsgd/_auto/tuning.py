@@ -7,6 +7,7 @@
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from nbsgd._auto.table.encoding import fit_encoding
 from nbsgd._auto.task import Task
 from nbsgd._auto.trials import Arena, Trials
 from nbsgd._common.workers import side_by_side
+from nbsgd._kernel.targets import tame_limits
 
 _SAMPLE_ROWS = 20_000  # that the knots and the first scales come from
 # A trial learns from all of a fold up to this size, and beyond it from some regions.
@@ -54,10 +56,14 @@ class Tuning:
         if settings.chosen_scoring:
             held = np.concatenate([fold.held for fold in self._folds])
             probe_scorer(settings.scorer, self._task, held)
-        targets = self._task.summary
-        self._encoding = encoding = fit_encoding(table, targets)
-        features, order = encoding.features(table), self._rng.permutation(len(targets))
-        self._features = encoding.cross_fitted(table, features, targets, order)
+        order = self._rng.permutation(len(self._task.y))
+        features = self._encode(table, order)
+        if not task.n_classes:
+            tame = tame_limits(self._features, self._task.y, self._task.weight)
+            if tame != self._task.tame:  # only features can show that many are wild
+                self._task = replace(self._task, tame=tame)
+                features = self._encode(table, order)
+        encoding, targets = self._encoding, self._task.summary
         self._fold_features = [
             encoding.cross_fitted(table, features, targets, fold.train)
             for fold in self._folds
@@ -93,6 +99,14 @@ class Tuning:
             search.results([family.name for family in self._families]),
             *column_importances(estimator, X, sources, is_hurried, self._rng),
         )
+
+    def _encode(self, table: Table, order: np.ndarray) -> Any:
+        """Learn the encoding. Return the features before they are cross-fitted."""
+        targets = self._task.summary
+        self._encoding = fit_encoding(table, targets)
+        features = self._encoding.features(table)
+        self._features = self._encoding.cross_fitted(table, features, targets, order)
+        return features
 
     def _usable_rows(self, table: Table, task: Task) -> tuple[Table, Task]:
         """Leave out the rows of no weight, and those that there is no time for."""

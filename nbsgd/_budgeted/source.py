@@ -66,7 +66,7 @@ class LocalSource:
             settings.kernel,
             feature_names=self.feature_names,
         )
-        mean, deviation = typical_moments(settings.loss, y, weights)
+        mean, deviation = typical_moments(settings.loss, X, y, weights)
         scaling = Scaling.choose(settings, mean, deviation)
         self.table = table = self.table._replace(targets=scaling.apply(y))
         space = FeatureSpace.around(

@@ -10,7 +10,7 @@ from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
 from nbsgd._budgeted.primal.problem import PrimalProblem, weigh_classes
 from nbsgd._budgeted.primal.settings import BudgetedSettings
 from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
-from nbsgd._budgeted.primal.targets import ROBUST_LOSSES, typical_range
+from nbsgd._budgeted.primal.targets import ROBUST_LOSSES
 from nbsgd._budgeted.primal.training_rows import TrainingRows
 from nbsgd._budgeted.refine.row_sums import RowSums
 from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
@@ -19,13 +19,14 @@ from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sample import mixed_sample
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.arrays import stack
+from nbsgd._common.features import Matrix
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.gamma import advise, gamma_from_moments, moment_weights
 from nbsgd._kernel.moments import Moments, column_moments, pool_moments
 from nbsgd._kernel.spec import KernelSpec, sample_rows
-from nbsgd._kernel.targets import quantiles, weights_within
+from nbsgd._kernel.targets import outlier_limits, quantiles, tame_limits, weights_within
 
 _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 _SAMPLED_PER_VECTOR, _MOST_SAMPLED_VALUES = 32, 1 << 24
@@ -68,7 +69,7 @@ class ClusterSource:
             warn_caller(advice)
         typical = targets.moments
         if settings.loss in ROBUST_LOSSES:
-            typical = self._typical_moments(settings.loss)
+            typical = self._typical_moments()
         deviation = float(np.sqrt(typical.variance[0]))
         scaling = Scaling.choose(settings, float(typical.mean[0]), deviation)
         self.tables.update(partial(_scale, scaling))
@@ -91,8 +92,11 @@ class ClusterSource:
         )
         return problem, scaling
 
-    def _typical_moments(self, loss: str) -> Moments:
-        limits = typical_range(loss, *np.hstack(self.tables.gather(_sample_targets)))
+    def _typical_moments(self) -> Moments:
+        X, *columns = zip(*self.tables.gather(_sample_rows), strict=True)
+        tame = tame_limits(stack(list(X)), *map(np.concatenate, columns))
+        y, weights = np.hstack(self.tables.gather(_sample_targets))
+        limits = outlier_limits(y, weights_within(tame, y, weights))
         parts = [
             part for part in self.tables.gather(partial(_weigh_within, limits)) if part
         ]
@@ -153,6 +157,17 @@ def _weigh(
     return Weighed(column_moments(table.X, weights), weight), Weighed(
         targets, table.total_weight
     )
+
+
+def _sample_rows(
+    table: TrainingRows, number: int
+) -> tuple[Matrix, np.ndarray, np.ndarray]:
+    """Return a few rows and targets, with weights that sum to the partition's."""
+    X, y, weights = (
+        sample_rows(each, table.chosen)
+        for each in (table.X, table.targets, table.all_weights)
+    )
+    return X, y, weights * (table.total_weight / weights.sum())
 
 
 def _sample_targets(table: TrainingRows, number: int) -> np.ndarray:

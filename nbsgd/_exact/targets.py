@@ -26,7 +26,8 @@ class TargetUnit(NamedTuple):
     @classmethod
     def standardising(cls, data: TrainingData, has_intercept: bool) -> Self:
         """Only a model with an intercept can take the mean back."""
-        mean, spread = target_moments(data.y, without_outliers(data.y, data.weight))
+        typical = without_outliers(data.X, data.y, data.weight)
+        mean, spread = target_moments(data.y, typical)
         return cls(mean * has_intercept, spread or 1.0)
 
     def apply(self, data: TrainingData) -> TrainingData:
@@ -48,7 +49,7 @@ def warn_of_small_C(rows: TrainingSet, C: float, loss: float) -> None:
     if np.ptp(rows.y) <= least_spread:
         return
     mean, spread = target_moments(
-        rows.y, typical := without_outliers(rows.y, rows.weight)
+        rows.y, typical := without_outliers(rows.X, rows.y, rows.weight)
     )
     errors = np.abs(rows.y - mean)
     flat_loss = np.sum(typical * errors)

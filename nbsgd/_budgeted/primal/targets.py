@@ -4,28 +4,18 @@ The absolute and epsilon-insensitive losses leave outliers out. The squared erro
 solution is the same at any scale, and takes all targets.
 """
 
-import math
-
 import numpy as np
 
-from nbsgd._kernel.targets import outlier_limits, target_moments, weights_within
+from nbsgd._common.features import Matrix
+from nbsgd._kernel.targets import target_moments, without_outliers
 
 ROBUST_LOSSES = ("absolute_error", "epsilon_insensitive")
 
 
 def typical_moments(
-    loss: str, y: np.ndarray, weights: np.ndarray | None
+    loss: str, X: Matrix, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[float, float]:
-    """Return the weighted mean and deviation of the targets within `typical_range`."""
-    return target_moments(
-        y, weights_within(typical_range(loss, y, weights), y, weights)
-    )
-
-
-def typical_range(
-    loss: str, y: np.ndarray, weights: np.ndarray | None
-) -> tuple[float, float]:
-    """The limits beyond which a target is an outlier. A sample of y will do."""
+    """Return the weighted mean and deviation of the targets that count."""
     if loss in ROBUST_LOSSES:
-        return outlier_limits(y, weights)
-    return -math.inf, math.inf
+        weights = without_outliers(X, y, weights)
+    return target_moments(y, weights)

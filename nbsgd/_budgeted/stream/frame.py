@@ -117,7 +117,7 @@ class Frame(NamedTuple):
         """Take the targets' scale from these rows."""
         if not settings.normalize_y:
             return self
-        moments = typical_moments(settings.loss, table.targets, table.weights)
+        moments = typical_moments(settings.loss, table.X, table.targets, table.weights)
         scaling = Scaling.choose(settings, *moments)
         return self._replace(scaling=scaling, deviation=_robust_moments(table)[1])
 
@@ -240,4 +240,4 @@ def _typical_variance(X: Matrix) -> float:
 
 
 def _robust_moments(table: TrainingRows) -> tuple[float, float]:
-    return typical_moments("absolute_error", table.targets, table.weights)
+    return typical_moments("absolute_error", table.X, table.targets, table.weights)

@@ -19,13 +19,16 @@ def test_typical_moments_leave_out_outliers_and_nothing_else():
     y, weights = rng.normal(3, 2, 1000), rng.integers(0, 4, 1000)
     clean = np.repeat(y, weights)
     spoiled = np.r_[y, 1e3, -1e9, 1e6], np.r_[weights, 9.0, 20, 1]
+
+    def moments(loss, y, weights):
+        return typical_moments(loss, rng.random((len(y), 2)), y, weights)
+
     for rows in ((clean, None), spoiled):
-        moments = typical_moments("absolute_error", *rows)
-        assert_allclose(moments, (clean.mean(), clean.std()))
-    assert typical_moments("squared_error", *spoiled)[1] > 1e7
+        assert_allclose(moments("absolute_error", *rows), (clean.mean(), clean.std()))
+    assert moments("squared_error", *spoiled)[1] > 1e7
     rare = y * (rng.random(1000) < 0.03)
-    assert_allclose(typical_moments("absolute_error", rare, None)[1], rare.std())
-    assert typical_moments("absolute_error", np.full(5, 2.0), None) == (2, 0)
+    assert_allclose(moments("absolute_error", rare, None)[1], rare.std())
+    assert moments("absolute_error", np.full(5, 2.0), None) == (2, 0)
 
 
 @pytest.mark.parametrize("loss", ROBUST_LOSSES)
