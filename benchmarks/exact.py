@@ -1,6 +1,5 @@
 """The exact solvers beside scikit-learn and scikit-learn-intelex."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -161,9 +160,7 @@ def _time_path(
 
 
 def _time_search(search: Any, data: Dataset) -> list[Any]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The best C")
-        seconds = timed(lambda: search.fit(data.X_train, data.y_train))[1]
+    seconds = timed(lambda: search.fit(data.X_train, data.y_train))[1]
     return [seconds, float(CS[search.best_index_]), f"{100 * search.best_score_:.2f}"]
 
 

@@ -40,9 +40,9 @@ fig.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=7)
 plt.show()
 
 # %%
-# These are rates, not speed-ups. Shrinking skips most of these rows anyway, so the
-# default rule screens only where it has more to gain; see :doc:`/paths`.
+# These are rates, not speed-ups. Shrinking skips most of these rows anyway; see
+# :doc:`/paths`. By default ``svm_path`` screens by the ball.
 
-path = svm_path(X, y, 101, kernel="linear", shrinking=False)
-plot_screening(path).set_title("The default rule, without shrinking")
+path = svm_path(X, y, 101, kernel="linear")
+plot_screening(path).set_title("The default rule")
 plt.show()

@@ -121,7 +121,7 @@ class ExactModel(Persistent, BaseEstimator):
 class ExactRegressor(RegressorMixin, ExactModel):
     """The predictions of an exact regression."""
 
-    normalize_y: bool
+    normalize_y: bool | None
     _numeric_target = True
 
     @with_entries

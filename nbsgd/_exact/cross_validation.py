@@ -2,18 +2,26 @@
 
 from typing import Any
 
+import numpy as np
+
+from nbsgd._common.validation import TrainingData
 from nbsgd._exact.base import ExactClassifier, ExactRegressor
 from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
 from nbsgd._exact.searched_fit import SearchedFit
+from nbsgd._exact.solver.settings import SolverSettings
+from nbsgd._exact.targets import TargetUnit
+
+_EPSILON = 0.1
 
 
 @with_entries
 class ScreenedSVCCV(SearchedFit, ExactClassifier):
     """Exact support vector classification, with C and gamma cross-validated.
 
-    It makes the choice of ``GridSearchCV(SVC())``, but solves all values of C for a
-    fold as one path, each from the solution before it.
+    By default it moves C and gamma until the score stops rising. On a given grid it
+    makes the choice of ``GridSearchCV(SVC())``. All values of C for a fold are solved
+    as one path, each from the solution before it.
 
     Parameters
     ----------
@@ -49,7 +57,7 @@ class ScreenedSVCCV(SearchedFit, ExactClassifier):
         self,
         *,
         Cs: Any = 20,
-        gammas: Any = "scale",
+        gammas: Any = None,
         cv: Any = 5,
         scoring: Any = None,
         n_jobs: int | None = None,
@@ -99,19 +107,26 @@ class ScreenedSVCCV(SearchedFit, ExactClassifier):
 class ScreenedSVRCV(SearchedFit, ExactRegressor):
     """Exact support vector regression, with C and gamma cross-validated.
 
-    It makes the choice of ``GridSearchCV(SVR())``, but solves all values of C for a
-    fold as one path, each from the solution before it.
+    By default it moves C and gamma until the score stops rising. On a given grid it
+    makes the choice of ``GridSearchCV(SVR())``. All values of C for a fold are solved
+    as one path, each from the solution before it.
 
     Parameters
     ----------
     {grid}
-    {epsilon}
+    epsilon : float, default=None
+        Errors up to this size cost nothing. It is in the units of y, or with
+        ``normalize_y=True`` in y's standard deviations. None is 0.1, in standard
+        deviations wherever y is standardised.
     {kernel}
     {solver}
     {limits}
     {random_state}
     {running}
-    {normalize_y}
+    normalize_y : bool, default=None
+        Whether to standardise y for the solver. None does so if `Cs` is a count, and
+        not if it lists values. The model is in y's units; `C_`, `tol`, `dual_gap_` and
+        `history_` are in the solver's.
 
     Attributes
     ----------
@@ -134,11 +149,11 @@ class ScreenedSVRCV(SearchedFit, ExactRegressor):
         self,
         *,
         Cs: Any = 20,
-        gammas: Any = "scale",
+        gammas: Any = None,
         cv: Any = 5,
         scoring: Any = None,
         n_jobs: int | None = None,
-        epsilon: float = 0.1,
+        epsilon: float | None = None,
         kernel: Any = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
@@ -152,7 +167,7 @@ class ScreenedSVRCV(SearchedFit, ExactRegressor):
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
-        normalize_y: bool = False,
+        normalize_y: bool | None = None,
     ) -> None:
         self.Cs = Cs
         self.gammas = gammas
@@ -174,3 +189,17 @@ class ScreenedSVRCV(SearchedFit, ExactRegressor):
         self.n_threads = n_threads
         self.verbose = verbose
         self.normalize_y = normalize_y
+
+    def _check_parameters(self) -> SolverSettings:
+        unset = {"epsilon": _EPSILON, "normalize_y": False}
+        changes = {key: unset[key] for key in unset if getattr(self, key) is None}
+        return self._single(**changes)._check_parameters()
+
+    def _units(self, data: TrainingData) -> dict[str, Any]:
+        epsilon, normalize_y = self.epsilon, self.normalize_y
+        if normalize_y is None:
+            normalize_y = isinstance(self.Cs, int | np.integer)
+            if normalize_y and epsilon is not None:  # it was given in y's units
+                epsilon = epsilon / TargetUnit.standardising(data, True).size
+        epsilon = _EPSILON if epsilon is None else epsilon
+        return {"epsilon": epsilon, "normalize_y": normalize_y}

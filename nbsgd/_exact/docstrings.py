@@ -18,16 +18,22 @@ epsilon : float, default=0.1
     `normalize_y` the unit is y's standard deviation.""",
     "grid": """\
 Cs : int or array-like, default=20
-    Values of C, or how many to space logarithmically from 0.01 to 100.
-gammas : float, str, list of these, or "search", default="scale"
+    Values of C, or how many to space logarithmically from 0.01 to 100. The grid of a
+    count grows beyond an end towards which the score rises. For the linear kernel it
+    is divided by the columns' summed variance, if that is below 1.
+gammas : float, str, list of these, or "search", default=None
     Values of gamma, or rules for it: see :class:`ScreenedSVC`. A rule is applied
     to each fold's training rows. Unlike `Cs`, an integer is a value, not a count.
-    "search" walks gamma, and extends `Cs`, until the score stops rising.
+    "search" walks gamma, and extends `Cs`, until the score stops rising. None is
+    "search" if `Cs` is a count. Otherwise it is "variance" for the RBF and Laplacian
+    kernels, and "scale" for the others.
 cv : int, splitter or iterable, default=5
-    The folds, as for :class:`~sklearn.model_selection.GridSearchCV`.
+    The folds, as for :class:`~sklearn.model_selection.GridSearchCV`. A number of
+    folds keeps each of `fit`'s `groups` in one fold.
 scoring : str or callable, default=None
     One scorer, of which higher is better. None is the ``score`` method, which itself
-    ignores this argument. Where a scorer fails, the score is NaN.
+    ignores this argument; where y is standardised, wild targets are not scored. Where
+    a scorer fails, the score is NaN.
 n_jobs : int, default=None
     How many paths joblib runs at once: on threads, unless a backend has been
     chosen. None is one at a time, each on all of `n_threads`.""",

@@ -1,5 +1,6 @@
 """svm_path: the exact solutions at many values of C."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,13 @@ from nbsgd._exact.scoring import ExpansionScorer, take_vectors
 from nbsgd._exact.solver.definite import check_definite, without_gaps
 from nbsgd._exact.solver.problem import TrainingSet
 from nbsgd._exact.solver.progress import SolveProgress
-from nbsgd._exact.solver.settings import KernelChoice, SolverSettings
+from nbsgd._exact.solver.settings import KernelChoice, SolverSettings, check_kernel
 from nbsgd._exact.solver.solutions import Solution
 from nbsgd._exact.solver.training import Training, shortfall, warn_of_shortfall
 from nbsgd._io.format import KERNEL_CHOICE, record_fields, store_record
 from nbsgd._io.persistence import from_pickle, to_pickle
 from nbsgd._io.pickling import PickledByStoredName
-from nbsgd._kernel.gamma import resolve_gamma
+from nbsgd._kernel.gamma import default_rule, resolve_gamma
 
 _LOSSES = ("hinge", "epsilon_insensitive")
 
@@ -126,7 +127,7 @@ def svm_path(
     sample_weight: Any = None,
     epsilon: float = 0.1,
     kernel: Any = "rbf",
-    gamma: float | str = "scale",
+    gamma: float | str | None = None,
     degree: int = 3,
     coef0: float = 0.0,
     fit_intercept: bool = True,
@@ -143,6 +144,8 @@ def svm_path(
 ) -> SVMPath:
     """Solve an SVM exactly at many values of C, each from the solution before it.
 
+    ``screening="auto"`` is "ball" here, wherever the kernel allows screening.
+
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_rows, n_features)
@@ -157,7 +160,9 @@ def svm_path(
         Factors of C for the rows. A row of weight zero is as if absent.
     {epsilon}
     {kernel}
-    {gamma}
+    gamma : float or {"scale", "auto", "variance"}, default=None
+        The kernel's coefficient, or a rule for it: see :class:`ScreenedSVC`. None is
+        "variance" for the RBF and Laplacian kernels, and "scale" for the others.
     {solver}
     {class_weight}
     {limits}
@@ -178,7 +183,10 @@ def svm_path(
     >>> path.decision_function(X[:5]).shape
     (3, 5)
     """
+    gamma = default_rule(check_kernel(kernel)) if gamma is None else gamma
     settings = SolverSettings.check(locals())
+    if settings.screening == "auto":  # the rows that it fixes are part of the result
+        settings = replace(settings, screening="ball")
     Cs = check_Cs(Cs)
     ascending, places = np.unique(Cs, return_inverse=True)
     monitor = Monitor(

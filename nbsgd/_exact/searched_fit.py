@@ -7,7 +7,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from nbsgd._common.column_names import fitted_names, record_names
 from nbsgd._common.monitor import Callback, Monitor
-from nbsgd._common.validation import record_features
+from nbsgd._common.validation import TrainingData, record_features
 from nbsgd._exact.base import ExactModel
 from nbsgd._exact.docstrings import with_entries
 from nbsgd._exact.one_vs_one import OneVsOneModel
@@ -86,7 +86,8 @@ class SearchedFit(ExactModel):
         {fit}
             The folds' scores are weighted too.
         groups : array-like of shape (n_rows,), default=None
-            The rows' groups, for a splitter that needs them.
+            The rows' groups. A number of folds keeps each group in one fold, and a
+            splitter gets them.
         callback : callable, default=None
             Gets each record of the last fit's `history_` as a dict, and stops that
             fit by returning True.
@@ -102,7 +103,8 @@ class SearchedFit(ExactModel):
         Monitor(HISTORY_KEYS, callback=callback)  # refuses a bad callback at once
         data, objects = self._check_data(X, y, sample_weight)
         given = Arguments.route(X, y, sample_weight, groups, params, self)
-        model = self._single(kernel="precomputed" if objects else self.kernel)
+        units = self._units(data)
+        model = self._single(kernel="precomputed" if objects else self.kernel, **units)
         search = Search(self.get_params(deep=False), model, data, given)
         results, fold_gap = search.run()
         best = best_index(results)
@@ -111,12 +113,11 @@ class SearchedFit(ExactModel):
         monitor = Monitor(
             HISTORY_KEYS, callback=callback, verbose=self.verbose, **limits
         )
-        final = self._single(**chosen)
+        final = self._single(**chosen, **units)
         settings = final._check_parameters()
         final, gap = final._solve(settings, data, objects, monitor, folds=search.folds)
         warn_of_shortfall(gap, "The fit to all rows")
         warn_of_shortfall(fold_gap if gap is None else None, "A fit to a fold")
-        search.warn_at_edge(chosen["C"])
         fitted = self._snapshot()
         fitted._adopt(final, results, best)
         record_features(fitted, data)
@@ -144,6 +145,10 @@ class SearchedFit(ExactModel):
         if isinstance(best := vars(twin).get("best_estimator_"), SingleFit):
             twin.best_estimator_ = best._snapshot()
         return twin
+
+    def _units(self, data: TrainingData) -> dict[str, Any]:
+        """Return the arguments of one fit that depend on the targets' unit."""
+        return {}
 
     def _single(self, **changes: Any) -> SingleFit:
         """Return the estimator of one fit, with the arguments that it shares."""

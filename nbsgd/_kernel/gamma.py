@@ -9,6 +9,7 @@ from nbsgd._common.arrays import renumber
 from nbsgd._common.features import Matrix
 from nbsgd._common.warning import warn_caller
 from nbsgd._kernel.moments import Moments, column_moments
+from nbsgd._kernel.spec import RADIAL_KERNELS
 
 _BLOCK = 1 << 22  # entries counted between two chances for Ctrl-C
 _SPREAD_RATIO = 1000
@@ -20,6 +21,11 @@ _SHOWN = 5  # columns in a message
 
 class ColumnWarning(UserWarning):
     """The columns of X spoil the kernel."""
+
+
+def default_rule(kernel: Any) -> str:
+    """A radial kernel ignores the columns' means, so its gamma must too."""
+    return "variance" if kernel in RADIAL_KERNELS else "scale"
 
 
 def gamma_from_moments(gamma: float | str, moments: Moments) -> float:

@@ -167,9 +167,10 @@ class LocalEstimator(Persistent, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def _template(self) -> Any:
-        if self.estimator is None:
-            return self._exact(gamma="variance")
-        return self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        units = {"normalize_y": True} if self._is_regressor else {}
+        return self._exact(gamma="variance", **units)
 
     @property
     def _is_regressor(self) -> bool:

@@ -134,9 +134,9 @@ class LocalRegressor(RegressorMixin, LocalEstimator):
     Parameters
     ----------
     estimator : nbsgd regressor, default=None
-        What each cell fits a clone of. None is ``ScreenedSVR(gamma="variance")``. A
-        rule for gamma, cross-validation, `normalize_y`, `budget` and `max_time` apply
-        to each cell.
+        What each cell fits a clone of. None is
+        ``ScreenedSVR(gamma="variance", normalize_y=True)``. A rule for gamma,
+        cross-validation, `normalize_y`, `budget` and `max_time` apply to each cell.
     {cells}
 
     Attributes

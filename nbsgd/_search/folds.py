@@ -12,12 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from nbsgd._common.column_names import record_names
 from nbsgd._common.parameters import ParameterError, check_number
 from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import warn_caller
+from nbsgd._kernel.targets import weights_within
 from nbsgd._search.routing import Arguments
 
 Fold: TypeAlias = tuple[np.ndarray, np.ndarray]  # training rows and held-out rows
@@ -40,14 +41,14 @@ def check_folds(
     is_classifier = not model._numeric_target
     if cv is None or isinstance(cv, int | np.integer):
         check_number("cv", cv, low=2, integer=True, optional=True)
-        if groups is not None:
-            warn_caller(
-                f"groups is ignored by cv={cv}. To keep each group in one fold, pass a "
-                "splitter such as GroupKFold as cv."
-            )
         rows = rows[present]
         y = data.y[rows]
-        splits = check_cv(cv, y, classifier=is_classifier).split(rows, y)
+        splitter = check_cv(cv, y, classifier=is_classifier)
+        if groups is None:
+            splits = splitter.split(rows, y)
+        else:
+            groups = np.asarray(groups)[rows]
+            splits = _split_groups(splitter.n_splits, y, groups, is_classifier)
     else:
         splits = _split(check_cv(cv, data.y, classifier=is_classifier), data, given)
     folds = []
@@ -68,6 +69,18 @@ def fold_of(data: TrainingData, train: np.ndarray) -> TrainingData:
     """Weigh each row by how often the fold lists it."""
     counts = np.bincount(train, minlength=len(data.y)).astype(np.float64)
     return data._replace(weight=counts if data.weight is None else counts * data.weight)
+
+
+def _split_groups(
+    n_folds: int, y: np.ndarray, groups: np.ndarray, is_classifier: bool
+) -> list[Fold]:
+    """Keep each group in one fold. Few groups give fewer folds."""
+    if (n_groups := len(np.unique(groups))) < 2:
+        raise ValueError("groups holds one group, so none can be held out.")
+    kind = StratifiedGroupKFold if is_classifier else GroupKFold
+    codes = np.unique(y, return_inverse=True)[1]
+    splits = kind(min(n_folds, n_groups)).split(codes, codes, groups)
+    return [(train, test) for train, test in splits if len(test)]
 
 
 def _split(splitter: Any, data: TrainingData, given: Arguments) -> list[Any]:
@@ -146,6 +159,17 @@ def check_scorer(model: Any, scoring: Any) -> Any:
 def accuracy(model: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:
     """Score checked labels. Checking them again takes longer than a small fit."""
     return float(np.average(model.predict(X) == y, weights=sample_weight))
+
+
+def r2_within(
+    limits: tuple[float, float],
+    model: Any,
+    X: Any,
+    y: np.ndarray,
+    sample_weight: Any = None,
+) -> float:
+    """Score the targets within the limits. Wild ones would decide R2 alone."""
+    return float(model.score(X, y, weights_within(limits, y, sample_weight)))
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -18,13 +19,20 @@ from nbsgd._common.parameters import ParameterError, check_Cs, check_gamma, chec
 from nbsgd._common.threads import resolve_threads
 from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import collect_warnings, warn_caller
-from nbsgd._kernel.gamma import resolve_gamma
-from nbsgd._kernel.spec import RADIAL_KERNELS
-from nbsgd._search.folds import FoldScorer, accuracy, check_folds, check_scorer, fold_of
+from nbsgd._kernel.gamma import default_rule, resolve_gamma
+from nbsgd._kernel.targets import tame_limits
+from nbsgd._search.folds import (
+    FoldScorer,
+    accuracy,
+    check_folds,
+    check_scorer,
+    fold_of,
+    r2_within,
+)
 from nbsgd._search.protocol import PathEstimator
-from nbsgd._search.results import MEASURES, Candidate, tabulate, warn_at_edge
+from nbsgd._search.results import MEASURES, Candidate, tabulate
 from nbsgd._search.routing import Arguments
-from nbsgd._search.walk import walk
+from nbsgd._search.walk import extend, walk
 
 _KERNELS_WITHOUT_GAMMA = ("linear", "precomputed")
 _TYPICAL_WALK = 6  # values of gamma, among which `max_time` is shared
@@ -42,11 +50,15 @@ class Search:
     ) -> None:
         self._began, self._params, self._data = perf_counter(), params, data
         self._Cs, gammas = check_Cs(params["Cs"]), params["gammas"]
+        is_count = isinstance(params["Cs"], int | np.integer)
+        if gammas is None:
+            gammas = "search" if is_count else default_rule(model.kernel)
         self._walks = isinstance(gammas, str) and gammas == "search"
+        self._extends = is_count or self._walks
         self._uses_gamma = not (
             callable(model.kernel) or model.kernel in _KERNELS_WITHOUT_GAMMA
         )
-        rule = "variance" if model.kernel in RADIAL_KERNELS else "scale"
+        rule = default_rule(model.kernel)
         self._gammas = _check_gammas(rule if self._walks else gammas)
         self._n_jobs = check_number(
             "n_jobs", params["n_jobs"], integer=True, optional=True
@@ -54,6 +66,8 @@ class Search:
         self._scorer = check_scorer(model, params["scoring"])
         if is_classifier(model) and params["scoring"] in (None, "accuracy"):
             self._scorer = accuracy
+        elif params["scoring"] is None and model.normalize_y:
+            self._scorer = partial(r2_within, tame_limits(data.X, data.y, data.weight))
         self.folds = check_folds(params["cv"], model, data, given)
         # Only a scorer of the caller's can need the caller's own tables.
         is_table = hasattr(given.X, "columns") or hasattr(given.y, "iloc")
@@ -71,28 +85,30 @@ class Search:
         self._first_gamma = resolve_gamma(
             gamma, data.X, data.weight, model.kernel, feature_names=data.feature_names
         )
+        if is_count and model.kernel == "linear":
+            # Small rows need a large C, and below it all models are the same constant.
+            rule_gamma = resolve_gamma(
+                "variance", data.X, data.weight, "linear", warn=False
+            )
+            self._Cs = self._Cs * max(1.0, rule_gamma)
         self._outcomes: list[_PathOutcome] = []
 
     def run(self) -> tuple[dict[str, Any], float | None]:
         """Return `cv_results_`, and the largest gap of a fit that missed `tol`."""
-        total = None if self._walks else self._n_paths
+        total = None if self._extends else self._n_paths
         verbose = self._params["verbose"]
         with Monitor(["step"], verbose=verbose, total=total) as self._bar:
             if self._walks:
                 start = self._first_gamma if self._uses_gamma else "scale"
                 candidates = walk(self._step, self._Cs, start, self._uses_gamma)
+            elif self._extends:
+                candidates = extend(self._step, self._Cs, self._gammas)
             else:
                 candidates = self._measure(self._Cs, self._gammas)
         results = tabulate(candidates)
         self._report_failures(np.isnan(results["mean_test_score"]).all())
         gaps = [gap for each in self._outcomes for gap in each.gaps]
         return results, max(gaps, default=None)
-
-    def warn_at_edge(self, C: float) -> None:
-        """Warn if a better C than this best one may lie outside a fixed grid."""
-        if not self._walks:
-            gammas = self._params["gammas"] if self._uses_gamma else None
-            warn_at_edge(C, self._Cs, gammas)
 
     def time_left(self) -> float | None:
         """The seconds of `max_time` for the fit to all rows: its share, at least."""
@@ -101,9 +117,9 @@ class Search:
             return None
         return max(share, self._params["max_time"] - (perf_counter() - self._began))
 
-    def _step(self, Cs: np.ndarray, gamma: float | str) -> list[Candidate]:
+    def _step(self, Cs: np.ndarray, gammas: Sequence[float | str]) -> list[Candidate]:
         is_late = (left := self.time_left()) is not None and left == self._time_share()
-        return [] if is_late and self._outcomes else self._measure(Cs, [gamma])
+        return [] if is_late and self._outcomes else self._measure(Cs, gammas)
 
     def _measure(
         self, Cs: np.ndarray, gammas: Sequence[float | str]
@@ -160,7 +176,7 @@ class Search:
         if self._params["max_time"] is None:
             return None
         n_turns = math.ceil(self._n_paths / self._at_once)
-        n_turns *= _TYPICAL_WALK if self._walks else 1
+        n_turns *= _TYPICAL_WALK if self._walks else 1 + self._extends
         return self._params["max_time"] / (n_turns + 1)
 
 
@@ -223,7 +239,8 @@ def _check_gammas(gammas: Any) -> list[float | str]:
     values = np.atleast_1d(np.asarray(gammas, dtype=object))
     if values.ndim != 1 or not len(values):
         raise ParameterError(
-            f"gammas must be 'search', one gamma or a non-empty list, got {gammas!r}."
+            "gammas must be None, 'search', one gamma or a non-empty list, got "
+            f"{gammas!r}."
         )
     for gamma in values:
         if gamma != 0 or isinstance(gamma, bool):

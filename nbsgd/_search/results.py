@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbsgd._common.warning import warn_caller
 from nbsgd._io.persistence import take_array
 
 # What is measured for each fold, gamma and C.
@@ -62,23 +61,6 @@ def best_index(results: Mapping[str, Any]) -> int:
             "that is defined on each fold, or a cv with larger folds."
         )
     return int(results["rank_test_score"].argmin())
-
-
-def warn_at_edge(C: float, Cs: np.ndarray, gammas: Any) -> None:
-    """Warn if a better C may lie outside the grid. `gammas` is None if unused."""
-    low, high = Cs.min(), Cs.max()
-    if low == high or C not in (low, high):
-        return
-    side = "smaller" if low == C else "larger"
-    message = (
-        f"The best C, {C:g}, is at the edge of the grid. Add {side} values to Cs to "
-        "see whether they score higher."
-    )
-    if gammas is not None:
-        message += " Another gamma often gains more: gammas='search' tunes both."
-    if isinstance(gammas, int | np.integer):
-        message += f" Note that gammas={gammas} is the value {gammas}, not a count."
-    warn_caller(message)
 
 
 def take_results(columns: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,14 @@
-"""gammas="search": walk gamma, and extend C, until the score stops rising."""
+"""Walk gamma, and extend C, until the score stops rising."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from nbsgd._search.results import Candidate, fold_scores
 
-# Scores some values of C at one gamma. It returns nothing once the time is up.
-Measure: TypeAlias = Callable[[np.ndarray, float | str], list[Candidate]]
+# Scores some values of C at some of gamma. It returns nothing once the time is up.
+Measure: TypeAlias = Callable[[np.ndarray, Sequence[float | str]], list[Candidate]]
 
 _GAMMA_STEP = 10**0.5
 _MOST_GAMMA_STEPS = 8
@@ -24,35 +24,39 @@ def walk(
 ) -> list[Candidate]:
     """Return all candidates tried, by ascending C and gamma."""
     Cs = np.unique(Cs)
-    tried = first = _best_path(measure, Cs, start)
+    tried = first = extend(measure, Cs, [start])
     # Downwards first: most gains lie there, and those paths are the cheaper ones.
-    for factor in (1 / _GAMMA_STEP, _GAMMA_STEP) if moves_gamma else ():
+    # Upwards only a fall ends the walk, as all kernels too wide for y score alike.
+    turns = (1 / _GAMMA_STEP, _PATIENCE), (_GAMMA_STEP, _MOST_GAMMA_STEPS)
+    for factor, patience in turns if moves_gamma else ():
         gamma, misses = float(start), 0
         for _ in range(_MOST_GAMMA_STEPS):
             gamma *= factor
-            if not (path := _best_path(measure, Cs, gamma)):
+            if not (path := extend(measure, Cs, [gamma])):
                 break
             before, tried = tried, tried + path
             gain, noise = _compare(path, before)
             misses = 0 if _is_rising(path, before) else misses + 1
-            if misses >= _PATIENCE or gain < -noise:
+            if misses >= patience or gain < -noise:
                 break
         if len(tried) > len(first) and np.greater(*_compare(tried, first)):
             break  # a clear gain on one side rules out the other
     return sorted(tried, key=lambda candidate: candidate[:2])
 
 
-def _best_path(measure: Measure, Cs: np.ndarray, gamma: float | str) -> list[Candidate]:
+def extend(
+    measure: Measure, Cs: np.ndarray, gammas: Sequence[float | str]
+) -> list[Candidate]:
     """Score `Cs`, and go on beyond an end towards which the score rises."""
-    path = measure(Cs, gamma)
+    path = measure(Cs, gammas)
     for _ in range(_MOST_EXTENSIONS if path else 0):
         lowest, highest, n_before = path[0], path[-1], len(path)
         below = [each for each in path if each.C <= highest.C / _C_REACH]
         above = [each for each in path if each.C >= lowest.C * _C_REACH]
-        if _is_rising([highest], below):
-            path = path + measure(highest.C * _C_STEPS, gamma)
-        elif _is_rising([lowest], above):
-            path = measure(lowest.C / _C_STEPS[::-1], gamma) + path
+        if _is_rising(path[-len(gammas) :], below):
+            path = path + measure(highest.C * _C_STEPS, gammas)
+        elif _is_rising(path[: len(gammas)], above):
+            path = measure(lowest.C / _C_STEPS[::-1], gammas) + path
         if len(path) == n_before:
             break
     return path

@@ -16,8 +16,6 @@ from nbsgd import ScreenedSVC, ScreenedSVCCV, ScreenedSVRCV, load
 
 from exact_oracle import classification, gram, regression
 
-pytestmark = pytest.mark.filterwarnings("ignore:The best C")
-
 CS = [0.1, 30, 2]
 
 
@@ -132,14 +130,6 @@ def test_folds_run_on_a_dask_cluster():
         assert cluster.scheduler.n_tasks > 0
 
 
-@pytest.mark.filterwarnings("error")
-def test_warns_only_at_the_edge_of_the_grid():
-    X, y = classification(noise=1.5)
-    with pytest.warns(UserWarning, match="Add larger values"):
-        ScreenedSVCCV(Cs=[0.001, 1]).fit(X, y)
-    assert ScreenedSVCCV(Cs=[0.001, 1, 1000]).fit(X, y).C_ == 1
-
-
 def test_unfinished_fits_warn_once():
     with pytest.warns(ConvergenceWarning) as caught:
         ScreenedSVCCV(Cs=[1], max_iter=3).fit(*classification())
@@ -182,10 +172,10 @@ def test_a_grid_given_as_a_series_can_be_saved(tmp_path):
     assert load(tmp_path / "model.npz").Cs.tolist() == [1.0, 2.0]
 
 
-def test_groups_are_checked_and_never_dropped_silently():
+def test_unusable_groups_are_refused():
     X, y = classification(60)
-    with pytest.warns(UserWarning, match="groups is ignored"):
-        ScreenedSVCCV(Cs=[1]).fit(X, y, groups=np.arange(60) % 6)
+    with pytest.raises(ValueError, match="one group"):
+        ScreenedSVCCV(Cs=[1]).fit(X, y, groups=np.ones(60))
     with pytest.raises(ValueError, match="groups has shape"):
         ScreenedSVCCV(Cs=[1]).fit(X, y, groups=np.arange(59))
 
@@ -234,7 +224,9 @@ def fails_at_30(model, X, y):
 def test_a_scorer_that_fails_at_one_C_ranks_it_last():
     X, y = classification(90)
     with pytest.warns(UserWarning, match="5 of 15 .*C=30.*ZeroDivisionError"):
-        ours = ScreenedSVCCV(Cs=CS, scoring=fails_at_30, tol=1e-7).fit(X, y)
+        ours = ScreenedSVCCV(Cs=CS, gammas="scale", scoring=fails_at_30, tol=1e-7).fit(
+            X, y
+        )
     grid = {"C": CS, "gamma": ["scale"]}
     theirs = GridSearchCV(SVC(tol=1e-7), grid, scoring=fails_at_30)
     assert_same_search(ours, theirs.fit(X, y))
@@ -270,7 +262,7 @@ def test_splitters_and_scorers_read_the_frame_or_the_array(column):
     def scoring(model, X, y):
         return np.mean(column(X) * (model.predict(X) == y))
 
-    search = ScreenedSVCCV(Cs=[1], cv=BySign(column), scoring=scoring)
+    search = ScreenedSVCCV(Cs=[1], gammas="scale", cv=BySign(column), scoring=scoring)
     search.fit(pd.DataFrame(X, columns=list("abcde")), pd.Series(y))
     train = X[:, 1] > 0
     hits = SVC().fit(X[train], y[train]).predict(X[~train]) == y[~train]
@@ -301,8 +293,3 @@ def test_the_walk_finds_the_small_gamma_of_a_linear_target(tmp_path):
     assert walked.best_score_ > usual.best_score_ + 0.1
     walked.save(tmp_path / "model.npz")
     assert load(tmp_path / "model.npz").best_params_["gamma"] < usual.gamma_ / 3
-
-
-def test_the_edge_warning_points_at_gamma():
-    with pytest.warns(UserWarning, match="gammas='search'.* the value 1, not a count"):
-        ScreenedSVCCV(Cs=[0.001, 1], gammas=1).fit(*classification())

@@ -102,7 +102,7 @@ def test_wrong_guess_of_the_loss_is_repaired_and_never_reported(monkeypatch):
 def test_scores_follow_the_order_given(Cs, rule):
     X, y = classification()
     labels = np.array(["no", "yes"])[y]
-    path = svm_path(X, labels, Cs, tol=1e-6, screening=rule)
+    path = svm_path(X, labels, Cs, gamma="scale", tol=1e-6, screening=rule)
     expected = [SVC(C=C, tol=1e-6).fit(X, labels).decision_function(X[:9]) for C in Cs]
     assert_allclose(path.decision_function(X[:9]), expected, atol=1e-4)
     assert (path.Cs.tolist(), path.classes.tolist()) == (Cs, ["no", "yes"])

@@ -92,6 +92,7 @@ def test_a_search_can_score_probabilities():
     X, y = classification(150)
     fold = np.arange(100), np.arange(100, 150)
     search = ScreenedSVCCV(Cs=[1], cv=[fold], scoring="neg_log_loss", probability=True)
+    search.set_params(gammas="scale")
     model = ScreenedSVC(probability=True).fit(X[:100], y[:100])
     expected = -log_loss(y[100:], model.predict_proba(X[100:]))
     assert search.fit(X, y).best_score_ == pytest.approx(expected, abs=1e-3)

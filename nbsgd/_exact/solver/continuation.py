@@ -12,9 +12,7 @@ from nbsgd._exact.solver.stages import Solve
 
 _BLOCK_LENGTH = 5  # the M of Ogawa et al.
 _WAYPOINT_RATIO = 3
-# Path balls up to these widths fix many rows, and most.
-_USEFUL_WIDTH, _TIGHT_WIDTH = 0.5, 0.25
-_FEW_ROWS = 2000  # for fewer, a ball takes under 0.1 ms
+_USEFUL_WIDTH = 0.5  # a path ball up to this width fixes many rows
 
 
 def trace(
@@ -49,13 +47,9 @@ def _wants_ball(solver: DualSolver, reference: DualPoint, C: float) -> bool:
     """The choice of "auto". The other rules cost more than they save."""
     if solver.has_cache:  # cached values cost less than setting their rows aside
         return False
-    width = _USEFUL_WIDTH
-    if solver.settings.shrinking:  # which leaves a ball little to save
-        if len(solver.rows) < _FEW_ROWS:
-            width = _TIGHT_WIDTH  # saves nothing, but callers read what it proves
-        elif solver.problem.has_intercept:  # whose quantiles cost more than that
-            return False
-    return screening.is_narrow(reference, C, solver.typical_norm, width)
+    if solver.settings.shrinking and solver.problem.has_intercept:
+        return False  # its quantiles cost more than shrinking leaves to save
+    return screening.is_narrow(reference, C, solver.typical_norm, _USEFUL_WIDTH)
 
 
 def _begin(solver: DualSolver, reference: DualPoint | None, C: float) -> Solve:

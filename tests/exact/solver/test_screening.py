@@ -111,19 +111,20 @@ def test_each_rule_fixes_many_rows_on_a_fine_grid(rule, intercept, loss):
         (500, 2, False, True, True),
         (4000, 2, True, False, True),
         (4000, 2, True, True, False),
-        (500, 2, True, True, True),
+        (500, 2, True, True, False),
         (500, 120, False, False, False),
     ],
 )
 def test_auto_screens_where_it_gains(n_rows, n_features, shrinking, intercept, screens):
     X, y = classification(n_rows, n_features)
     options = {"kernel": "linear", "shrinking": shrinking, "fit_intercept": intercept}
-    auto, ball = (
-        svm_path(X, y, [0.01, 0.011], screening=rule, **options).screened_at_zero
-        for rule in ("auto", "ball")
-    )
-    assert ball.any()
-    assert (auto == (ball & screens)).all()
+
+    def n_screened(rule):
+        model = ScreenedSVC(C=0.01, screening=rule, warm_start=True, **options)
+        return model.fit(X, y).set_params(C=0.011).fit(X, y).history_["n_screened"][-1]
+
+    assert n_screened("ball") > 0
+    assert (n_screened("auto") > 0) == screens
 
 
 def test_screened_rows_leave_the_computation(monkeypatch):
