@@ -191,3 +191,10 @@ def test_a_far_level_that_follows_the_rows_is_not_wild(is_spoiled):
     model = NBSGDRegressor("absolute_error", C=10, gamma=2, random_state=0)
     model.fit(X, spoiled(y, "huge") if is_spoiled else y)
     assert model.score(X_test, y_test) > 0.75
+
+
+def test_a_far_level_may_follow_one_of_many_columns():
+    X = np.random.default_rng(0).random((800, 40))
+    y = 1e3 * (X[:, 0] > 0.75) + X[:, 1]
+    model = NBSGDRegressor("absolute_error", C=10, random_state=0)
+    assert model.fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.3

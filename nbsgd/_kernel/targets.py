@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.feature_selection import r_regression
 from sklearn.metrics import euclidean_distances
 
 from nbsgd._common.arrays import used_columns
@@ -20,9 +21,11 @@ from nbsgd._kernel.moments import column_moments
 _OUTLIER_DISTANCE = 4
 _BULK_SHARE = 0.9
 # Far targets follow X if their rows' neighbours are far too: more often than by chance,
-# by this share of the way to always.
+# by this share of the way to always. Many columns blur the neighbours, so it is also
+# enough that one column explains this share of being far, beyond chance.
 _LEAST_AGREEMENT = 0.2
 _NEIGHBOURS = 5
+_CHANCE_CORRELATION = 5  # in standard errors
 _COMPARED_ROWS = 1000
 
 
@@ -106,6 +109,10 @@ def _follow_rows(
         both = used_columns(both)[0]
     else:
         both -= both[0]  # or an offset would cancel the distances' digits
+    with np.errstate(invalid="ignore"):  # a constant column
+        explained = r_regression(both[len(far) :], is_far[rows] * 1.0) ** 2
+    if explained.max() > max(_LEAST_AGREEMENT, _CHANCE_CORRELATION**2 / len(rows)):
+        return True
     squares = euclidean_distances(both[: len(far)], both[len(far) :], squared=True)
     # A row and its copies are not each other's neighbours.
     is_same = squares <= 1e-9 * squares.mean(axis=1, keepdims=True)
