@@ -1,112 +1,111 @@
-"""Save small models of this version, which every later version must open.
+"""Store small models of this version, with what they give, for every later version.
 
-Run it once for each release, and never change the files of an earlier one.
+Run it once for each release, and never change the files of an earlier one. It uses only
+public names, as do the tests that read the files.
 """
 
+import copy
 import hashlib
 import json
 import pickle
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 import nbsgd
 
-from signatures import public_signatures
-from subjects import BUDGETED, ESTIMATORS, PATH, Subject
+from frozen_cases import all_cases, data, in_form, later_data
 
 FOLDER = Path(__file__).parent / "frozen"
-COLUMNS = list("abcde")
+METHODS = ("predict", "predict_proba", "score_samples", "transform", "apply")
+# A pickle carries the same state as a file, so only these variants get both.
+PICKLED = ("frame", "table", "mixed", "renamed", "held", "projecting", "far-rows")
+_LARGEST_VALUE = 250  # entries of an attribute that is recorded
 
 
-def raw_table(X):
-    """Turn rows into a table with gaps, text and dates."""
-    table = pd.DataFrame(X, columns=COLUMNS)
-    return table.assign(
-        b=table.b.where(table.e < 1),
-        c=np.where(table.c > 0, "up", "down"),
-        d=pd.Timestamp("2020-01-01") + pd.to_timedelta(table.d * 64, unit="D"),
-    )
+def dense(array):
+    return array.toarray() if sparse.issparse(array) else np.asarray(array)
 
 
-def frozen_rows(expected, name):
-    """Return the rows that a frozen model was scored on, in the form it expects."""
-    X, y = expected["X"], expected[f"{name}.y"]
-    if name.endswith("table"):
-        return raw_table(X), y
-    return (pd.DataFrame(X, columns=COLUMNS) if name.endswith("frame") else X), y
+def scores(model, X):
+    return (getattr(model, "decision_function", None) or model.predict)(X)
 
 
-def labelled(subject, y):
-    return np.array(["ant", "bee", "cow"])[y] if subject.n_classes else y
+def resumed_scores(model, X, later_X, later_y):
+    """Return the scores after a few more rows, and after all of them."""
+    return [
+        scores(model.partial_fit(later_X[rows], later_y[rows]), X)
+        for rows in (slice(50), slice(50, None))
+    ]
 
 
-def fitted_models():
-    """Yield models that between them hold every kind of state."""
-    for subject in ESTIMATORS:
-        X, y = subject.data(40)
-        small = {"budget": 12} if subject.is_budgeted else {}
-        small |= {"cell_size": 8} if subject.is_local else {}
-        frame = pd.DataFrame(X, columns=COLUMNS)
-        yield subject, "frame", subject.fit(frame, labelled(subject, y), **small)
-    for subject in ESTIMATORS[2:5]:
-        X, y = subject.data(40)
-        model = subject.fit(sparse.csr_array(X), labelled(subject, y), kernel="linear")
-        yield subject, "sparse", model
-    rules = [("auto", 20), (12, 300), (12, 3000)]
-    for subject, (budget, n_rows) in zip(BUDGETED, rules, strict=True):
-        X, y = subject.data(n_rows)
-        y = labelled(subject, y)
-        extra = {"classes": np.unique(y)} if subject.n_classes else {}
-        maintenance = "project" if subject.n_classes == 3 else "auto"
-        model = subject.make(budget=budget, maintenance=maintenance)
-        yield subject, "stream", model.partial_fit(X, y, **extra)
-    yield from _later_kinds()
-    yield PATH, "dense", PATH.fit(*PATH.data(40)).path_
+def plain_values(model, names):
+    """Return the small arrays and scalars among attributes, and in those of dicts."""
+    values = {name: getattr(model, name) for name in names}
+    for name in names:
+        if isinstance(values[name], dict):
+            values |= {f"{name}/{key}": each for key, each in values[name].items()}
+    kinds = np.ndarray | np.generic | int | float | str
+    return {
+        name: dense(value).tolist()
+        for name, value in values.items()
+        if (isinstance(value, kinds) or sparse.issparse(value))
+        and np.prod(np.shape(value)) <= _LARGEST_VALUE
+    }
 
 
-def _later_kinds():
-    X, y = BUDGETED[0].data(1500)
-    y = labelled(BUDGETED[0], y)
-    model = BUDGETED[0].fit(X[:300], y[:300], budget=12)
-    yield BUDGETED[0], "continued", model.partial_fit(X[300:], y[300:])
-    X, _ = PATH.data(40)
-    yield Subject("OneClassSVM", 2), "dense", nbsgd.svm.OneClassSVM().fit(X)
-    for subject in (Subject("AutoSVC", 3), Subject("AutoSVR", 0)):
-        X, y = subject.data(60)
-        yield subject, "table", subject.fit(raw_table(X), labelled(subject, y))
+def record(name, model, rows, later_y):
+    """Return a model's inputs and outputs, as entries of expected.npz."""
+    X = in_form(name, rows)
+    public = [key for key in dir(model) if key[0] != "_" and hasattr(model, key)]
+    public = [key for key in public if "_request" not in key]
+    entries = {"X": rows, "scores": scores(model, X), "attributes": public}
+    entries["values"] = json.dumps(plain_values(model, public))
+    entries |= {key: dense(getattr(model, key)(X)) for key in METHODS if key in public}
+    if "partial_fit" in public:
+        later_X = in_form(name, later_data(0)[0])
+        entries["later_y"] = later_y
+        entries["resumed"] = resumed_scores(copy.deepcopy(model), X, later_X, later_y)
+    return {f"{name}.{key}": value for key, value in entries.items()}
+
+
+def store(case, folder):
+    """Write a case's files, and return its entries of expected.npz."""
+    variant, model, n_classes, rows, later = case
+    name = f"{type(model).__name__}-{n_classes}-{variant}"
+    file = folder / f"{name}.npz"
+    if hasattr(model, "save") and not hasattr(model, "note_"):
+        with suppress(TypeError):  # it holds code
+            model.save(file)
+    if variant in PICKLED or not file.exists():
+        file.with_suffix(".pkl").write_bytes(pickle.dumps(model, protocol=4))
+    rows = data(0, 20, seed=1)[0] if rows is None else rows
+    later = later_data(n_classes)[1] if later is None else later
+    return record(name, model, rows, later)
+
+
+def checksums(folder):
+    return {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in sorted(folder.iterdir())
+    }
+
+
+def pin(folder):
+    text = json.dumps({"files": checksums(folder)}, indent=0)
+    (FOLDER.with_name("releases") / f"{folder.name}.json").write_text(text + "\n")
 
 
 def freeze(folder):
     folder.mkdir(parents=True)
-    expected = {"X": PATH.data(20)[0]}
-    for subject, variant, model in fitted_models():
-        name = f"{subject}-{variant}"
-        if hasattr(model, "save"):
-            model.save(folder / f"{name}.npz")
-        (folder / f"{name}.pkl").write_bytes(pickle.dumps(model, protocol=4))
-        expected[f"{name}.y"] = labelled(subject, subject.data(20)[1])
-        X, _ = frozen_rows(expected, name)
-        expected[f"{name}.scores"] = subject.scores(model, X)
-        public = [key for key in dir(model) if key[0] != "_" and hasattr(model, key)]
-        expected[f"{name}.attributes"] = [
-            key for key in public if "_request" not in key
-        ]
+    expected = {"later_X": later_data(0)[0]}
+    for case in all_cases():
+        expected |= store(case, folder)
     np.savez_compressed(folder / "expected.npz", **expected)
-
-
-def pin(folder):
-    """Note the release's signatures, and the checksums of its files."""
-    files = {
-        file.name: hashlib.sha256(file.read_bytes()).hexdigest()
-        for file in sorted(folder.iterdir())
-    }
-    text = json.dumps({"signatures": public_signatures(), "files": files}, indent=0)
-    (FOLDER.with_name("releases") / f"{folder.name}.json").write_text(text + "\n")
+    pin(folder)
 
 
 if __name__ == "__main__":
     freeze(FOLDER / nbsgd.__version__)
-    pin(FOLDER / nbsgd.__version__)

@@ -1,4 +1,4 @@
-"""Model files and pickles: whole, atomic, checked, and readable for good."""
+"""Model files and pickles: whole, atomic and checked."""
 
 import copy
 import io
@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
@@ -21,9 +21,7 @@ from sklearn.model_selection import KFold
 
 import nbsgd
 from nbsgd._io.archive import checksum, read_archive, write_archive
-from nbsgd._io.format import CLASSES
 
-from freeze import FOLDER, frozen_rows
 from subjects import ALL, BUDGETED, ESTIMATORS, EXACT, PATH, each, reference
 
 
@@ -271,29 +269,3 @@ def test_inconsistent_content_gives_an_error_or_a_working_model(subject, saved, 
             assert np.isfinite(subject.scores(model.partial_fit(X, y), X)).all()
     except ValueError:
         pass
-
-
-@pytest.mark.parametrize(
-    "path",
-    sorted(FOLDER.glob("*/*-*.*")),
-    ids=lambda path: f"{path.parent.name}/{path.name}",
-)
-def test_models_of_earlier_releases_open_whole(path):
-    model = (
-        pickle.loads(path.read_bytes()) if path.suffix == ".pkl" else nbsgd.load(path)
-    )
-    with np.load(path.with_name("expected.npz")) as expected:
-        X, y = frozen_rows(expected, path.stem)
-        scores = getattr(model, "decision_function", None) or model.predict
-        assert_allclose(scores(X), expected[f"{path.stem}.scores"], atol=1e-9)
-        assert all(hasattr(model, name) for name in expected[f"{path.stem}.attributes"])
-    if hasattr(model, "partial_fit"):
-        before = model.score(X, y)
-        assert model.partial_fit(X, y).score(X, y) > before - 0.1
-
-
-def test_every_estimator_is_frozen():
-    for suffix in ("npz", "pkl"):
-        names = {path.name.split("-")[0] for path in FOLDER.glob(f"*/*-*.{suffix}")}
-        # SVC and SVR are stored as ScreenedSVC and ScreenedSVR are, but for the name.
-        assert names >= CLASSES.keys() - {"SVMPath", "SVC", "SVR"}
