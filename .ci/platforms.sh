@@ -61,21 +61,14 @@ stage_windows() {
     return $status
 }
 
-compile_core() {  # COMPILER...
-    find build/cython -name '*.c' | quietly xargs -P 2 -I FILE "$@" -g0 -I nbsgd/_core/simd \
+stage_macos() {
+    enter_cross_tree osx-arm64
+    quietly python setup.py -q egg_info  # translates the .pyx files
+    find build/cython -name '*.c' | quietly xargs -P 2 -I FILE \
+        python -m ziglang cc --target=aarch64-macos -O0 -g0 -fno-sanitize=all \
+        -I nbsgd/_core/simd -I "$WORK/osx-arm64/include/python3.11" \
         -Werror=implicit-function-declaration -Werror=int-to-pointer-cast \
         -Werror=pointer-to-int-cast -c FILE -o FILE.o
-}
-
-stage_compile() {
-    debian_packages gcc-mingw-w64-x86-64-win32
-    conda_prefix osx-arm64 --platform osx-arm64 python=3.11
-    enter_cross_tree win-64
-    quietly python setup.py -q egg_info  # translates the .pyx files
-    # Less optimisation is quicker, but with none this GCC crashes on wide vectors.
-    compile_core x86_64-w64-mingw32-gcc -O1 -DMS_WIN64 -I "$WORK/win-64/include"
-    compile_core python -m ziglang cc --target=aarch64-macos -O0 -fno-sanitize=all \
-        -I "$WORK/osx-arm64/include/python3.11"
 }
 
 stage_workflow() {

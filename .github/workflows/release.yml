@@ -1,5 +1,6 @@
-# Builds and tests the wheels as pyproject.toml says. Publishing a release uploads them,
-# for which the repository must be a trusted publisher of the package.
+# Builds and tests the wheels as pyproject.toml says, and runs all tests on the newest
+# dependencies. Publishing a release uploads the wheels, for which the repository must be
+# a trusted publisher of the package.
 name: Release
 
 on:
@@ -45,9 +46,20 @@ jobs:
           name: dist-${{ matrix.os }}
           path: wheelhouse/*.whl
 
+  newest:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: .ci/run newest
+
   publish:
     if: github.event_name == 'release'
-    needs: [sdist, wheels]
+    needs: [sdist, wheels, newest]
     runs-on: ubuntu-24.04
     environment: pypi
     permissions:
