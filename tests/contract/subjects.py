@@ -5,6 +5,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from scipy.stats import spearmanr
 from sklearn.metrics import r2_score
 
 import nbsgd
@@ -38,7 +40,7 @@ class PathModel:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """An estimator's name, its settings, and its number of classes (0: regression)."""
+    """An estimator's name, its settings, and its number of classes (0: no labels)."""
 
     name: str
     n_classes: int
@@ -59,12 +61,22 @@ class Subject:
     def is_local(self):
         return self.name.startswith("Local")
 
+    @property
+    def is_auto(self):
+        return self.name.startswith("Auto")
+
+    @property
+    def is_one_class(self):
+        return self.name == "OneClassSVM"
+
     def spell(self, **params):
-        """Give C and gamma the names that this subject knows them by."""
+        """Name C and the kernel's arguments as this subject does, if it takes them."""
+        if self.is_auto:
+            return {k: params[k] for k in params.keys() - {"C", "kernel", "gamma"}}
         if self.is_local:
             own = nbsgd.LocalClassifier().get_params()
             return {k if k in own else f"estimator__{k}": params[k] for k in params}
-        if self.name == "NuSVC":
+        if self.name == "NuSVC" or self.is_one_class:
             params.pop("C", None)
         if self.is_cv and "C" in params:
             params["Cs"] = [params.pop("C")]
@@ -78,7 +90,7 @@ class Subject:
             exact = nbsgd.ScreenedSVC if self.n_classes else nbsgd.ScreenedSVR
             model = getattr(nbsgd, self.name)(exact(), random_state=0)
             return model.set_params(**self.spell(**self.settings | params))
-        module = nbsgd.svm if self.name.startswith("Nu") else nbsgd
+        module = nbsgd if hasattr(nbsgd, self.name) else nbsgd.svm
         kind = PathModel if self.name == "svm_path" else getattr(module, self.name)
         return kind(**{"random_state": 0} | self.settings | self.spell(**params))
 
@@ -102,11 +114,18 @@ class Subject:
 
     def scores(self, model, X=None):
         X = self.unseen()[0] if X is None else X
-        return model.decision_function(X) if self.n_classes else model.predict(X)
+        if self.n_classes or self.is_one_class:
+            return model.decision_function(X)
+        return model.predict(X)
 
     def quality(self, model, X=None):
-        """Accuracy or R2 on the unseen rows, which X may hold in another form."""
+        """Accuracy or R2 on the unseen rows, which X may hold in another form.
+
+        A one-class model is judged by how well it ranks them by distance from zero.
+        """
         rows, y = self.unseen()
+        if self.is_one_class:
+            return spearmanr(self.scores(model, X), -(rows**2).sum(axis=1))[0]
         predicted = model.predict(rows if X is None else X)
         return np.mean(predicted == y) if self.n_classes else r2_score(y, predicted)
 
@@ -117,8 +136,23 @@ def reference(subject):
     return subject.fit()
 
 
+def assert_learns_or_stays(subject, model, learn, X, y):
+    """An edited model may refuse rows, as with other labels, but must then stay."""
+    before = subject.scores(model, X)
+    try:
+        learn(X, y)
+    except ValueError:
+        assert_array_equal(subject.scores(model, X), before)
+    assert np.isfinite(subject.scores(model, X)).all()
+
+
 def each(subjects):
-    return pytest.mark.parametrize("subject", subjects, ids=repr)
+    """A self-tuning fit is a search of many fits, so its tests are marked slow."""
+    cases = [
+        pytest.param(subject, marks=[pytest.mark.slow] if subject.is_auto else [])
+        for subject in subjects
+    ]
+    return pytest.mark.parametrize("subject", cases, ids=repr)
 
 
 BUDGETED = [
@@ -140,8 +174,12 @@ LOCAL = [
     Subject("LocalClassifier", 3, {"C": 4, "cell_size": 120, "overlap": 0.8}),
     Subject("LocalRegressor", 0, {"C": 4, "cell_size": 120, "overlap": 0.8}),
 ]
+AUTO = [Subject("AutoSVC", 3), Subject("AutoSVR", 0)]
+ONE_CLASS = Subject("OneClassSVM", 0)
 PATH = Subject("svm_path", 2, {"C": 4})
-ESTIMATORS = BUDGETED + EXACT + NU + LOCAL
+ESTIMATORS = BUDGETED + EXACT + NU + LOCAL + AUTO + [ONE_CLASS]
 CLASSIFIERS = [subject for subject in ESTIMATORS if subject.n_classes]
-REGRESSORS = [subject for subject in ESTIMATORS if not subject.n_classes]
+REGRESSORS = [subject for subject in ESTIMATORS[:-1] if not subject.n_classes]
 ALL = [*ESTIMATORS, PATH]
+SUPERVISED = [subject for subject in ALL if subject is not ONE_CLASS]
+WITH_KERNEL = [subject for subject in ALL if not subject.is_auto]  # as an argument

@@ -10,7 +10,17 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from plain_sgd import objective
-from subjects import ALL, BUDGETED, CLASSIFIERS, EXACT, PATH, each, reference
+from subjects import (
+    ALL,
+    AUTO,
+    BUDGETED,
+    CLASSIFIERS,
+    EXACT,
+    PATH,
+    WITH_KERNEL,
+    each,
+    reference,
+)
 
 SOLVERS = [subject for subject in [*EXACT, PATH] if not subject.is_cv]
 
@@ -23,7 +33,7 @@ def advice(fit):
     return model, [str(w.message) for w in caught if "column" in str(w.message)]
 
 
-@each(ALL)
+@each(WITH_KERNEL)
 @pytest.mark.parametrize(("kernel", "gamma"), [("rbf", "variance"), ("laplacian", 0.2)])
 def test_offsets_and_constant_columns_cost_nothing(subject, kernel, gamma):
     expected = subject.quality(subject.fit(kernel=kernel, gamma=gamma))
@@ -37,7 +47,28 @@ def test_offsets_and_constant_columns_cost_nothing(subject, kernel, gamma):
         assert subject.quality(model, change(subject.unseen()[0])) > expected - 0.04
 
 
-@each(ALL)
+@each(AUTO)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X: (X + 1e4).astype(np.float32),
+        lambda X: np.column_stack([X + 1e8, np.full(len(X), 1e6)]),
+        pytest.param(
+            lambda X: sparse.csr_array(X + 1e8),
+            marks=pytest.mark.xfail(
+                reason="sparse columns go to float32 without being centred", strict=True
+            ),
+        ),
+    ],
+    ids=["float32", "float64", "sparse"],
+)
+def test_offsets_cost_a_self_tuning_model_nothing(subject, change):
+    model = subject.fit(change(subject.data()[0]))
+    quality = subject.quality(model, change(subject.unseen()[0]))
+    assert quality > subject.quality(reference(subject)) - 0.04
+
+
+@each(WITH_KERNEL)
 @pytest.mark.parametrize(
     ("change", "gamma", "words"),
     [
@@ -56,7 +87,7 @@ def test_spoilt_columns_get_one_warning(subject, change, gamma, words):
     assert np.isfinite(subject.scores(model, X)).all()
 
 
-@each(ALL)
+@each(WITH_KERNEL)
 def test_warnings_use_the_columns_names(subject):
     X = pd.DataFrame(subject.data()[0] * [1, 1e5, 1, 1, 1], columns=list("abcde"))
     assert "column 'b'" in advice(lambda: subject.fit(X))[1][0]
@@ -161,7 +192,7 @@ def test_extreme_class_weights(subject):
         assert_array_equal(predicted, model.predict_proba(X).argmax(1))
 
 
-@each(ALL)
+@each(WITH_KERNEL)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_badly_conditioned_problems_end_with_a_finite_model(subject):
     X, y = subject.data(24)

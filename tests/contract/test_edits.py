@@ -3,7 +3,6 @@
 import copy
 import pickle
 import re
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from plain_scores import assert_scores_follow_the_attributes
-from subjects import ESTIMATORS, each
+from subjects import ESTIMATORS, assert_learns_or_stays, each
 
 REFUSALS = (ValueError, TypeError, AttributeError)
 SCORED_BY = {"support_vectors_", "dual_coef_", "intercept_", "gamma_"}
@@ -48,11 +47,11 @@ def check_edit(subject, fitted, name, value, X, y):
     if name in SCORED_BY:
         assert_scores_follow_the_attributes(subject, model, X)
     if subject.is_budgeted:
-        with suppress(ValueError):
-            assert np.isfinite(subject.scores(model.partial_fit(X, y), X)).all()
+        assert_learns_or_stays(subject, model, model.partial_fit, X, y)
     if "warm_start" in twin.get_params():
-        with suppress(ValueError):
-            twin.set_params(warm_start=True).fit(X, y)
+        assert_learns_or_stays(
+            subject, twin, twin.set_params(warm_start=True).fit, X, y
+        )
     return True
 
 
@@ -63,7 +62,7 @@ def test_a_replaced_attribute_applies_whole_or_is_refused(subject):
     X, y = subject.data(30)
     fitted = subject.fit(X, y)
     names = [name for name in dir(fitted) if name[0] != "_" == name[-1]]
-    assert set(names) >= SCORED_BY or subject.is_local
+    assert set(names) >= SCORED_BY or subject.is_local or subject.is_auto
     for name in names:
         old = getattr(fitted, name, None)
         applied = [
@@ -75,7 +74,7 @@ def test_a_replaced_attribute_applies_whole_or_is_refused(subject):
             assert check_edit(subject, fitted, name, 2 * old, X, y), name
 
 
-@each(ESTIMATORS)
+@each([subject for subject in ESTIMATORS if not subject.is_auto])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("part", ["indices", "indptr"])
 def test_sparse_vectors_broken_in_place_are_refused_or_unused(subject, kernel, part):

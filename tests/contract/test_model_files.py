@@ -22,7 +22,16 @@ from sklearn.model_selection import KFold
 import nbsgd
 from nbsgd._io.archive import checksum, read_archive, write_archive
 
-from subjects import ALL, BUDGETED, ESTIMATORS, EXACT, PATH, each, reference
+from subjects import (
+    ALL,
+    BUDGETED,
+    ESTIMATORS,
+    EXACT,
+    PATH,
+    assert_learns_or_stays,
+    each,
+    reference,
+)
 
 
 def fitted_attributes(model):
@@ -249,7 +258,9 @@ ARRAY_CHANGES = st.sampled_from(
 @settings(max_examples=settings().max_examples // 2)
 @given(st.data())
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-def test_inconsistent_content_gives_an_error_or_a_working_model(subject, saved, data):
+def test_inconsistent_content_is_refused_or_works(subject, saved, data):
+    edited_keys = []
+
     def edit(header, arrays):
         if data.draw(st.booleans()):
             name = data.draw(st.sampled_from(sorted(arrays)))
@@ -257,6 +268,7 @@ def test_inconsistent_content_gives_an_error_or_a_working_model(subject, saved, 
         else:
             container, key = data.draw(st.sampled_from(list(places(header))))
             container[key] = data.draw(ODD_VALUES)
+            edited_keys.append(key)
 
     changed = saved.with_name("changed.npz")
     changed.write_bytes(saved.read_bytes())
@@ -264,8 +276,15 @@ def test_inconsistent_content_gives_an_error_or_a_working_model(subject, saved, 
     X, y = subject.data(30)
     try:
         model = nbsgd.load(changed)
-        assert np.isfinite(subject.scores(model, X)).all()
-        if subject.is_budgeted:
-            assert np.isfinite(subject.scores(model.partial_fit(X, y), X)).all()
-    except ValueError:
-        pass
+    except ValueError as error:
+        assert str(error).startswith(str(changed))
+        return
+    try:
+        scores = subject.scores(model, X)
+    except (ValueError, TypeError) as error:
+        # As after set_params, a parameter is checked when it is used.
+        assert any(str(error).startswith(f"{key} must") for key in edited_keys)
+        return
+    assert np.isfinite(scores).all()
+    if subject.is_budgeted:
+        assert_learns_or_stays(subject, model, model.partial_fit, X, y)

@@ -140,4 +140,5 @@ def test_ten_thousand_chunks_leak_nothing(subject):
 @pytest.mark.slow
 def test_thousands_of_fits_leak_nothing(subject):
     X, y = subject.data(12)
-    assert growth_mb(lambda: subject.fit(X, y).predict(X), 2000) < 1
+    repeats = 50 if subject.is_auto else 2000  # each of which tunes by many fits
+    assert growth_mb(lambda: subject.fit(X, y).predict(X), repeats) < 1

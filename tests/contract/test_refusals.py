@@ -9,7 +9,17 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from subjects import ALL, BUDGETED, CLASSIFIERS, ESTIMATORS, PATH, each, reference
+from subjects import (
+    ALL,
+    BUDGETED,
+    CLASSIFIERS,
+    ESTIMATORS,
+    PATH,
+    SUPERVISED,
+    WITH_KERNEL,
+    each,
+    reference,
+)
 
 
 def poison(array, value):
@@ -50,6 +60,16 @@ BAD_ROWS = {
     "CSC": (lambda X: malformed(X, "indices", 7, 10**6, sparse.csc_array), "malformed"),
     "COO": (lambda X: malformed(X, "row", 7, 10**6, sparse.coo_array), "malformed"),
 }
+# The self-tuning estimators read raw tables: what is None here they accept.
+TABLE_MESSAGES = {
+    "NaN": None,
+    "masked": None,
+    "text": None,
+    "float32 overflow": None,
+    "inf": "column 0 contains inf",
+    "sparse NaN": "sparse X must not contain NaN",
+    "overflow": "column 0 contains 1e.200",
+}
 BAD_TARGETS = {
     "NaN": lambda y: poison(y, np.nan),
     "inf": lambda y: poison(y, np.inf),
@@ -82,9 +102,13 @@ def learning_methods(subject):
 
 @each(ALL)
 @pytest.mark.parametrize("fault", BAD_ROWS)
+@pytest.mark.filterwarnings("ignore:X's column.*constant")
 def test_bad_rows(subject, fault):
     X, y = subject.data()
     spoil, message = BAD_ROWS[fault]
+    if subject.is_auto and not (message := TABLE_MESSAGES.get(fault, message)):
+        assert np.isfinite(subject.scores(subject.fit(spoil(X)), spoil(X))).all()
+        return
     for method in learning_methods(subject):
         with refusing(subject, message) as model:
             getattr(model, method)(spoil(X), y)
@@ -92,13 +116,19 @@ def test_bad_rows(subject, fault):
         model.predict(spoil(X))
 
 
-@each(ALL)
-def test_bad_targets_and_weights(subject):
+@each(SUPERVISED)
+def test_bad_targets(subject):
     X, y = subject.data()
     for method in learning_methods(subject):
         for spoil in BAD_TARGETS.values():
             with refusing(subject, r"\by\b") as model:
                 getattr(model, method)(X, spoil(y))
+
+
+@each(ALL)
+def test_bad_weights(subject):
+    X, y = subject.data()
+    for method in learning_methods(subject):
         for spoil in BAD_WEIGHTS.values():
             with refusing(subject, "sample_weight") as model:
                 getattr(model, method)(X, y, sample_weight=spoil(np.ones(len(y))))
@@ -133,7 +163,7 @@ def test_wrong_width(subject):
                 model.partial_fit(rows, y)
 
 
-@each(ALL)
+@each(WITH_KERNEL)
 def test_a_polynomial_kernel_that_overflows(subject):
     X = subject.data()[0]
     with pytest.raises(ValueError, match="poly kernel overflows"):
@@ -189,7 +219,7 @@ def test_a_budget_beyond_memory_is_refused_with_its_size(subject):
         subject.fit(X, y, budget=399_000, maintenance="project")
 
 
-@each([subject for subject in ALL if not subject.is_budgeted])
+@each([subject for subject in WITH_KERNEL if not subject.is_budgeted])
 def test_a_cache_beyond_memory_is_refused_with_its_size(subject):
     X, y = subject.data(2_000_000)
     with pytest.raises(ValueError, match=r"cache_size.* [\d,.]+ GB"):

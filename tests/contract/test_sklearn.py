@@ -60,7 +60,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@each(ESTIMATORS)
+@each([s for s in CLASSIFIERS + REGRESSORS if not s.is_auto])
 def test_grid_search_over_a_pipeline_on_a_frame(subject):
     X, y = subject.data()
     scaler = StandardScaler().set_output(transform="pandas")

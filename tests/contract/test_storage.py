@@ -58,10 +58,14 @@ SPARSE = {
 
 
 def assert_alike(subject, model, X=None):
-    """One rounding can flip an SGD step, so budgeted models agree only to noise."""
+    """One rounding can flip an SGD step, so budgeted models agree only to noise.
+
+    So do self-tuning ones of sparse rows, whose columns are scaled but not warped.
+    """
     expected = reference(subject)
     assert subject.quality(model, X) > max(0.7, subject.quality(expected) - 0.05)
-    if not subject.is_budgeted:
+    is_unwarped = subject.is_auto and sparse.issparse(model.transform(np.eye(WIDTH)))
+    if not (subject.is_budgeted or is_unwarped):
         assert_allclose(subject.scores(model, X), subject.scores(expected), atol=0.02)
 
 
