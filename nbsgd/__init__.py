@@ -3,16 +3,16 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from nbsgd._auto.estimators import AutoSVC, AutoSVR
-from nbsgd._budgeted.classifier import NBSGDClassifier
-from nbsgd._budgeted.regressor import NBSGDRegressor
-from nbsgd._exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
-from nbsgd._exact.estimators import ScreenedSVC, ScreenedSVR
-from nbsgd._exact.path import SVMPath, svm_path
+from nbsgd._estimators.auto.estimators import AutoSVC, AutoSVR
+from nbsgd._estimators.budgeted.classifier import NBSGDClassifier
+from nbsgd._estimators.budgeted.regressor import NBSGDRegressor
+from nbsgd._estimators.exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
+from nbsgd._estimators.exact.path import SVMPath, svm_path
+from nbsgd._estimators.exact.svm import ScreenedSVC, ScreenedSVR
+from nbsgd._estimators.local.estimators import LocalClassifier, LocalRegressor
 from nbsgd._io.persistence import load
 from nbsgd._io.pickling import _unpickle as _unpickle
 from nbsgd._io.svmlight import iter_svmlight
-from nbsgd._local.estimators import LocalClassifier, LocalRegressor
 
 __version__ = "0.2.0"
 

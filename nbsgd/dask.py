@@ -9,6 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from nbsgd._cluster.labels import encode_partitions
+from nbsgd._cluster.partitions import identity
+from nbsgd._common.run import Run
+from nbsgd._common.validation import check_classes
+from nbsgd._estimators.budgeted.classifier import extend_classes
+from nbsgd._solvers.cells.learner import join_cells
 
 try:
     import dask
@@ -19,18 +27,12 @@ try:
 except ImportError as error:
     raise ImportError('nbsgd.dask needs Dask: pip install "nbsgd[dask]"') from error
 
-from nbsgd._budgeted.base import BudgetedEstimator
-from nbsgd._budgeted.classifier import NBSGDClassifier, count_outputs
-from nbsgd._cluster import labels, loading
+from nbsgd._cluster import loading
 from nbsgd._cluster.cells import ClusterFit
 from nbsgd._cluster.source import ClusterSource
 from nbsgd._common.cancel import CancelToken
-from nbsgd._common.validation import (
-    check_fitted,
-    check_new_features,
-    record_features,
-)
-from nbsgd._local.base import LocalEstimator
+from nbsgd._estimators.budgeted.base import BudgetedEstimator
+from nbsgd._estimators.local.base import LocalEstimator
 
 __all__ = ["fit", "predict"]
 
@@ -98,52 +100,39 @@ def fit(
         )
     if classes is not None and not is_classifier(estimator):
         raise ValueError("classes is for classifiers. Leave it out for a regressor.")
-    if isinstance(estimator, LocalEstimator):
-        _fit_local(estimator, X, y, classes, sample_weight)
-    else:
-        _fit_budgeted(estimator, X, y, classes, sample_weight)
-    return estimator
-
-
-def _fit_local(
-    estimator: LocalEstimator, X: Any, y: Any, classes: Any, sample_weight: Any
-) -> None:
-    settings, numeric = estimator._check_parameters(), not is_classifier(estimator)
-    data = loading.load(X, y, sample_weight, numeric_target=numeric, tied=False)
-    header = loading.check_partitions(data)
-    agreed = None
+    learner = estimator._learner()
+    run, is_local = Run.of(learner.parameters), isinstance(estimator, LocalEstimator)
+    numeric = not is_classifier(estimator)
+    data = loading.load(X, y, sample_weight, numeric_target=numeric, tied=not is_local)
+    schema, start = loading.check_partitions(data), estimator._warm_start(learner)
+    if start:
+        _check_columns(estimator, X)
+        schema = start.schema
     if not numeric:
-        class_weight = getattr(settings.estimator, "class_weight", None)
-        agreed = labels.agree_on_classes(data, classes, class_weight)
-    classes, weights = agreed or (None, None)
-    fitter, token = estimator._cell_fitter(settings, classes, weights), CancelToken()
-    with token:
-        job = ClusterFit(settings, fitter, agreed, token)
-        tree, cells = job.run(data, estimator.verbose)
-    estimator._adopt(tree, cells, classes, header)
+        classes = _resolve_classes(schema.classes, classes)
+        schema = encode_partitions(data, schema, classes, learner.class_weight)
+    if not is_local:
+        data.update(learner.settings.objective.encode)
+        return estimator._install(
+            learner.fit_source(ClusterSource(data, schema), run, start)
+        )
+    with (token := CancelToken()):
+        tree, cells = ClusterFit(learner, learner.cell_fitter(), token).run(
+            data, run.verbose
+        )
+    return estimator._install(join_cells(tree, cells, schema))
 
 
-def _fit_budgeted(
-    estimator: BudgetedEstimator, X: Any, y: Any, classes: Any, sample_weight: Any
-) -> None:
-    classifier = estimator if isinstance(estimator, NBSGDClassifier) else None
-    estimator._check_settings()
-    numeric = classifier is None
-    data = loading.load(X, y, sample_weight, numeric_target=numeric, tied=True)
-    header = loading.check_partitions(data)
-    goes_on = estimator.warm_start and estimator._is_fitted
-    if goes_on:
-        check_new_features(estimator, _no_rows(X), allow_empty=True)
-    agreed = None
-    if classifier is not None:
-        classes = classifier._stream_classes(classes) if goes_on else classes
-        agreed = labels.agree_on_classes(data, classes, classifier.class_weight)
-    n_outputs = 1 if agreed is None else count_outputs(agreed.labels)
-    labels.make_tables(data, agreed)
-    estimator._fit_source(ClusterSource(data, n_outputs, header.feature_names), None)
-    record_features(estimator, header)
-    if classifier is not None and agreed is not None:
-        classifier.classes_, classifier._class_weights = agreed
+def _resolve_classes(known: np.ndarray | None, classes: Any) -> np.ndarray | None:
+    """Check the argument `classes`. A warm start keeps those that are `known`."""
+    if known is None:
+        return None if classes is None else check_classes(classes)
+    if len(extended := extend_classes(known, classes)) > len(known):
+        raise ValueError(
+            f"classes={extended.tolist()} is not the same as on the last call, "
+            f"{known.tolist()}. Only partial_fit can add a class."
+        )
+    return known
 
 
 def predict(estimator: Any, X: Any) -> Any:
@@ -162,11 +151,11 @@ def predict(estimator: Any, X: Any) -> Any:
         The predictions, in X's partitions. For a frame they are a Series with its
         index, since Dask may reorder a frame's rows. Nothing is computed yet.
     """
-    check_fitted(estimator)
+    check_is_fitted(estimator)
     X = loading.in_whole_rows(X)
     is_array = isinstance(X, da.Array)
     if not (is_array and np.isnan(X.shape[1])):
-        check_new_features(estimator, _no_rows(X), allow_empty=True)
+        _check_columns(estimator, X)
     model = copy.copy(estimator)
     model.n_threads = model.n_threads or 1  # Dask's own threads fill the cores
     dtype = estimator.classes_.dtype if hasattr(estimator, "classes_") else np.float64
@@ -189,6 +178,7 @@ def _predict(X: Any, model: Any, dtype: Any) -> np.ndarray:
     return np.asarray(model.predict(X) if X.shape[0] else [], dtype)
 
 
-def _no_rows(X: Any) -> Any:
-    """An empty stand-in with X's width and column names."""
-    return np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
+def _check_columns(estimator: Any, X: Any) -> None:
+    """Check X's width and column names on an empty stand-in."""
+    empty = np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
+    estimator._schema.check_rows(empty, identity, type(estimator).__name__)

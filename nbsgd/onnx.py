@@ -20,12 +20,12 @@ except ImportError as error:
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from nbsgd._auto.base import AutoEstimator
 from nbsgd._common.parameters import ParameterError
-from nbsgd._local.base import LocalEstimator
+from nbsgd._estimators.auto.base import AutoEstimator
+from nbsgd._estimators.local.base import LocalEstimator
 from nbsgd._onnx.agreement import check_agreement
 from nbsgd._onnx.assembly import assemble
-from nbsgd._onnx.models import WRITERS
+from nbsgd._onnx.estimators import CONVERTIBLE
 from nbsgd._onnx.pipeline import describe_inputs, flat_steps
 from nbsgd._onnx.probes import Probes
 from nbsgd._onnx.registry import register
@@ -96,10 +96,10 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
 
 
 def _check_convertible(estimator: Any) -> None:
-    if type(estimator) in WRITERS:
+    if type(estimator) in CONVERTIBLE:
         return
     name = type(estimator).__name__
-    if isinstance(estimator, tuple(WRITERS)):
+    if isinstance(estimator, CONVERTIBLE):
         reason = "a subclass may predict in another way than its base"
     elif isinstance(estimator, LocalEstimator):
         reason = (

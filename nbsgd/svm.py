@@ -6,9 +6,9 @@ scikit-learn's own.
 
 from sklearn.svm import LinearSVC, LinearSVR, l1_min_c
 
-from nbsgd._exact.estimators import SVC, SVR
-from nbsgd._exact.nu_estimators import NuSVC, NuSVR
-from nbsgd._exact.one_class import OneClassSVM
+from nbsgd._estimators.exact.nu import NuSVC, NuSVR
+from nbsgd._estimators.exact.one_class import OneClassSVM
+from nbsgd._estimators.exact.svm import SVC, SVR
 
 __all__ = [
     "SVC",

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbsgd._common.parameters import check_number, check_option
+from nbsgd._common.parameters import check_number
+from nbsgd._objective.names import make_objective
 
 __all__ = ["average_bound", "constants", "expected_size", "suffix_bound"]
 
@@ -80,23 +81,16 @@ def constants(
     y_max = check_number("y_max", y_max, low=0)
     epsilon = check_number("epsilon", epsilon, low=0)
     m = check_number("m", m, low=0, optional=True)
-    loss_at_zero = {
-        "hinge": 1.0,
-        "log_loss": math.log(2),
-        "squared_error": y_max**2 / 2,
-        "absolute_error": y_max,
-        "epsilon_insensitive": max(y_max - epsilon, 0.0),
-    }
-    check_option("loss", loss, loss_at_zero)
+    objective = make_objective(loss, epsilon)
 
     # Squared error has no largest slope of its own: the ball projection gives it one.
-    P = y_max / math.sqrt(lam) if loss == "squared_error" else 1 / lam
-    slope = P + y_max if loss == "squared_error" else 1.0
+    P = y_max / math.sqrt(lam) if objective.is_quadratic else 1 / lam
+    slope = P + y_max if objective.is_quadratic else 1.0
     if m is None:
         m = 0.0 if beta == 0 else slope
     G = (lam * P + slope) ** 2
     Q = 2 * (G + m**2)
-    W = (P + min(P, math.sqrt(loss_at_zero[loss] / lam))) ** 2
+    W = (P + min(P, math.sqrt(objective.value_at_zero(y_max) / lam))) ** 2
     D = math.inf if beta is None else float(_distance_constant(lam, beta, m, Q, W))
     return _Constants(P, slope**2, G, m, Q, W, D)
 

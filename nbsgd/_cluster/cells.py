@@ -18,17 +18,18 @@ import pandas as pd
 from dask.callbacks import Callback
 from distributed import as_completed
 
-from nbsgd._cluster.labels import Classes, drop_other_labels
 from nbsgd._cluster.partitions import Partitions, current_client
 from nbsgd._common.arrays import stack
 from nbsgd._common.cancel import CancelToken
 from nbsgd._common.monitor import Monitor
+from nbsgd._common.run import Run
 from nbsgd._common.threads import single_threaded_blas
-from nbsgd._common.validation import TrainingData
 from nbsgd._common.warning import collect_warnings, warn_caller
-from nbsgd._local.base import CellSettings
-from nbsgd._local.cells import Cell, CellFitter
-from nbsgd._local.tree import Grower, Members, Tree
+from nbsgd._data.dataset import Dataset
+from nbsgd._model.tree import Tree
+from nbsgd._solvers.cells.cell import Cell, CellFitter
+from nbsgd._solvers.cells.learner import LocalLearner
+from nbsgd._solvers.cells.tree import Grower, Members, spread
 
 _SAMPLED_PER_CELL = 512  # foresees a cell's rows to within a tenth
 _FEWEST_SAMPLED_PER_REGION = 64
@@ -39,7 +40,7 @@ class Parcel(NamedTuple):
     """A partition's rows for one region, and how far beyond its border each one is."""
 
     partition: int
-    data: TrainingData
+    data: Dataset
     distance: np.ndarray
 
 
@@ -47,21 +48,19 @@ class Parcel(NamedTuple):
 class ClusterFit:
     """The fit of a local model. Its methods that take rows run as tasks."""
 
-    settings: CellSettings
+    learner: LocalLearner
     fitter: CellFitter
-    classes: Classes | None
     token: CancelToken
 
     def run(self, data: Partitions, verbose: bool) -> tuple[Tree, list[Cell]]:
         """Return the tree and its cells, which is all that reaches the client."""
-        if data.total(_count, np.add)[0] <= self.settings.cell_size:
+        n_rows, n_entries = data.total(_count, np.add)
+        if n_rows <= self.learner.cell_size:
             task = dask.delayed(partial(self._fit_alone))(*data.lazily(_keep_present))
             return Tree(), _compute([task], verbose)
-        data.update(partial(drop_other_labels, self.classes))
-        _, n_entries = data.total(_count, np.add)
         share = min(
             1.0,
-            _SAMPLED_PER_CELL / self.settings.cell_size,
+            _SAMPLED_PER_CELL / self.learner.cell_size,
             _SAMPLE_ENTRIES / max(1, n_entries),
         )
         samples = data.lazily(partial(self._sample, share))
@@ -74,27 +73,27 @@ class ClusterFit:
         trees, cells = zip(*_compute(tasks, verbose), strict=True)
         return regions.graft(iter(trees)), [cell for own in cells for cell in own]
 
-    def _fit_alone(self, *partitions: TrainingData) -> Cell:
+    def _fit_alone(self, *partitions: Dataset) -> Cell:
         data = _join(partitions)
         with self.token.held():
             with collect_warnings() as advice:
-                self.fitter.advise(data)
+                self.learner.advise(data)
             cell = self.fitter.fit_alone(data, n_threads=1)
         return cell._replace(warnings=[*advice, *cell.warnings])
 
-    def _sample(self, share: float, data: TrainingData, number: int) -> TrainingData:
-        rows = _present(data)
+    def _sample(self, share: float, data: Dataset, number: int) -> Dataset:
+        rows = data.rows
         rng = np.random.default_rng([self.fitter.seed, number])
         count = int(np.ceil(share * len(rows)))
-        return _take(data, np.sort(rng.choice(rows, count, replace=False)))
+        return data.take(np.sort(rng.choice(rows, count, replace=False)))
 
-    def _grow(self, share: float, *samples: TrainingData) -> tuple[Tree, list[Warning]]:
+    def _grow(self, share: float, *samples: Dataset) -> tuple[Tree, list[Warning]]:
         sample = _join(samples)
         with collect_warnings() as advice:
-            self.fitter.advise(sample)
-        size = max(round(share * self.settings.cell_size), _FEWEST_SAMPLED_PER_REGION)
+            self.learner.advise(sample)
+        size = max(round(share * self.learner.cell_size), _FEWEST_SAMPLED_PER_REGION)
         rng = np.random.default_rng(self.fitter.seed)
-        grower = Grower(sample.X, size, self.settings.overlap, rng)
+        grower = Grower(sample.X, size, self.learner.overlap, rng)
         with single_threaded_blas():
             return grower.grow(Members.owning(np.arange(len(sample.y))))[0], advice
 
@@ -103,52 +102,44 @@ class ClusterFit:
         parcels = sorted(map(pickle.loads, frame["parcel"]), key=lambda p: p.partition)
         data = _join([parcel.data for parcel in parcels])
         distance = np.concatenate([parcel.distance for parcel in parcels])
-        settings, rng = self.settings, np.random.default_rng([self.fitter.seed, number])
-        grower = Grower(data.X, settings.cell_size, settings.overlap, rng)
+        learner, rng = self.learner, np.random.default_rng([self.fitter.seed, number])
+        grower = Grower(data.X, learner.cell_size, learner.overlap, rng)
         with self.token.held(), single_threaded_blas():
             tree, members = grower.grow(Members(np.arange(len(distance)), distance))
-            fit = partial(self.fitter.fit, data, limit=settings.most_rows)
-            return tree, list(map(fit, members))
+            return tree, [self.fitter.fit(data.take(rows)) for rows in members]
 
 
-def _count(data: TrainingData, number: int) -> np.ndarray:
+def _count(data: Dataset, number: int) -> np.ndarray:
     """Return the rows of positive weight, and about how many entries they have."""
-    n_rows = len(_present(data))
+    n_rows = data.n_rows
     return np.array([n_rows, data.X.size * n_rows // max(1, len(data.y))])
 
 
-def _keep_present(data: TrainingData, number: int) -> TrainingData:
-    return _take(data, _present(data))
+def _keep_present(data: Dataset, number: int) -> Dataset:
+    return data.take(data.rows)
 
 
-def _present(data: TrainingData) -> np.ndarray:
-    return np.arange(len(data.y)) if data.weight is None else data.weight.nonzero()[0]
-
-
-def _take(data: TrainingData, rows: np.ndarray) -> TrainingData:
-    weight = None if data.weight is None else data.weight[rows]
-    return data._replace(X=data.X[rows], y=data.y[rows], weight=weight)
-
-
-def _join(pieces: Sequence[TrainingData]) -> TrainingData:
+def _join(pieces: Sequence[Dataset]) -> Dataset:
     pieces = [piece for piece in pieces if len(piece.y)]
-    weight = None
-    if any(piece.weight is not None for piece in pieces):
-        weight = np.concatenate(
-            [np.ones(len(p.y)) if p.weight is None else p.weight for p in pieces]
-        )
     X, y = stack([p.X for p in pieces]), np.concatenate([p.y for p in pieces])
-    return TrainingData(X, y, weight, pieces[0].feature_names)
+    data = Dataset.of(X, y, None, pieces[0].schema)
+    if all(piece.sample_weight is None for piece in pieces):
+        return data
+    weights = [
+        np.ones(len(p.y)) if p.sample_weight is None else p.sample_weight
+        for p in pieces
+    ]
+    return data.with_sample_weight(np.concatenate(weights))
 
 
-def _pack(regions: Tree, data: TrainingData, number: int) -> pd.DataFrame:
+def _pack(regions: Tree, data: Dataset, number: int) -> pd.DataFrame:
     """Return a partition's parcels as bytes, which suits dense and sparse rows."""
-    data = data._replace(feature_names=None)
-    spread = regions.spread(data.X, Members.owning(_present(data)))
+    data = data._replace(schema=data.schema.of_array())
+    members = spread(regions, data.X, Members.owning(data.rows))
     return _frame(
         {
-            region: pickle.dumps(Parcel(number, _take(data, rows), distance))
-            for region, (rows, distance) in enumerate(spread)
+            region: pickle.dumps(Parcel(number, data.take(rows), distance))
+            for region, (rows, distance) in enumerate(members)
             if len(rows)
         }
     )
@@ -170,7 +161,7 @@ def _compute(tasks: list[Any], verbose: bool) -> list[Any]:
     """Compute delayed values, and count them on a bar as they end."""
     client, keys = current_client(), {task.key for task in tasks}
     ended = set()
-    with Monitor(["step"], verbose=verbose, total=len(tasks)) as monitor:
+    with Monitor(Run(verbose=verbose), ["step"], total=len(tasks)) as monitor:
 
         def count(key: Any, *_: Any) -> None:
             if key in keys:

@@ -5,11 +5,13 @@ from typing import Any
 
 import dask
 import dask.array as da
-import numpy as np
 
 from nbsgd._cluster.pairing import in_row_order, is_paired, pair
 from nbsgd._cluster.partitions import Partitions
-from nbsgd._common.validation import TrainingData, check_training_data
+from nbsgd._common.column_names import read_names
+from nbsgd._common.features import check_features
+from nbsgd._data.dataset import Dataset
+from nbsgd._data.schema import Schema
 
 
 def in_whole_rows(X: Any) -> Any:
@@ -45,7 +47,7 @@ def in_column_order(block: Any, columns: Any) -> Any:
 def load(
     X: Any, y: Any, sample_weight: Any, *, numeric_target: bool, tied: bool
 ) -> Partitions:
-    """Hold a checked `TrainingData` for each block of rows."""
+    """Hold a checked `Dataset` for each block of rows."""
     X = in_whole_rows(X)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
@@ -64,41 +66,36 @@ def load(
 
 def _check(
     numeric_target: bool, columns: Any, blocks: tuple[Any, ...]
-) -> TrainingData | None:
+) -> Dataset | None:
     """Return None if the labels or weights are those of other rows."""
     X = blocks[0]
     y, weight = (in_row_order(X, values) for values in blocks[1:])
     if not (is_paired(X, y) and is_paired(X, weight)):
         return None
-    return check_training_data(
-        in_column_order(X, columns),
-        y,
-        weight,
-        numeric_target=numeric_target,
-        allow_empty=True,
+    X = in_column_order(X, columns)
+    rows = check_features(X, allow_empty=True)
+    schema = Schema(rows.shape[1], read_names(X))
+    return Dataset.check(
+        rows, y, weight, schema, numeric=numeric_target, allow_empty=True
     )
 
 
-def _is_missing(data: TrainingData | None, number: int) -> bool:
+def _is_missing(data: Dataset | None, number: int) -> bool:
     return data is None
 
 
-def check_partitions(data: Partitions) -> TrainingData:
-    """Check what no partition can alone, and return the first without its rows."""
-    headers, n_rows, n_weighty = zip(*data.gather(_describe), strict=True)
-    widths = sorted({header.X.shape[1] for header in headers})
+def check_partitions(data: Partitions) -> Schema:
+    """Check what no partition can alone, and return their common schema."""
+    schemas, n_rows, n_weighty = zip(*data.gather(_describe), strict=True)
+    widths = sorted({schema.n_features for schema in schemas})
     if len(widths) > 1:
         raise ValueError(f"The partitions of X differ in width: {widths} columns.")
     if not any(n_rows):
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     if not any(n_weighty):
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
-    return headers[0]
+    return schemas[0]
 
 
-def _describe(data: TrainingData, number: int) -> tuple[TrainingData, int, int]:
-    header = TrainingData(
-        data.X[:0].copy(), data.y[:0].copy(), None, data.feature_names
-    )
-    n_weighty = len(data.y) if data.weight is None else np.count_nonzero(data.weight)
-    return header, len(data.y), int(n_weighty)
+def _describe(data: Dataset, number: int) -> tuple[Schema, int, int]:
+    return data.schema, len(data.y), data.n_rows

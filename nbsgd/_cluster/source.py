@@ -6,27 +6,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbsgd._budgeted.primal.feature_space import FeatureSpace, Model
-from nbsgd._budgeted.primal.problem import PrimalProblem, weigh_classes
-from nbsgd._budgeted.primal.settings import BudgetedSettings
-from nbsgd._budgeted.primal.state import HISTORY_KEYS, Scaling
-from nbsgd._budgeted.primal.targets import ROBUST_LOSSES
-from nbsgd._budgeted.primal.training_rows import TrainingRows
-from nbsgd._budgeted.refine.row_sums import RowSums
-from nbsgd._budgeted.sgd.epochs import Passes, Start, pass_budget
-from nbsgd._budgeted.sgd.run import SGDRun, StepRules
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sample import mixed_sample
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._common.monitor import Monitor
+from nbsgd._common.run import Run
 from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._data.dataset import Dataset
+from nbsgd._data.scaler import TargetScaler
+from nbsgd._data.schema import Schema
+from nbsgd._data.targets import (
+    gross_outlier_limits,
+    outlier_limits,
+    quantiles,
+    weights_within,
+)
 from nbsgd._kernel.gamma import advise, gamma_from_moments, moment_weights
 from nbsgd._kernel.moments import Moments, column_moments, pool_moments
 from nbsgd._kernel.spec import KernelSpec, sample_rows
-from nbsgd._kernel.targets import outlier_limits, quantiles, tame_limits, weights_within
+from nbsgd._objective.base import Objective
+from nbsgd._solvers.primal.feature_space import FeatureSpace, Iterate
+from nbsgd._solvers.primal.problem import PrimalProblem
+from nbsgd._solvers.primal.settings import BudgetedSettings
+from nbsgd._solvers.primal.state import HISTORY_KEYS
+from nbsgd._solvers.refine.row_sums import RowSums
+from nbsgd._solvers.sgd.epochs import Passes, Start, pass_budget
+from nbsgd._solvers.sgd.run import SGDRun, StepRules
 
 _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 _SAMPLED_PER_VECTOR, _MOST_SAMPLED_VALUES = 32, 1 << 24
@@ -42,7 +50,7 @@ class Weighed(NamedTuple):
 class Trained(NamedTuple):
     """A model of some partitions, with their total weight and their steps."""
 
-    model: Model
+    model: Iterate
     weight: float
     n_steps: int
 
@@ -50,34 +58,36 @@ class Trained(NamedTuple):
 class ClusterSource:
     """A `Source` whose tables stay in their partitions."""
 
-    def __init__(
-        self, tables: Partitions, n_outputs: int, feature_names: np.ndarray | None
-    ) -> None:
-        lengths = tables.gather(_count_rows)
-        self.tables = tables.select(np.flatnonzero(lengths).tolist())
+    def __init__(self, partitions: Partitions, schema: Schema) -> None:
+        lengths = partitions.gather(_count_rows)
+        self.partitions = partitions.select(np.flatnonzero(lengths).tolist())
         self.lengths = [length for length in lengths if length]
         self.n_rows = sum(lengths)
-        self.n_outputs, self.feature_names = n_outputs, feature_names
+        self.schema, self.n_outputs = schema, schema.n_outputs
 
-    def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, Scaling]:
-        columns, targets = self.tables.total(partial(_weigh, settings.gamma), _pool)
+    def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, TargetScaler]:
+        columns, targets = self.partitions.total(partial(_weigh, settings.gamma), _pool)
         spec = settings.kernel_spec(gamma_from_moments(settings.gamma, columns.moments))
-        largest = self.tables.select([int(np.argmax(self.lengths))])
-        visit = partial(_survey, settings, spec, columns.moments, self.feature_names)
+        largest = self.partitions.select([int(np.argmax(self.lengths))])
+        visit = partial(
+            _survey, settings, spec, columns.moments, self.schema.feature_names
+        )
         [(space, value_cost, advice)] = largest.gather(visit)
         if advice:
             warn_caller(advice)
         typical = targets.moments
-        if settings.loss in ROBUST_LOSSES:
+        if settings.objective.is_robust:
             typical = self._typical_moments()
         deviation = float(np.sqrt(typical.variance[0]))
-        scaling = Scaling.choose(settings, float(typical.mean[0]), deviation)
-        self.tables.update(partial(_scale, scaling))
-        y_max, suits_single, is_single, class_weights = zip(
-            *self.tables.gather(partial(_limits, space, settings.loss, self.n_outputs)),
+        scaler = settings.target_scaler(float(typical.mean[0]), deviation)
+        self.partitions.update(partial(_scale, scaler))
+        y_max, suits_float32, is_float32, class_weights = zip(
+            *self.partitions.gather(
+                partial(_limits, space, settings.objective, self.n_outputs)
+            ),
             strict=True,
         )
-        space.allows_single = all(suits_single)
+        space.allows_float32 = all(suits_float32)
         problem = PrimalProblem.pose(
             settings,
             space,
@@ -85,20 +95,22 @@ class ClusterSource:
             n_rows=self.n_rows,
             total_weight=targets.weight,
             y_max=max(y_max),
-            y_spread=deviation / scaling.scale,
-            is_single=all(is_single),
+            y_spread=deviation / scaler.scale,
+            is_float32=all(is_float32),
             value_cost=value_cost,
             class_weights=np.sum(class_weights, axis=0),
         )
-        return problem, scaling
+        return problem, scaler
 
     def _typical_moments(self) -> Moments:
-        X, *columns = zip(*self.tables.gather(_sample_rows), strict=True)
-        tame = tame_limits(stack(list(X)), *map(np.concatenate, columns))
-        y, weights = np.hstack(self.tables.gather(_sample_targets))
+        X, *columns = zip(*self.partitions.gather(_sample_rows), strict=True)
+        tame = gross_outlier_limits(stack(list(X)), *map(np.concatenate, columns))
+        y, weights = np.hstack(self.partitions.gather(_sample_targets))
         limits = outlier_limits(y, weights_within(tame, y, weights))
         parts = [
-            part for part in self.tables.gather(partial(_weigh_within, limits)) if part
+            part
+            for part in self.partitions.gather(partial(_weigh_within, limits))
+            if part
         ]
         return pool_moments(*map(list, zip(*parts, strict=True)))
 
@@ -109,30 +121,30 @@ class ClusterSource:
         monitor: Monitor,
         pool: ThreadPool,
         rng: np.random.Generator,
-    ) -> tuple[Model, int]:
-        deadline, seed = time.time() + monitor.time_left, int(rng.integers(2**63))
+    ) -> tuple[Iterate, int]:
+        deadline, seed = time.time() + monitor.run.time_left, int(rng.integers(2**63))
         budget = pass_budget(problem.settings, problem.n_rows, start.model)
         visit = partial(_train, problem, start, deadline, seed)
-        if budget is None or not problem.settings.refine or len(self.tables) == 1:
-            trained = self.tables.total(visit, partial(_join, problem, budget))
+        if budget is None or not problem.settings.refine or len(self.partitions) == 1:
+            trained = self.partitions.total(visit, partial(_join, problem, budget))
             return trained.model, trained.n_steps
         # Each model knows only its own rows, so most vectors are better picked later.
-        model, _, n_steps = self.tables.total(
+        model, _, n_steps = self.partitions.total(
             visit, partial(_join, problem, -(-budget // 4))
         )
         if _gains_from_sample(problem, budget) and time.time() < deadline:
             most = _MOST_SAMPLED_VALUES / problem.value_cost
             count = min(_SAMPLED_PER_VECTOR * budget, most)
-            table = mixed_sample(problem, self.tables, count, rng)
-            problem = problem._replace(n_rows=table.n_rows)
-            start, number = Start(model, start.step), len(self.tables)
-            model = _train(problem, start, deadline, seed, table, number).model
+            data = mixed_sample(problem, self.partitions, self.schema, count, rng)
+            problem = problem._replace(n_rows=data.n_rows)
+            start, number = Start(model, start.step), len(self.partitions)
+            model = _train(problem, start, deadline, seed, data, number).model
         return model, n_steps
 
     def sums(
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
-        return ClusterSums(problem, self.tables, self.lengths, rng)
+        return ClusterSums(problem, self.partitions, self.lengths, rng)
 
 
 def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:
@@ -144,45 +156,40 @@ def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:
     return problem.n_rows > budget and not problem.settings.is_nonparametric
 
 
-def _count_rows(table: TrainingRows, number: int) -> int:
-    return table.n_rows
+def _count_rows(data: Dataset, number: int) -> int:
+    return data.n_rows
 
 
-def _weigh(
-    gamma: float | str, table: TrainingRows, number: int
-) -> tuple[Weighed, Weighed]:
-    weights = moment_weights(gamma, table.weights)
-    weight = table._replace(weights=weights).total_weight
-    targets = column_moments(table.targets[:, None], table.weights)
-    return Weighed(column_moments(table.X, weights), weight), Weighed(
-        targets, table.total_weight
+def _weigh(gamma: float | str, data: Dataset, number: int) -> tuple[Weighed, Weighed]:
+    weights = moment_weights(gamma, data.weight)
+    weight = data._replace(weight=weights).total_weight
+    targets = column_moments(data.y[:, None], data.weight)
+    return Weighed(column_moments(data.X, weights), weight), Weighed(
+        targets, data.total_weight
     )
 
 
-def _sample_rows(
-    table: TrainingRows, number: int
-) -> tuple[Matrix, np.ndarray, np.ndarray]:
+def _sample_rows(data: Dataset, number: int) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """Return a few rows and targets, with weights that sum to the partition's."""
     X, y, weights = (
-        sample_rows(each, table.chosen)
-        for each in (table.X, table.targets, table.all_weights)
+        sample_rows(each, data.chosen) for each in (data.X, data.y, data.all_weights)
     )
-    return X, y, weights * (table.total_weight / weights.sum())
+    return X, y, weights * (data.total_weight / weights.sum())
 
 
-def _sample_targets(table: TrainingRows, number: int) -> np.ndarray:
+def _sample_targets(data: Dataset, number: int) -> np.ndarray:
     """Return evenly spaced quantiles, above the weight that each stands for."""
     shares = (np.arange(_SAMPLED_TARGETS) + 0.5) / _SAMPLED_TARGETS
-    values = quantiles(table.targets, table.all_weights, shares)
-    return np.array([values, np.full(len(values), table.total_weight)])
+    values = quantiles(data.y, data.all_weights, shares)
+    return np.array([values, np.full(len(values), data.total_weight)])
 
 
 def _weigh_within(
-    limits: tuple[float, float], table: TrainingRows, number: int
+    limits: tuple[float, float], data: Dataset, number: int
 ) -> Weighed | None:
-    table = table._replace(weights=weights_within(limits, table.targets, table.weights))
-    if weight := table.total_weight:
-        return Weighed(column_moments(table.targets[:, None], table.weights), weight)
+    data = data._replace(weight=weights_within(limits, data.y, data.weight))
+    if weight := data.total_weight:
+        return Weighed(column_moments(data.y[:, None], data.weight), weight)
     return None
 
 
@@ -201,26 +208,35 @@ def _survey(
     spec: KernelSpec,
     moments: Moments,
     names: np.ndarray | None,
-    table: TrainingRows,
+    data: Dataset,
     number: int,
 ) -> tuple[FeatureSpace, float, str | None]:
-    advice = advise(settings.gamma, spec.name, table.X, table.weights, moments, names)
-    space = FeatureSpace.around(spec, table.X, table.chosen, settings.may_shift)
-    return space, space.value_cost(sample_rows(table.X, table.chosen)), advice
+    advice = advise(settings.gamma, spec.name, data.X, data.weight, moments, names)
+    space = FeatureSpace.around(spec, data.X, data.chosen, settings.may_shift)
+    return space, space.value_cost(sample_rows(data.X, data.chosen)), advice
 
 
-def _scale(scaling: Scaling, table: TrainingRows) -> TrainingRows:
-    return table._replace(targets=scaling.apply(table.targets))
+def _scale(scaler: TargetScaler, data: Dataset) -> Dataset:
+    return data._replace(y=scaler.apply(data.y))
 
 
 def _limits(
-    space: FeatureSpace, loss: str, n_outputs: int, table: TrainingRows, number: int
+    space: FeatureSpace,
+    objective: Objective,
+    n_outputs: int,
+    data: Dataset,
+    number: int,
 ) -> tuple[float, bool, bool, np.ndarray]:
-    suits_single = space.spec.suits_single(
-        space.kernel(single=False), table.X, table.chosen
+    suits_float32 = space.spec.suits_float32(
+        space.kernel(float32=False), data.X, data.chosen
     )
-    is_single = table.X.dtype == np.float32
-    return table.y_max, suits_single, is_single, weigh_classes(loss, table, n_outputs)
+    is_float32 = data.X.dtype == np.float32
+    return (
+        data.y_max,
+        suits_float32,
+        is_float32,
+        objective.class_totals(data, n_outputs),
+    )
 
 
 def _train(
@@ -228,15 +244,15 @@ def _train(
     start: Start,
     deadline: float,
     seed: int,
-    table: TrainingRows,
+    data: Dataset,
     number: int,
 ) -> Trained:
     passes = Passes(
-        problem, table, ThreadPool(1), np.random.default_rng([seed, number]), start
+        problem, data, ThreadPool(1), np.random.default_rng([seed, number]), start
     )
-    monitor = Monitor(HISTORY_KEYS, max_time=max(deadline - time.time(), 1e-9))
+    monitor = Monitor(Run(max_time=deadline - time.time()), HISTORY_KEYS)
     model, n_steps = passes.run(monitor)
-    return Trained(model, table.total_weight, n_steps)
+    return Trained(model, data.total_weight, n_steps)
 
 
 def _join(
@@ -246,7 +262,7 @@ def _join(
     settings, space, pool = problem.settings, problem.space, ThreadPool(1)
     weight = left.weight + right.weight
     a, b = left.weight / weight, right.weight / weight
-    model = Model(
+    model = Iterate(
         stack([left.model.vectors, right.model.vectors]),
         np.hstack([a * left.model.coef, b * right.model.coef]),
         a * left.model.intercept + b * right.model.intercept,
@@ -259,7 +275,7 @@ def _join(
         learner.start_from(model, 0, pool)
         vectors = learner.iterate().vectors
         values = space.product(vectors, model.vectors, model.coef, pool)
-        model = Model(
+        model = Iterate(
             vectors, space.interpolate(vectors, values, pool), model.intercept
         )
     return Trained(model, weight, left.n_steps + right.n_steps)

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from nbsgd._budgeted.primal.cholesky import Cholesky
-from nbsgd._budgeted.primal.problem import PrimalProblem
-from nbsgd._budgeted.primal.training_rows import TrainingRows
-from nbsgd._budgeted.refine.row_sums import LocalSums, Query, Sums
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._data.dataset import Dataset
+from nbsgd._solvers.primal.cholesky import Cholesky
+from nbsgd._solvers.primal.problem import PrimalProblem
+from nbsgd._solvers.refine.row_sums import LocalSums, Query, Sums
 
 # A Hessian is large, and as a preconditioner it may come from some of the partitions.
 _HESSIAN_PARTITIONS = 32
@@ -24,32 +24,34 @@ class ClusterSums:
     def __init__(
         self,
         problem: PrimalProblem,
-        tables: Partitions,
+        partitions: Partitions,
         lengths: list[int],
         rng: np.random.Generator,
     ) -> None:
         self.problem, self.rng = problem, rng
-        self.tables, self.lengths = tables, lengths
+        self.partitions, self.lengths = partitions, lengths
         self.n_visited = 0
 
     def sweep(self, query: Query, band: float | None = None) -> Sums:
         self._query = query._replace(positions=False)
         self.n_visited += self.problem.n_rows
-        return Sums(*self.tables.total(partial(_sweep, self.problem, query), _add))
+        return Sums(*self.partitions.total(partial(_sweep, self.problem, query), _add))
 
     def hessian(
         self, n_samples: float, basis: Cholesky | None
     ) -> tuple[np.ndarray, float]:
-        numbers = np.sort(self.rng.permutation(len(self.tables))[:_HESSIAN_PARTITIONS])
+        numbers = np.sort(
+            self.rng.permutation(len(self.partitions))[:_HESSIAN_PARTITIONS]
+        )
         n_rows = sum(self.lengths[number] for number in numbers)
         problem = self.problem._replace(n_rows=n_rows)
         visit = partial(_hessian, problem, self._query, n_samples, basis, self._seed())
-        hessian, missed = self.tables.select(numbers.tolist()).total(visit, _add)
+        hessian, missed = self.partitions.select(numbers.tolist()).total(visit, _add)
         return hessian, missed
 
     def draw(self, count: int) -> Matrix:
         visit = partial(_draw, self.problem, self._query, count, self._seed())
-        drawn = self.tables.gather(visit)
+        drawn = self.partitions.gather(visit)
         # Take turns, each partition as often as its share of the rows.
         turns = [
             (np.arange(rows.shape[0]) + self.rng.random()) / length
@@ -62,16 +64,14 @@ class ClusterSums:
 
 
 def _swept(
-    problem: PrimalProblem, query: Query, table: TrainingRows, *seed: int
+    problem: PrimalProblem, query: Query, data: Dataset, *seed: int
 ) -> tuple[LocalSums, Sums]:
-    sums = LocalSums(problem, table, ThreadPool(1), np.random.default_rng(seed or 0))
+    sums = LocalSums(problem, data, ThreadPool(1), np.random.default_rng(seed or 0))
     return sums, sums.sweep(query)
 
 
-def _sweep(
-    problem: PrimalProblem, query: Query, table: TrainingRows, number: int
-) -> Sums:
-    return _swept(problem, query, table)[1]
+def _sweep(problem: PrimalProblem, query: Query, data: Dataset, number: int) -> Sums:
+    return _swept(problem, query, data)[1]
 
 
 def _hessian(
@@ -80,11 +80,11 @@ def _hessian(
     n_samples: float,
     basis: Cholesky | None,
     seed: int,
-    table: TrainingRows,
+    data: Dataset,
     number: int,
 ) -> tuple[np.ndarray, float]:
-    share = table.n_rows / problem.n_rows
-    sums = _swept(problem, query, table, seed, number)[0]
+    share = data.n_rows / problem.n_rows
+    sums = _swept(problem, query, data, seed, number)[0]
     hessian, missed = sums.hessian(max(share * n_samples, 1), basis)
     return hessian, share * missed
 
@@ -94,12 +94,12 @@ def _draw(
     query: Query,
     count: int,
     seed: int,
-    table: TrainingRows,
+    data: Dataset,
     number: int,
 ) -> Matrix:
     # More than its share, since other partitions may have no rows with a slope.
-    own = math.ceil(count * min(4 * table.n_rows / problem.n_rows, 1))
-    return _swept(problem, query, table, seed, number)[0].draw(own)
+    own = math.ceil(count * min(4 * data.n_rows / problem.n_rows, 1))
+    return _swept(problem, query, data, seed, number)[0].draw(own)
 
 
 def _add(left: tuple, right: tuple) -> tuple:

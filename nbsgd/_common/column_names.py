@@ -1,7 +1,7 @@
 """Record a frame's column names, and refuse later frames whose names differ.
 
 Names that are all strings are held as objects, in scikit-learn's `feature_names_in_`.
-Any others are held as text, in `_column_names`, so that every label can be saved.
+Any others are held as text, so that every label can be saved.
 """
 
 from typing import Any
@@ -30,29 +30,13 @@ def read_names(X: Any) -> np.ndarray | None:
     return np.array(list(map(str, labels)), object if are_strings else str)
 
 
-def fitted_names(estimator: Any) -> np.ndarray | None:
-    """Return the names that `record_names` was given."""
-    own = vars(estimator)
-    return own.get("feature_names_in_", own.get("_column_names"))
-
-
-def record_names(estimator: Any, names: np.ndarray | None) -> None:
-    """Replace the names that later frames must have."""
-    own = vars(estimator)
-    own.pop("feature_names_in_", None)
-    own.pop("_column_names", None)
-    if names is not None:
-        own["feature_names_in_" if names.dtype == object else "_column_names"] = names
-
-
-def check_names(estimator: Any, X: Any) -> None:
+def check_names(X: Any, fitted: np.ndarray | None, kind: str) -> None:
     """Refuse other names than those of the fit, in scikit-learn's words."""
-    names, fitted = read_names(X), fitted_names(estimator)
+    names = read_names(X)
     if names is None and fitted is None:
         return
     has_strings = names is not None and names.dtype == object
-    had_strings = hasattr(estimator, "feature_names_in_")
-    kind = type(estimator).__name__
+    had_strings = fitted is not None and fitted.dtype == object
     if has_strings and not had_strings and _are_positions(fitted):
         warn_caller(f"X has feature names, but {kind} was fitted without feature names")
     elif had_strings and not has_strings and _are_positions(names):

@@ -78,16 +78,6 @@ def refuse_dask_frame(values: Any, name: str) -> None:
         )
 
 
-def lock_indices(matrix: Any) -> Any:
-    """Return a model's own matrix, with any index arrays made read-only.
-
-    SciPy and the core trust them, so an edit in place could make either crash.
-    """
-    if sparse.issparse(matrix):
-        matrix.indices.flags.writeable = matrix.indptr.flags.writeable = False
-    return matrix
-
-
 def _first_beyond_limit(values: np.ndarray) -> tuple[int, int] | None:
     """Return the row and the column of the first value that is NaN or too large."""
     limit = LARGEST[values.dtype]

@@ -1,17 +1,13 @@
-"""Follow a fit: its history, the caller's callback, the time limit and the bar."""
+"""The records of a fit: its history, the user's callback and the progress bar."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
-from time import perf_counter
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from nbsgd._common.cancel import CancelToken
-from nbsgd._common.parameters import ParameterError
+from nbsgd._common.run import Run
 
-Callback: TypeAlias = Callable[[dict[str, Any]], object]
 History: TypeAlias = dict[str, np.ndarray]
 
 MAX_RECORDS = 500
@@ -21,42 +17,30 @@ class Monitor:
     """Collect records, each with the same `keys`, among which is "step".
 
     `total` is the step at which the bar is full, if known. With `history`, records
-    and their times go on from that one; `max_time` counts from now all the same.
-    At most `limit` records are kept, or as many as that history has.
+    and their times go on from that one. At most `limit` records are kept, or as
+    many as that history has.
     """
 
     def __init__(
         self,
+        run: Run,
         keys: Iterable[str],
         *,
-        callback: Callback | None = None,
-        max_time: float | None = None,
-        verbose: bool = False,
         total: int | None = None,
         history: Mapping[str, np.ndarray] | None = None,
         limit: int = MAX_RECORDS,
     ) -> None:
-        if callback is not None and not callable(callback):
-            raise ParameterError(
-                f"callback must be a function of one record or None, got {callback!r}."
-            )
         self._columns: dict[str, list[Any]] = {
             key: history[key].tolist() if history else [] for key in (*keys, "time")
         }
         self._earlier_time = self._last("time")
         self._limit = max(limit, len(self._columns["step"]))
-        self.first_step = int(self._last("step"))
-        self._callback = callback
-        self._max_time = max_time
-        self._verbose = verbose
+        self.run, self.first_step = run, int(self._last("step"))
         self._total = total
         self._bar: Any = None
-        self._token = CancelToken()  # off once a fit that started this one is cancelled
-        self.asked_to_stop = False
-        self._start = perf_counter()
 
     def __enter__(self) -> Self:
-        if self._verbose:
+        if self.run.verbose:
             self._bar = _bar_type()(
                 total=self._total,
                 initial=self.first_step,
@@ -71,35 +55,24 @@ class Monitor:
             self._bar.close()
 
     @property
-    def elapsed(self) -> float:
-        """Seconds since this monitor was made."""
-        return perf_counter() - self._start
-
-    @property
-    def time_left(self) -> float:
-        """Seconds until `max_time`, which may be negative or infinite."""
-        return (self._max_time or math.inf) - self.elapsed
-
-    @property
     def stopped(self) -> bool:
         """Whether the callback has asked to stop, or the time is up."""
-        self._token.check()
         if self._bar is not None:  # long work has no records, but it asks this often
             self._bar.update(0)
-        return self.asked_to_stop or self.time_left <= 0
+        return self.run.stopped
 
     def record(self, **values: Any) -> None:
         """Keep one record, show it, and pass it to the callback."""
-        self._token.check()
-        values.setdefault("time", self._earlier_time + self.elapsed)
+        self.run.token.check()
+        values.setdefault("time", self._earlier_time + self.run.elapsed)
         for key, column in self._columns.items():
             column.append(values[key])
         if len(self._columns["step"]) > self._limit:
             self._drop_one()
         if self._bar is not None:
             self._show(values)
-        if self._callback is not None and self._callback(values):
-            self.asked_to_stop = True
+        if self.run.callback is not None and self.run.callback(values):
+            self.run.asked_to_stop = True
 
     def history(self) -> History:
         """Return the records kept, as one array for each key."""

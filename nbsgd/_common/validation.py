@@ -1,16 +1,13 @@
-"""Check training data and new rows, with no side effect until all is known good."""
+"""Check targets, labels and weights."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.exceptions import DataConversionWarning
 
-from nbsgd._common.column_names import check_names, read_names, record_names
 from nbsgd._common.features import (
-    Matrix,
-    check_features,
     check_magnitudes,
     refuse_dask_frame,
     refuse_nat,
@@ -19,67 +16,6 @@ from nbsgd._common.parameters import check_number
 from nbsgd._common.warning import warn_caller
 
 _MOST_RARE_CLASSES = 2000  # which make two million pairs
-
-
-class TrainingData(NamedTuple):
-    """Checked arguments of `fit`. The arrays may be the caller's: never write."""
-
-    X: Matrix
-    y: np.ndarray
-    weight: np.ndarray | None
-    feature_names: np.ndarray | None
-
-
-def check_training_data(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    *,
-    numeric_target: bool,
-    allow_empty: bool = False,
-) -> TrainingData:
-    """Check the arguments of `fit`; weights and numeric targets become float64.
-
-    `allow_empty` is for a chunk of a stream, which may have no rows or no weight.
-    """
-    names = read_names(X)
-    X = check_features(X, allow_empty=allow_empty)
-    y = check_target(y, X.shape[0], numeric=numeric_target)
-    weight = check_weights(sample_weight, X.shape[0], allow_empty=allow_empty)
-    return TrainingData(X, y, weight, names)
-
-
-def record_features(estimator: Any, data: TrainingData) -> None:
-    """Remember the width and the column names that later rows must have."""
-    estimator.n_features_in_ = data.X.shape[1]
-    record_names(estimator, data.feature_names)
-
-
-def check_fitted(estimator: Any) -> None:
-    """Raise scikit-learn's NotFittedError unless a fit has ended."""
-    if not hasattr(estimator, "n_features_in_"):
-        raise NotFittedError(
-            f"This {type(estimator).__name__} instance is not fitted yet. "
-            "Call 'fit' before using it."
-        )
-
-
-def check_new_features(estimator: Any, X: Any, allow_empty: bool = False) -> Matrix:
-    """Check rows for a fitted estimator: as `check_features`, plus width and names."""
-    check_fitted(estimator)
-    check_names(estimator, X)
-    X = check_features(X, allow_empty=allow_empty)
-    check_width(estimator, X.shape[1])
-    return X
-
-
-def check_width(estimator: Any, width: int) -> None:
-    """Refuse another number of columns than the fit had."""
-    if width != estimator.n_features_in_:
-        raise ValueError(
-            f"X has {width} features, but {type(estimator).__name__} is "
-            f"expecting {estimator.n_features_in_} features as input."
-        )
 
 
 def check_target(y: Any, n_rows: int, *, numeric: bool) -> np.ndarray:
@@ -147,9 +83,16 @@ def check_classes(classes: Any) -> np.ndarray:
 def encode_known_labels(
     y: np.ndarray, classes: np.ndarray, weight: np.ndarray | None
 ) -> np.ndarray:
-    """Return each row's index among checked classes."""
+    """Return each row's index among classes, which a user may have renamed."""
+    order = classes.argsort()
+    ranked = classes[order]
+    if np.count_nonzero(ranked[:-1] == ranked[1:]):
+        raise ValueError(
+            "classes_ lists a label twice, so a row's output is unclear. Restore it, "
+            "or start anew with a clone."
+        )
     try:
-        codes = classes[:-1].searchsorted(y)
+        codes = order[ranked[:-1].searchsorted(y)]
         unlisted = classes[codes] != y
     except TypeError:  # labels of another kind than the classes
         codes, unlisted = np.zeros(len(y), np.intp), np.ones(len(y), bool)

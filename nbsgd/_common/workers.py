@@ -17,7 +17,7 @@ _PATIENCE_MS = 250  # since a thread that was about to start may never do so
 
 
 @contextmanager
-def side_by_side(
+def thread_map(
     run: Callable[[_Job], _Result], jobs: Sequence[_Job], n_threads: int
 ) -> Iterator[Iterator[_Result]]:
     """Yield the results in the jobs' order. No thread outlives the block.

@@ -5,7 +5,7 @@ What JSON cannot express becomes an object whose "$" entry names its kind.
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +13,22 @@ from sklearn.base import BaseEstimator
 
 from nbsgd._common.features import check_features
 from nbsgd._common.parameters import check_number
-from nbsgd._io.format import stored_class, stored_name
+from nbsgd._io.format import is_own, stored_class
 
 _TWISTER_WORDS = 624
+
+
+class Record(NamedTuple):
+    """The fields of an object that fields.py stores under `name`."""
+
+    name: str
+    fields: dict[str, Any]
+
+
+class Undeclared(NamedTuple):
+    """A value of the user's, which a pickle holds as it is."""
+
+    value: Any
 
 
 def encode(
@@ -23,14 +36,19 @@ def encode(
 ) -> Any:
     """Return the JSON form of `value`, and add its arrays under dotted names.
 
-    With `keep_code`, which is for pickle, a callable or an estimator stays as it is.
+    With `keep_code`, which is for pickle, an `Undeclared` value stays as it is.
     """
 
     def part(item: Any, key: int | str) -> Any:
         return encode(item, f"{name}.{key}", arrays, keep_code)
 
-    if keep_code and (callable(value) or isinstance(value, BaseEstimator)):
-        return value
+    if isinstance(value, Undeclared):
+        if keep_code:
+            return {"$": "object", "value": value.value}
+        value = value.value
+    if isinstance(value, Record):
+        fields = encode(value.fields, name, arrays, keep_code)
+        return {"$": "record", "name": value.name, "fields": fields}
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = float(value) if isinstance(value, np.floating) else value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -56,6 +74,8 @@ def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
+    if value.get("$") == "object":
+        return value["value"]
     parts = {key: decode(item, arrays) for key, item in value.items()}
     kind = parts.pop("$", None)
     if kind is None:
@@ -83,7 +103,7 @@ def _take_apart(value: Any, name: str) -> tuple[str, dict[str, Any]]:
         kind = "csr_matrix" if sparse.isspmatrix(value) else "csr_array"
         parts = ("data", "indices", "indptr", "shape")
         return kind, {part: getattr(value.tocsr(), part) for part in parts}
-    if isinstance(value, BaseEstimator) and stored_name(type(value)):
+    if isinstance(value, BaseEstimator) and is_own(type(value)):
         return "estimator", value._export_state()
     if isinstance(value, np.random.RandomState):
         state: Any = value.get_state(legacy=False)
@@ -131,6 +151,7 @@ _BUILDERS: dict[str, Any] = {
     "mapping": lambda keys, values: dict(zip(keys, values, strict=True)),
     "scalar": lambda value: value[()],
     "objects": _build_objects,
+    "record": Record,
     "estimator": build_estimator,
     "csr_matrix": lambda **parts: _build_csr(sparse.csr_matrix, **parts),
     "csr_array": lambda **parts: _build_csr(sparse.csr_array, **parts),

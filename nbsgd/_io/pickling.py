@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from nbsgd._io.format import stored_class, stored_name
+from nbsgd._io.format import is_own, stored_class
 
 
 class PickledByStoredName:
     """Mixin for a class of `format.CLASSES` that has its own `__getstate__`."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        name = stored_name(type(self))
-        if name is None:  # a subclass of the user's
+        if not is_own(type(self)):  # a subclass of the user's
             return super().__reduce_ex__(protocol)
-        return _unpickle, (name,), self.__getstate__()
+        return _unpickle, (type(self).__name__,), self.__getstate__()
 
 
 def _unpickle(name: str) -> Any:

@@ -38,23 +38,23 @@ def is_near_centre(
     return row_terms(kernel, rows, chosen) <= _NEAR_TERM
 
 
-def rows_suit_single(terms: np.ndarray) -> bool:
+def rows_suit_float32(terms: np.ndarray) -> bool:
     """Whether a radial kernel may be trained on rows of these terms."""
     n_far = np.count_nonzero(terms > _NEAR_TERM)
     return bool(n_far <= _FAR_SHARE * len(terms) and (terms <= _FARTHEST_TERM).all())
 
 
-def factor_suits_single(size: float) -> bool:
+def factor_suits_float32(size: float) -> bool:
     """Whether kernel values or coefficients up to this size may be multiplied."""
     return bool(_FACTOR_RANGE[0] < size < _FACTOR_RANGE[1])
 
 
-def steps_suit_single(size: Any) -> Any:
+def steps_suit_float32(size: Any) -> Any:
     """Whether SGD may sum steps or targets of this size, or of each of these."""
     return (_STEP_RANGE[0] < size) & (size < _STEP_RANGE[1])
 
 
-def kernel_suits_single(is_radial: bool) -> bool:
+def kernel_suits_float32(is_radial: bool) -> bool:
     """Whether a primal solver may end on float32 values of this kind of kernel.
 
     In the others, one large or offset column can make up nearly all of each value.
@@ -62,7 +62,7 @@ def kernel_suits_single(is_radial: bool) -> bool:
     return is_radial
 
 
-def sum_suits_single(terms_norm: float, margin: float) -> bool:
+def sum_suits_float32(terms_norm: float, margin: float) -> bool:
     """Whether a score survives rounding, given the 2-norm of its terms."""
     return bool(_EPS * terms_norm <= _SCORE_ERROR * margin)
 
@@ -74,8 +74,8 @@ def rounding_room(coef: np.ndarray, sizes: np.ndarray, margin: np.ndarray) -> fl
     `rounding_sizes` gives them. The errors are independent, so they add as squares.
     """
     if not (
-        factor_suits_single(np.abs(coef).max(initial=0.0))
-        and factor_suits_single(sizes.max(initial=0.0) ** 2)
+        factor_suits_float32(np.abs(coef).max(initial=0.0))
+        and factor_suits_float32(sizes.max(initial=0.0) ** 2)
     ):
         return 0.0
     errors = _EPS * np.linalg.norm(coef * sizes, axis=1)
@@ -98,11 +98,11 @@ def rounding_sizes(terms: np.ndarray, degree: int | None, coef0: float) -> np.nd
         return np.sqrt(max(degree, 1) * (2 * terms + abs(coef0)) ** degree)
 
 
-def error_suits_single(error: np.ndarray, margin: np.ndarray) -> bool:
+def error_suits_float32(error: np.ndarray, margin: np.ndarray) -> bool:
     """Whether measured errors of scores are small, output by output."""
     return bool((np.abs(error) <= _SCORE_ERROR * margin).all())
 
 
-def dual_suits_single(reach: float) -> bool:
+def dual_suits_float32(reach: float) -> bool:
     """Whether SMO can work where a bound times k(x, x) is up to `reach`."""
     return reach <= _LARGEST_DUAL_STEP

@@ -11,7 +11,7 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.panel import Panel, make_panel
 from nbsgd._core.kernel.products import kernel_product, pad_coefficients, row_terms
-from nbsgd._kernel.precision import error_suits_single, rounding_room, rounding_sizes
+from nbsgd._kernel.precision import error_suits_float32, rounding_room, rounding_sizes
 from nbsgd._kernel.spec import KernelSpec, overflow_error
 
 # Multiply-adds below which starting a thread costs more than it saves.
@@ -50,28 +50,28 @@ class Scorer:
     def scores(self, X: Any, n_threads: int | None) -> np.ndarray:
         """Score checked rows: one column for each row of coefficients."""
         rows = Rows(X)
-        single, room = self._single if rows.single else (None, 0.0)
-        scores = _product(single or self._double, rows, n_threads)
+        float32, room = self._float32 if rows.float32 else (None, 0.0)
+        scores = _product(float32 or self._float64, rows, n_threads)
         if self.spec.is_radial:
             return scores
-        if single:
+        if float32:
             large = np.flatnonzero(~(self._sizes(rows) <= room))
             if len(large):
-                scores[large] = _product(self._double, rows, n_threads, large)
+                scores[large] = _product(self._float64, rows, n_threads, large)
         if not np.isfinite(scores).all():
             raise overflow_error(self.spec.name, X)
         return scores
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return self.spec.build(self.vectors, single=False)
+        return self.spec.build(self.vectors, float32=False)
 
     @cached_property
-    def _double(self) -> Packed:
+    def _float64(self) -> Packed:
         return self._pack(self._kernel)
 
     @cached_property
-    def _single(self) -> tuple[Packed | None, float]:
+    def _float32(self) -> tuple[Packed | None, float]:
         """The float32 form, if it is safe, and the largest row that it is safe for."""
         size = self.vectors.shape[0]
         if size <= _FEW_VECTORS:
@@ -87,10 +87,10 @@ class Scorer:
             return None, 0.0
         # In class order, partial sums would grow far beyond their total.
         order = np.random.default_rng(0).permutation(size)
-        single = self._pack(self.spec.build(self.vectors, single=True), order)
+        float32 = self._pack(self.spec.build(self.vectors, float32=True), order)
         # Copies of one vector err alike, which the bound does not know.
-        rough = kernel_product(single.panel, vectors, single.coef, pool, probes)
-        return (single if error_suits_single(rough - exact, margin) else None), room
+        rough = kernel_product(float32.panel, vectors, float32.coef, pool, probes)
+        return (float32 if error_suits_float32(rough - exact, margin) else None), room
 
     def _sizes(self, rows: Rows) -> np.ndarray:
         spec = self.spec

@@ -1,18 +1,28 @@
 """A kernel's parameters, and how to compute it for given data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from nbsgd._common.arrays import to_dense
+from nbsgd._common.features import Matrix, check_magnitudes
+from nbsgd._common.parameters import ParameterError
 from nbsgd._core.base.rows import Rows
+from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.kernels import Kernel
-from nbsgd._core.kernel.products import row_terms
-from nbsgd._kernel.precision import factor_suits_single, rows_suit_single
+from nbsgd._core.kernel.panel import make_panel
+from nbsgd._core.kernel.products import kernel_matrix, row_terms
+from nbsgd._io.constraints import Count, NonNegative
+from nbsgd._io.fields import stored
+from nbsgd._kernel.precision import factor_suits_float32, rows_suit_float32
 
 RADIAL_KERNELS = ("rbf", "laplacian")
 KERNELS = (*RADIAL_KERNELS, "poly", "linear")
+
+_EXACT_KERNELS = (*KERNELS, "sigmoid", "precomputed")
 
 _SAMPLE_ROWS = 127
 # Sparse data goes into inverted lists when it is both this wide and this empty.
@@ -21,14 +31,34 @@ _WIDE_DENSITY = 0.05
 _LARGEST_DIAGONAL = 1e100
 
 
+@stored("KernelSpec")
 @dataclass(frozen=True)
 class KernelSpec:
-    """One of the built-in kernels, with a numeric gamma."""
+    """A kernel with a numeric gamma.
 
-    name: str
-    gamma: float
-    degree: int = 3
+    Beside the `KERNELS` of the core, the exact solvers take "sigmoid", "precomputed"
+    and a function as its `name`.
+    """
+
+    name: Any
+    gamma: NonNegative
+    degree: Count = 3
     coef0: float = 0.0
+
+    def validate(self) -> None:
+        check_kernel(self.name)
+
+    @property
+    def is_supplied(self) -> bool:
+        """Whether its values come from X or from `function`, and not from the core."""
+        return self.name not in KERNELS
+
+    @property
+    def function(self) -> Callable[..., Any] | None:
+        """What computes a kernel that the core does not."""
+        if self.name == "sigmoid":
+            return self._sigmoid
+        return self.name if callable(self.name) else None
 
     @property
     def is_radial(self) -> bool:
@@ -37,38 +67,38 @@ class KernelSpec:
 
     @property
     def is_definite(self) -> bool:
-        """Whether every kernel matrix is positive semi-definite."""
-        return self.name != "poly" or self.coef0 >= 0
+        """False if some of its kernel matrices are known to be indefinite."""
+        return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
 
     def build(
-        self, X: Any, *, single: bool, chosen: np.ndarray | None = None
+        self, X: Any, *, float32: bool, chosen: np.ndarray | None = None
     ) -> Kernel:
         """Prepare for rows like `X[chosen]`, in float32 if asked and safe."""
         sample = sample_rows(X, chosen)
         centre, wide = self.centre(sample), is_wide(sample)
-        kernel = self.around(centre, single=False, wide=wide)
-        if not single:
+        kernel = self.around(centre, float32=False, wide=wide)
+        if not float32:
             self.largest_diagonal(kernel, X, chosen)
-        elif self.suits_single(kernel, X, chosen):
-            return self.around(centre, single=True, wide=wide)
+        elif self.suits_float32(kernel, X, chosen):
+            return self.around(centre, float32=True, wide=wide)
         return kernel
 
-    def suits_single(
+    def suits_float32(
         self, kernel: Kernel, X: Any, chosen: np.ndarray | None = None
     ) -> bool:
         """Whether float32 would do for these rows. Refuses ones that overflow."""
-        return self.terms_suit_single(row_terms(kernel, Rows(X), chosen), X)
+        return self.terms_suit_float32(row_terms(kernel, Rows(X), chosen), X)
 
-    def terms_suit_single(self, terms: np.ndarray, X: Any) -> bool:
+    def terms_suit_float32(self, terms: np.ndarray, X: Any) -> bool:
         """The same for those rows of X that have these terms."""
         if self.is_radial:
-            return rows_suit_single(terms)
-        return factor_suits_single(self.bound_values(terms, X))
+            return rows_suit_float32(terms)
+        return factor_suits_float32(self.bound_values(terms, X))
 
-    def around(self, centre: Any, *, single: bool, wide: bool) -> Kernel:
+    def around(self, centre: Any, *, float32: bool, wide: bool) -> Kernel:
         """Prepare with choices that were made before."""
         return Kernel(
-            self.name, self.gamma, self.degree, self.coef0, centre, single, wide
+            self.name, self.gamma, self.degree, self.coef0, centre, float32, wide
         )
 
     def centre(self, sample: Any) -> Any:
@@ -109,6 +139,42 @@ class KernelSpec:
         with np.errstate(over="ignore"):
             sums = 2 * terms
             return (sums + self.coef0) ** self.degree if self.name == "poly" else sums
+
+    def _sigmoid(self, first: Matrix, second: Matrix) -> np.ndarray:
+        """``tanh(gamma x.z + coef0)``, from a polynomial kernel of degree one."""
+        affine = KernelSpec("poly", self.gamma, 1, self.coef0)
+        panel = make_panel(affine.build(second, float32=False), Rows(second))
+        return np.tanh(kernel_matrix(panel, Rows(first), ThreadPool(1)))
+
+
+def check_kernel(kernel: Any) -> Any:
+    """Return a kernel's name or a callable, or raise."""
+    if callable(kernel):
+        return kernel
+    if isinstance(kernel, str) and kernel in _EXACT_KERNELS:
+        return kernel
+    raise ParameterError(
+        f"kernel must be one of {', '.join(map(repr, _EXACT_KERNELS))} or a callable; "
+        f"got {kernel!r}."
+    )
+
+
+def call_kernel(
+    kernel: Callable[..., Any],
+    first: Any,
+    second: Any,
+    shape: tuple[int, int] | None = None,
+) -> np.ndarray:
+    """Return a kernel function's checked values. Only matrices need no `shape`."""
+    values = to_dense(kernel(first, second))
+    shape = shape or (first.shape[0], second.shape[0])
+    if values.shape != shape:
+        raise ValueError(
+            "kernel(A, B) must return one value for each row of A and row of B: "
+            f"shape {shape}, not {values.shape}."
+        )
+    check_magnitudes(values, "The result of kernel")
+    return values
 
 
 def overflow_error(kernel_name: str, X: Any) -> ValueError:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
+from nbsgd._onnx.estimators import labels_of, write_estimator
 from nbsgd._onnx.graph import Graph
-from nbsgd._onnx.models import WRITERS, labels_of
 from nbsgd._onnx.pipeline import OPSETS, element_type, write_steps
 
 STEPS_OUTPUT = "nbsgd/rows"
@@ -25,8 +25,8 @@ def assemble(
     graph = Graph(lambda kind: f"nbsgd/{kind}_{next(numbers)}")
     outputs = []
     # Not beside integers, of which float32 would run large ones together.
-    is_single = set(map(element_type, inputs)) - _NOT_NUMBERS == {TensorProto.FLOAT}
-    real = TensorProto.FLOAT if is_single else TensorProto.DOUBLE
+    is_float32 = set(map(element_type, inputs)) - _NOT_NUMBERS == {TensorProto.FLOAT}
+    real = TensorProto.FLOAT if is_float32 else TensorProto.DOUBLE
     rows = STEPS_OUTPUT
     transformed = write_steps(graph, steps, inputs, real, finite)
     graph.cast_into(rows, transformed, TensorProto.DOUBLE)
@@ -49,7 +49,7 @@ def _outputs(
     graph: Graph, rows: str, estimator: Any, real: int
 ) -> dict[str, tuple[str, int, list[int]]]:
     """Return each output's tensor, its element type, and the shape of one row."""
-    results = WRITERS[type(estimator)](graph, rows, estimator)
+    results = write_estimator(graph, rows, estimator)
     scores = results.scores, real, [results.n_scores]
     if results.n_scores == 1:
         scores = graph.op("Squeeze", results.scores, [1]), real, []

@@ -12,8 +12,8 @@ from onnx.checker import MAXIMUM_PROTOBUF
 
 from nbsgd._common.arrays import to_dense
 from nbsgd._common.features import Matrix
-from nbsgd._exact.scoring import weight_vectors
 from nbsgd._kernel.spec import KernelSpec
+from nbsgd._model.scoring import weight_vectors
 from nbsgd._onnx.graph import Graph
 
 _BLOCK_VALUES = 1 << 20  # the largest tensor of a block of rows: 8 MB

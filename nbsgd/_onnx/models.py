@@ -1,113 +1,74 @@
-"""What each kind of estimator computes from its expansion, in ONNX operators."""
+"""One writer for each kind of model node, in ONNX operators."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from functools import partial, singledispatch
+from typing import NamedTuple
 
-import numpy as np
-from onnx import TensorProto
-from sklearn.base import is_classifier
-
-from nbsgd._budgeted.classifier import NBSGDClassifier
-from nbsgd._budgeted.regressor import NBSGDRegressor
-from nbsgd._exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
-from nbsgd._exact.estimators import SVC, SVR, ScreenedSVC, ScreenedSVR
-from nbsgd._exact.nu_estimators import NuSVC, NuSVR
-from nbsgd._exact.one_class import OneClassSVM
+from nbsgd._model.base import Model
+from nbsgd._model.calibrated import Calibrated
+from nbsgd._model.expansion import Expansion
+from nbsgd._model.fitted import Fitted
+from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._onnx import pairs
 from nbsgd._onnx.expansion import expansion_scores
 from nbsgd._onnx.graph import Graph
 
 
-class Results(NamedTuple):
-    """`codes` holds each row's place among the labels. The others are matrices."""
+class Answers(NamedTuple):
+    """The tensors of a `Model`'s methods. The functions add their nodes if called."""
 
     scores: str
-    n_scores: int = 1
-    codes: str | None = None
-    probabilities: str | None = None
+    codes: Callable[[], str]
+    pair_scores: str = ""
+    probabilities: Callable[[], str] | None = None
 
 
-Writer: TypeAlias = Callable[[Graph, str, Any], Results]
-
-
-def labels_of(model: Any) -> np.ndarray:
-    """Return what `predict` chooses from, in a type that ONNX has."""
-    labels = model.classes_ if is_classifier(model) else np.array([-1, 1])
-    if all(isinstance(label, str) for label in labels):
-        return labels.astype(object)
-    numbers = np.array(labels.tolist()) if labels.dtype == object else labels
-    if numbers.dtype.kind in "bf":
-        return numbers
-    if numbers.dtype.kind in "iu" and int(numbers.max()) < 2**63:
-        return numbers.astype(np.int64)
+@singledispatch
+def write(model: Model, graph: Graph, rows: str) -> Answers:
+    """Add the nodes that take float64 `rows` through a model."""
     raise ValueError(
-        f"The model cannot be converted: ONNX has no type for labels such as "
-        f"{labels[-1]!r}. Fit it on integers or strings."
+        f"The model cannot be converted: it holds a {type(model).__name__}."
     )
 
 
-def _budgeted(graph: Graph, rows: str, estimator: Any) -> Results:
-    op, predictor = graph.op, estimator._predictor
-    vectors, coef, intercept = predictor.model
-    sums = expansion_scores(graph, rows, predictor.spec, vectors, [coef])
-    scores = op("Add", sums, intercept)
-    if not is_classifier(estimator):
-        return Results(scores)
-    logits = op("Pad", scores, [0, 1, 0, 0]) if len(coef) == 1 else scores
-    results = Results(scores, len(coef), _highest(graph, logits))
-    if hasattr(estimator, "predict_proba"):
-        return results._replace(probabilities=op("Softmax", logits, axis=1))
-    return results
+@write.register
+def _fitted(model: Fitted, graph: Graph, rows: str) -> Answers:
+    return write(model.model, graph, rows)
 
 
-def _exact_regressor(graph: Graph, rows: str, estimator: Any) -> Results:
-    return Results(pairs.pair_scores(graph, rows, estimator._model))
+@write.register
+def _expansion(model: Expansion, graph: Graph, rows: str) -> Answers:
+    sums = expansion_scores(graph, rows, model.kernel, model.vectors, [model.coef])
+    scores = graph.op("Add", sums, model.intercept)
+
+    def softmax() -> str:
+        return graph.op("Softmax", _logits(graph, scores, model), axis=1)
+
+    return Answers(
+        scores, partial(_highest, graph, scores, model), probabilities=softmax
+    )
 
 
-def _one_class(graph: Graph, rows: str, estimator: Any) -> Results:
-    scores = pairs.pair_scores(graph, rows, estimator._model)
-    return Results(scores, 1, _side_of_zero(graph, scores, "GreaterOrEqual"))
+@write.register
+def _one_vs_one(model: OneVsOne, graph: Graph, rows: str) -> Answers:
+    scores = deciding = by_pair = pairs.pair_scores(graph, rows, model)
+    if model.n_outputs > 1:
+        wins, scores = pairs.votes(graph, by_pair, model.n_outputs)
+        deciding = scores if model.breaks_ties else wins
+    return Answers(scores, partial(_highest, graph, deciding, model), by_pair)
 
 
-def _exact_classifier(graph: Graph, rows: str, estimator: Any) -> Results:
-    scores = pairs.pair_scores(graph, rows, estimator._model)
-    n_classes = len(estimator.classes_)
-    if n_classes == 2:
-        codes = _side_of_zero(graph, scores, "Greater")
-        results = Results(scores, 1, codes)
-    else:
-        wins, graded = pairs.votes(graph, scores, n_classes)
-        codes = _highest(graph, graded if estimator.break_ties else wins)
-        results = Results(graded, n_classes, codes)
-        if estimator.decision_function_shape == "ovo":
-            results = Results(scores, len(estimator.intercept_), codes)
-    if not (estimator.probability and estimator._calibration):
-        return results
-    calibration = estimator._calibration()
-    shares = pairs.probabilities(graph, scores, calibration, n_classes)
-    return results._replace(probabilities=shares)
+@write.register
+def _calibrated(model: Calibrated, graph: Graph, rows: str) -> Answers:
+    answers, n_classes = write(model.model, graph, rows), max(model.n_outputs, 2)
+    arguments = graph, answers.pair_scores, model.calibration, n_classes
+    return answers._replace(probabilities=partial(pairs.probabilities, *arguments))
 
 
-def _highest(graph: Graph, matrix: str) -> str:
-    return graph.op("ArgMax", matrix, axis=1, keepdims=0)
+def _logits(graph: Graph, scores: str, model: Model) -> str:
+    """Give the first of two classes a score of zero."""
+    return graph.op("Pad", scores, [0, 1, 0, 0]) if model.n_outputs == 1 else scores
 
 
-def _side_of_zero(graph: Graph, column: str, comparison: str) -> str:
-    is_above = graph.op(comparison, graph.op("Squeeze", column, [1]), 0.0)
-    return graph.op("Cast", is_above, to=TensorProto.INT64)
-
-
-# By exact class, since a subclass may predict in another way.
-WRITERS: dict[type, Writer] = {
-    NBSGDClassifier: _budgeted,
-    NBSGDRegressor: _budgeted,
-    ScreenedSVC: _exact_classifier,
-    ScreenedSVCCV: _exact_classifier,
-    ScreenedSVR: _exact_regressor,
-    ScreenedSVRCV: _exact_regressor,
-    SVC: _exact_classifier,
-    SVR: _exact_regressor,
-    NuSVC: _exact_classifier,
-    NuSVR: _exact_regressor,
-    OneClassSVM: _one_class,
-}
+def _highest(graph: Graph, scores: str, model: Model) -> str:
+    return graph.op("ArgMax", _logits(graph, scores, model), axis=1, keepdims=0)

@@ -4,26 +4,26 @@ from itertools import combinations
 
 import numpy as np
 
-from nbsgd._exact.calibration import (
+from nbsgd._model.calibrated import (
     COUPLING_STEPS,
     MOST_COUPLED_ODDS,
     MOST_LOG_ODDS,
     Calibration,
 )
-from nbsgd._exact.one_vs_one import OneVsOneModel
+from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._onnx.expansion import expansion_scores
 from nbsgd._onnx.graph import Graph
 
 
-def pair_scores(graph: Graph, rows: str, model: OneVsOneModel) -> str:
-    """Mirror `OneVsOneModel.scores`."""
+def pair_scores(graph: Graph, rows: str, model: OneVsOne) -> str:
+    """Mirror `OneVsOne.pair_scores`."""
     op, n_classes = graph.op, len(model.counts)
     if callable(model.kernel.name) or model.kernel.name == "precomputed":
         raise ValueError(
             "The model cannot be converted: a callable or precomputed kernel is "
             "computed outside it. Fit it with one of the built-in kernels."
         )
-    kernel = model.kernel.spec
+    kernel = model.kernel
     if n_classes <= 2:
         sums = expansion_scores(graph, rows, kernel, model.vectors, [model.coef])
         return op("Add", sums, model.intercept)
@@ -36,7 +36,7 @@ def pair_scores(graph: Graph, rows: str, model: OneVsOneModel) -> str:
 
 
 def votes(graph: Graph, scores: str, n_classes: int) -> tuple[str, str]:
-    """Mirror `OneVsOneModel.votes`, plain and graded."""
+    """Mirror `OneVsOne.votes`, plain and graded."""
     op = graph.op
     own = op("Gather", scores, _pairs_by_class(n_classes), axis=1)
     is_first = _is_first(n_classes)

@@ -10,10 +10,10 @@ from onnx import helper
 from skl2onnx import update_registered_converter
 from skl2onnx.common import data_types
 from sklearn.base import ClassifierMixin, is_classifier
+from sklearn.utils.validation import check_is_fitted
 
-from nbsgd._common.validation import check_fitted
+from nbsgd._onnx.estimators import CONVERTIBLE, labels_of, write_estimator
 from nbsgd._onnx.graph import OLDEST_OPSET, Graph
-from nbsgd._onnx.models import WRITERS, labels_of
 
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
@@ -25,7 +25,7 @@ _CLASSIFIER_OPTIONS = {
 
 def register() -> None:
     """Make every convertible estimator known to skl2onnx."""
-    for kind in WRITERS:
+    for kind in CONVERTIBLE:
         options = _CLASSIFIER_OPTIONS if issubclass(kind, ClassifierMixin) else None
         update_registered_converter(
             kind, f"Nbsgd{kind.__name__}", _set_shapes, _convert, options=options
@@ -52,7 +52,7 @@ def add_nodes(container: Any, graph: Graph) -> None:
 
 def _set_shapes(operator: Any) -> None:
     model, outputs = operator.raw_operator, operator.outputs
-    check_fitted(model)
+    check_is_fitted(model)
     for output in outputs:
         output.type.shape = [None, 1]
     if is_classifier(model):
@@ -76,7 +76,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _outputs(graph: Graph, rows: str, model: Any, options: Any) -> list[str]:
-    results = WRITERS[type(model)](graph, rows, model)
+    results = write_estimator(graph, rows, model)
     if results.codes is None:
         return [results.scores]
     labels = graph.op("Gather", labels_of(model), results.codes)

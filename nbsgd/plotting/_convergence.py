@@ -7,6 +7,9 @@ import numpy as np
 
 from nbsgd import theory
 from nbsgd._common.parameters import check_flag, check_option
+from nbsgd._estimators.budgeted.base import BudgetedEstimator
+from nbsgd._estimators.exact.base import ExactEstimator
+from nbsgd._solvers.dual.learner import ExactFit
 from nbsgd.plotting._shared import add_key, by_label, finish, set_label, take_axes
 
 if TYPE_CHECKING:
@@ -120,7 +123,9 @@ def plot_convergence(
 def _history_per_row(model: Any) -> dict[str, np.ndarray]:
     """Divide an exact solver's ``|w|^2/2 + C * summed loss`` by C times the weight."""
     history = dict(model.history_)
-    if unit := getattr(model, "_objective_unit", None):
+    if isinstance(model, ExactEstimator) and (
+        unit := model._fitted.find(ExactFit).objective_unit
+    ):
         history["objective"] = history["objective"] / unit
     if "objective" in history:
         history["running_objective"] = history["objective"]
@@ -182,7 +187,7 @@ def _mark_stages(
 def _check_has_bound(model: Any, y: str) -> None:
     if y not in _OBJECTIVES:
         raise ValueError(f"bound=True needs y='objective', got y={y!r}.")
-    if not hasattr(model, "_problem_"):
+    if not isinstance(model, BudgetedEstimator):
         raise ValueError(
             f"bound=True is for the budgeted learners. For {type(model).__name__}, "
             "plot y='gap', which bounds the distance from the optimum."
@@ -191,11 +196,12 @@ def _check_has_bound(model: Any, y: str) -> None:
 
 def _objective_bound(model: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return which records the theorems speak of, and their bound on the objective."""
-    history, problem = model.history_, model._problem_
-    settings = {key: problem[key] for key in ("loss", "lam", "y_max")}
-    settings["beta"] = 0 if problem["budget"] is None else problem["beta"]
+    fitted = model._fitted
+    history, given, counters = fitted.history, fitted.settings, fitted.counters
+    settings = {"loss": given.loss, "lam": counters.lam, "y_max": counters.y_max}
+    settings["beta"] = 0 if given.budget is None else counters.beta
     rows = (history["stage"] == "sgd") & (history["step"] >= 1)
-    if 0 < (average := problem["average"]) < 1:
+    if 0 < (average := given.average) < 1:
         rows &= history["step"] * (1 - average) >= 1
         excess = theory.suffix_bound(history["step"][rows], average=average, **settings)
     else:

@@ -82,7 +82,7 @@ def _shrunk_share(path: Any) -> np.ndarray | None:
 
     It is NaN where a solve began at its solution, and so never came to shrink.
     """
-    n_active = getattr(path, "_n_active", None)  # pickles of 0.1.0 lack it
+    n_active = path._n_active
     if n_active is None:
         return None
     n_fixed = (path.screened_at_zero | path.screened_at_bound).sum(axis=1)

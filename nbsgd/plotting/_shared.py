@@ -6,8 +6,10 @@ A line that names no colour takes the next of the axes' cycle, also in a later c
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from sklearn.utils.validation import check_is_fitted
+
 from nbsgd._common.parameters import ParameterError
-from nbsgd._common.validation import check_fitted
+from nbsgd._estimators.base import Estimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,8 +28,8 @@ def check_has(name: str, item: Any, wanted: str, *attributes: str) -> None:
     """Refuse an object that lacks one of the attributes."""
     if all(hasattr(item, attribute) for attribute in attributes):
         return
-    if hasattr(item, "_export_fitted"):
-        check_fitted(item)
+    if isinstance(item, Estimator):
+        check_is_fitted(item)
     raise ParameterError(
         f"{name} must be {wanted}; got {type(item).__name__}. From a Pipeline or "
         "another wrapper, pass the estimator inside it."

@@ -34,9 +34,9 @@ def test_sorted_partitions_reach_one_machine_s_objective(loss, n_classes):
     X, y = make_data(1200, n_classes)
     X, y, weight = X[np.argsort(y)], np.sort(y), np.arange(1200) % 3
     model = make_model(loss, budget=80)
-    single = clone(model).fit(X, y, weight)
-    alone = objective(single, X, y, weight)
-    assert_allclose(single.history_["objective"][-1], alone, rtol=1e-4)
+    float32 = clone(model).fit(X, y, weight)
+    alone = objective(float32, X, y, weight)
+    assert_allclose(float32.history_["objective"][-1], alone, rtol=1e-4)
     with dask.config.set(scheduler="sync"):
         nbsgd.dask.fit(model, blocks(X, 3), y, sample_weight=weight)
     assert len(model.support_vectors_) <= 80

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from nbsgd._common import threads
 from nbsgd._common.threads import resolve_threads, single_threaded_blas
-from nbsgd._common.workers import side_by_side
+from nbsgd._common.workers import thread_map
 
 
 def blas_threads():
@@ -94,7 +94,7 @@ def test_overlapping_threads_each_get_their_count_back(counts):
 
 
 def test_workers_share_the_limit_of_their_caller(counts):
-    with single_threaded_blas(), side_by_side(counts, range(4), 2) as seen:
+    with single_threaded_blas(), thread_map(counts, range(4), 2) as seen:
         assert list(seen) == [[1, 1]] * 4
-    with side_by_side(counts, range(4), 2) as seen:
+    with thread_map(counts, range(4), 2) as seen:
         assert list(seen) == [[4, 4]] * 4

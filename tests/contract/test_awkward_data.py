@@ -53,12 +53,7 @@ def test_offsets_and_constant_columns_cost_nothing(subject, kernel, gamma):
     [
         lambda X: (X + 1e4).astype(np.float32),
         lambda X: np.column_stack([X + 1e8, np.full(len(X), 1e6)]),
-        pytest.param(
-            lambda X: sparse.csr_array(X + 1e8),
-            marks=pytest.mark.xfail(
-                reason="sparse columns go to float32 without being centred", strict=True
-            ),
-        ),
+        lambda X: sparse.csr_array(X + 1e8),
     ],
     ids=["float32", "float64", "sparse"],
 )

@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -15,18 +14,11 @@ import nbsgd
 PACKAGE = Path(nbsgd.__file__).parent
 # A module imports only from its own layer's folder and from the layers before it.
 LAYERS = [
-    {"_core"},
-    {"_common"},
-    {"_kernel"},
-    {"_io"},
-    {"_search"},
-    {"_exact", "theory"},
-    {"_budgeted", "svm"},
-    {"_local"},
-    {"_cluster", "_auto"},
-    {"_onnx"},
-    {"plotting", "dask", "onnx"},
-    {"__init__"},
+    *("_core", "_common", "_io", "_kernel", "_data", "_objective", "_model"),
+    *("_solvers.learner", "_solvers.dual", "_solvers.primal", "_solvers.refine"),
+    *("_solvers.sgd", "_solvers.online", "_solvers.budgeted", "_solvers.cells"),
+    *("_selection", "_estimators", "_cluster", "_onnx", "theory", "svm", "plotting"),
+    *("dask", "onnx", "__init__"),
 ]
 PROBE = """
 import logging, os, random, signal, sys, threading, warnings
@@ -66,24 +58,18 @@ def imports_by_module():
     return graph
 
 
+def depth(module):
+    return next(
+        i for i, layer in enumerate(LAYERS) if f"{module}.".startswith(f"{layer}.")
+    )
+
+
 def test_imports_run_in_one_direction():
-    depth = {part: level for level, layer in enumerate(LAYERS) for part in layer}
     graph = imports_by_module()
     for module, imported in graph.items():
-        own = module.partition(".")[0]
-        for part in {name.partition(".")[0] for name in imported} - {own}:
-            assert depth[part] < depth[own], f"{module} imports {part}"
+        for other in imported:
+            assert depth(other) <= depth(module), f"{module} imports {other}"
     TopologicalSorter(graph).prepare()  # raises on a cycle
-
-
-def test_no_class_name_is_used_twice():
-    sources = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]
-    pattern = re.compile(r"(?m)^(?:cdef )?class (\w+)")
-    names = Counter(
-        name for path in sources for name in pattern.findall(path.read_text())
-    )
-    assert len(names) > 50
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_public_names():

@@ -135,7 +135,11 @@ def test_errors_say_what_is_wrong_with_a_file(subject, saved):
     assert_refused("not an nbsgd model file")
     rewrite(saved, lambda header, arrays: header.update(version=99))
     assert_refused("newer format.*Upgrade")
-    rewrite(saved, lambda header, arrays: header.update(n_features=6))
+
+    def widen(header, arrays):
+        header["fitted"]["fields"]["schema"]["fields"]["n_features"] += 1
+
+    rewrite(saved, widen)
     assert_refused("inconsistent")
     header, arrays = read_archive(saved)
     header["parameters"]["coef0"] = 0.5

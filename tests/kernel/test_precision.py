@@ -83,6 +83,6 @@ def test_a_few_rows_with_a_sentinel_are_learned_as_in_float64(model, kernel):
     marked = np.r_[1:8, 9:16]  # which an evenly spread sample of 127 rows misses
     X[marked, 0] = -999_999
     model.set_params(C=10, gamma=0.25, kernel=kernel)
-    single = model.fit(X, y).predict(X[marked])
+    float32 = model.fit(X, y).predict(X[marked])
     double = model.fit(X.astype(np.float64), y).predict(X[marked])
-    np.testing.assert_allclose(single, double, atol=0.01)
+    np.testing.assert_allclose(float32, double, atol=0.01)

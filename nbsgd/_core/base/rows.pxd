@@ -26,7 +26,7 @@ cdef inline Py_ssize_t column_of(const Row* row, Py_ssize_t k) noexcept nogil:
 @cython.final
 cdef class Rows:
     cdef readonly Py_ssize_t n_rows, n_features
-    cdef readonly bint sparse, single
+    cdef readonly bint sparse, float32
     cdef const Routines* routines
     cdef Py_buffer values, indices, starts
 

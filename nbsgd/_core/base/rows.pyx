@@ -107,8 +107,8 @@ cdef class Rows:
             self.check_structure()
         else:
             borrow(X, &self.values, 2, "f")
-        self.single = self.values.itemsize == 4
-        self.routines = routines(self.single)
+        self.float32 = self.values.itemsize == 4
+        self.routines = routines(self.float32)
 
     def __dealloc__(self):
         PyBuffer_Release(&self.values)
@@ -125,7 +125,7 @@ cdef class Rows:
             self.routines.widen(values, count, out.values)
         else:
             for k in range(count):
-                out.values[k] = get_real(values + k * stride, 0, self.single)
+                out.values[k] = get_real(values + k * stride, 0, self.float32)
         if self.sparse:
             for k in range(count):
                 out.indices[k] = integer_at(&self.indices, start + k)

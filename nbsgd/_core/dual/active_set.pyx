@@ -20,9 +20,9 @@ cdef Py_ssize_t WORKING_ROWS = 1024
 cdef Py_ssize_t FEWEST_WORKING_ROWS = 64
 # With a cache, small sets waste fewer columns on rows that end at zero. Among many
 # rows they are larger, since each round's new columns are padded and read all rows.
-cdef Py_ssize_t FEWEST_DEAR_ROWS = 128
+cdef Py_ssize_t FEWEST_EXPENSIVE_ROWS = 128
 # So few rows make one set: at once, or after a few rounds if their values cost much.
-cdef Py_ssize_t SMALL_SET = 256, DEAR_COST = 48, FEW_ROUNDS = 4
+cdef Py_ssize_t SMALL_SET = 256, EXPENSIVE_COST = 48, FEW_ROUNDS = 4
 # Among so many rows, violators are drawn at random, and all that violate by more than
 # this share of the worst are equally likely.
 cdef Py_ssize_t FEWEST_DRAWN_FROM = 4 * WORKING_ROWS
@@ -87,10 +87,10 @@ cdef class ActiveSet:
             self.residual[place] = residual[rows[place]]
             self.set_coef(place, self.coef[rows[place]])
             is_warm |= self.coef[rows[place]] != 0
-        # Haste is LIBSVM's reach and a loose goal. It does not pay with dear values,
+        # Haste is LIBSVM's reach and a loose goal. It does not pay with costly values,
         # where steps are cheap and a wrong guess costs the cache its lines, nor from
         # a warm start, whose small violation understates how far rows will go.
-        self.is_hasty = not (is_warm or self.gram.is_dear)
+        self.is_hasty = not (is_warm or self.gram.is_expensive)
         self.reach = 0.5 if self.is_hasty else 1
         self.measure()
         if not (self.violation > 0 and self.shrink()):
@@ -142,7 +142,7 @@ cdef class ActiveSet:
         self.n_used = self.n_moved
         if self.n_moved == 0:
             return 0
-        if is_whole and not (self.gram.is_centred or self.gram.is_dear):
+        if is_whole and not (self.gram.is_centred or self.gram.is_expensive):
             for i in range(self.n_moved):
                 self.working.subtract_column(
                     self.places[i], self.changes[i], &self.residual[0]
@@ -160,8 +160,8 @@ cdef class ActiveSet:
         product with all active rows.
         """
         cdef Py_ssize_t fewest, cost = self.gram.entry_cost
-        if self.gram.is_dear:
-            fewest = max(FEWEST_DEAR_ROWS, min(self.size // 16, SMALL_SET))
+        if self.gram.is_expensive:
+            fewest = max(FEWEST_EXPENSIVE_ROWS, min(self.size // 16, SMALL_SET))
         elif self.is_whole_cheaper():
             fewest = self.size  # whose block then serves all rounds
         else:
@@ -178,7 +178,7 @@ cdef class ActiveSet:
         cost about as much as that block.
         """
         cdef double n_blocks = max(1.0, <double>self.size / SMALL_SET) ** 2
-        if self.size <= SMALL_SET and self.gram.entry_cost < DEAR_COST:
+        if self.size <= SMALL_SET and self.gram.entry_cost < EXPENSIVE_COST:
             return True
         return self.fits_one_set() and self.n_rounds > FEW_ROUNDS * n_blocks
 
@@ -217,7 +217,7 @@ cdef class ActiveSet:
         """
         cdef Py_ssize_t place, n_free = 0
         cdef double total = 0
-        if self.gram.is_dear or self.size < FEWEST_DRAWN_FROM:
+        if self.gram.is_expensive or self.size < FEWEST_DRAWN_FROM:
             return NAN
         for place in range(self.size):
             if self.rise[place] == self.fall[place]:

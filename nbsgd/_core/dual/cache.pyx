@@ -1,4 +1,4 @@
-"""A bounded cache of kernel columns, for kernels whose values are dear.
+"""A bounded cache of kernel columns, for kernels whose values are expensive.
 
 A line holds a column's values in the rows of the *span*. That is all rows until the
 cache is full. Then, if shrinking has left few rows in focus, the lines are cut down
@@ -36,9 +36,9 @@ cdef class ColumnCache(LineGram):
 
     def __init__(self, Gram source not None, Py_ssize_t n_bytes):
         super().__init__(source.positions, source.pool, source.poll)
-        self.source, self.is_dear = source, True
-        self.single = self.stores_single = source.single
-        self.n_values = n_bytes // (4 if self.single else 8)
+        self.source, self.is_expensive = source, True
+        self.float32 = self.stores_float32 = source.float32
+        self.n_values = n_bytes // (4 if self.float32 else 8)
         stride = narrowly_padded(self.size)
         self.n_values = max(stride, min(self.n_values, self.size * stride))
         self.missing, self.factors, self.small_block = Buffer(), Buffer(), Buffer()
@@ -109,7 +109,7 @@ cdef class ColumnCache(LineGram):
 
     cdef int allocate(self) except -1:
         # NumPy asks for large pages, which are much faster to touch first.
-        n_bytes = self.n_values * (4 if self.single else 8)
+        n_bytes = self.n_values * (4 if self.float32 else 8)
         alignment = LARGE_PAGE if n_bytes > LARGE_PAGE else SIMD_LINE
         memory = np.empty(n_bytes + alignment, np.uint8)
         self.store = memory[-memory.ctypes.data % alignment:][:n_bytes]
@@ -122,7 +122,7 @@ cdef class ColumnCache(LineGram):
         return 0
 
     cdef void* line(self, Py_ssize_t slot) noexcept nogil:
-        return real_at(&self.store[0], slot * self.stride, self.single)
+        return real_at(&self.store[0], slot * self.stride, self.float32)
 
     cdef void* find(self, Py_ssize_t column) noexcept nogil:
         cdef Py_ssize_t slot = self.slot_of[column]
@@ -204,17 +204,17 @@ cdef class ColumnCache(LineGram):
     ) except -1 nogil:
         """Compute the square of the rows at `places`, which have no lines."""
         cdef Py_ssize_t i, j, stride = padded(n_missing) + 16
-        cdef bint single = self.single
+        cdef bint float32 = self.float32
         cdef void* square = self.small_block.reserve(
-            n_missing * stride * (4 if single else 8)
+            n_missing * stride * (4 if float32 else 8)
         )
         self.source.fill_block(rows, n_missing, Tile(square, stride))
         self.absorb(self.source)
         for i in range(n_missing):
             for j in range(n_missing):
                 set_real(
-                    out.data, places[i] * out.stride + places[j], single,
-                    get_real(square, i * stride + j, single),
+                    out.data, places[i] * out.stride + places[j], float32,
+                    get_real(square, i * stride + j, float32),
                 )
         return 0
 
@@ -242,8 +242,8 @@ cdef class ColumnCache(LineGram):
                 continue
             for i in range(count):
                 set_real(
-                    &self.store[0], kept * narrowly_padded(count) + i, self.single,
-                    get_real(line, old_places[i], self.single),
+                    &self.store[0], kept * narrowly_padded(count) + i, self.float32,
+                    get_real(line, old_places[i], self.float32),
                 )
             self.slot_of[column], self.column_in[kept] = kept, column
             kept += 1

@@ -51,7 +51,7 @@ cdef class ClassLines:
         cdef Py_ssize_t j, slot, n_wanted = 0
         for j in range(count):
             wanted[n_wanted] = pair.positions[columns[j]]
-            targets[n_wanted] = real_at(lines[j], first, pair.single)
+            targets[n_wanted] = real_at(lines[j], first, pair.float32)
             slot = self.find(columns[j] - first)
             if slot >= 0:
                 memcpy(targets[n_wanted], &self.store[slot, 0], self.line_bytes)
@@ -59,7 +59,7 @@ cdef class ClassLines:
                 n_wanted += 1
         self.gram.fill_lines(wanted, n_wanted, targets)
         for j in range(count):
-            self.keep(columns[j] - first, real_at(lines[j], first, pair.single))
+            self.keep(columns[j] - first, real_at(lines[j], first, pair.float32))
         pair.absorb(self.gram)
         return 0
 

@@ -34,7 +34,7 @@ cdef class ComputedGram(Gram):
     ):
         super().__init__(positions, pool, poll, entry_cost)
         rows.count_chosen(self.positions)
-        self.kernel, self.rows, self.single = kernel, rows, kernel.single
+        self.kernel, self.rows, self.float32 = kernel, rows, kernel.float32
         self.panel = make_column_panel(kernel, self.size)
         self.focused_batches = []
         self.batches = [Batch(kernel) for _ in range(self.pool.size)]
@@ -44,7 +44,7 @@ cdef class ComputedGram(Gram):
     def product(self, rows, const Py_ssize_t[::1] columns, weights):
         """Where the columns are among the rows, compute half of their square."""
         cdef Py_ssize_t count = len(columns)
-        if self.single or count < 2 * FEWEST_SQUARE_COLUMNS or len(rows) < count:
+        if self.float32 or count < 2 * FEWEST_SQUARE_COLUMNS or len(rows) < count:
             return Gram.product(self, rows, columns, weights)
         places = np.minimum(np.searchsorted(rows, columns), len(rows) - 1)
         if not np.array_equal(rows[places], columns):
@@ -70,7 +70,7 @@ cdef class ComputedGram(Gram):
         self.streamed = rows
         while done < count:
             width = self.pack_columns(rows + done, NULL, count - done)
-            self.block = Tile(real_at(out.data, done, self.single), out.stride)
+            self.block = Tile(real_at(out.data, done, self.float32), out.stride)
             self.share(BLOCK, count, width)
             done += width
         return 0
@@ -168,7 +168,7 @@ cdef class ComputedGram(Gram):
         cdef void* coef = self.coef.zeroed(padded(count) * self.kernel.itemsize)
         cdef Py_ssize_t j
         for j in range(count if weights != NULL else 0):
-            set_real(coef, j, self.single, -weights[j])
+            set_real(coef, j, self.float32, -weights[j])
         self.panel.resize(count)
         self.columns = columns
         self.share(COLUMNS, count, PACKING_COST, SIMD_PAD)
@@ -194,7 +194,7 @@ cdef class ComputedGram(Gram):
         if self.stage == MIRROR:
             return self.mirror(<Batch>batch, first, <Buffer>scratch)
         if self.stage == BLOCK:
-            out.data = real_at(out.data, first * out.stride, self.single)
+            out.data = real_at(out.data, first * out.stride, self.float32)
             self.panel.tile(<Batch>batch, 0, self.panel.size, out)
         else:
             self.panel.add_scores(<Batch>batch, self.coef.data, self.residual + first)
@@ -236,11 +236,11 @@ cdef class ComputedGram(Gram):
             width = min(self.panel.size - done, <Py_ssize_t>SIMD_PAD)
             for j in range(done, done + width):  # to arrive while the tile is computed
                 fetch_range(
-                    real_at(self.lines[j], first, self.single),
+                    real_at(self.lines[j], first, self.float32),
                     batch.size * self.kernel.itemsize,
                 )
             self.panel.tile(batch, done, width, Tile(tile, LINES_STRIDE))
-            if self.single:
+            if self.float32:
                 transpose(<float*>tile, batch.size, width, self.lines + done, first)
             else:
                 transpose(<double*>tile, batch.size, width, self.lines + done, first)

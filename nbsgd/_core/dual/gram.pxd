@@ -11,10 +11,10 @@ cdef enum:  # what the tasks of a Gram are doing
 
 cdef class Gram(Job):
     cdef readonly Py_ssize_t size
-    cdef readonly bint single  # the precision of blocks
+    cdef readonly bint float32  # the precision of blocks
     cdef readonly double work_done  # in multiply-adds, roughly
     cdef readonly Py_ssize_t entry_cost  # likewise
-    cdef bint is_dear  # whether a row's first appearance in a block costs much
+    cdef bint is_expensive  # whether a row's first appearance in a block costs much
     cdef bint is_centred  # whether blocks hold only for steps that sum to zero
     cdef ThreadPool pool
     cdef object poll

@@ -72,7 +72,7 @@ cdef class Gram(Job):
     def matrix(self):
         """Return the whole matrix, in its precision."""
         cdef Py_ssize_t j
-        matrix = np.empty((self.size, self.size), np.float32 if self.single else float)
+        matrix = np.empty((self.size, self.size), np.float32 if self.float32 else float)
         cdef unsigned char[:, ::1] values = matrix.view(np.uint8)
         cdef const Py_ssize_t[::1] rows = np.arange(self.size, dtype=np.intp)
         cdef Buffer storage = Buffer()

@@ -35,7 +35,7 @@ cdef class PairMatrix(StoredGram):
             np.empty((width, width)), np.arange(n_rows), source.pool, source.poll
         )
         sizes = np.diff(edges)
-        if source.single or edges[len(sizes)] != source.size:
+        if source.float32 or edges[len(sizes)] != source.size:
             raise ValueError("The classes are not those of this float64 matrix.")
         self.source, self.edges = source, edges
         self.blocks, self.starts = blocks, starts

@@ -12,7 +12,7 @@ cdef class WorkingSet:
     cdef Gram gram
     cdef Box box
     cdef const Routines* routines
-    cdef bint single
+    cdef bint float32
     cdef Buffer storage, block
     cdef Tile matrix
     cdef Scan scan

@@ -30,18 +30,18 @@ cdef class WorkingSet:
     """Up to `capacity` rows. Set `box`, zero `size`, `add` rows, then `solve`."""
 
     def __cinit__(self, Gram gram not None, Py_ssize_t capacity):
-        cdef Py_ssize_t length = padded(capacity), itemsize = 4 if gram.single else 8
-        self.gram, self.single = gram, gram.single
-        self.routines = routines(self.single)
+        cdef Py_ssize_t length = padded(capacity), itemsize = 4 if gram.float32 else 8
+        self.gram, self.float32 = gram, gram.float32
+        self.routines = routines(self.float32)
         self.newton = NewtonStep()
         self.rows, self.free = np.empty((2, capacity), np.intp)
         self.coef, self.lower, self.upper = np.empty((3, capacity))
         self.storage, self.block = Buffer(), Buffer()
         cdef void* data = self.storage.reserve(4 * length * itemsize)
         self.scan.residual = data
-        self.scan.rise = real_at(data, length, self.single)
-        self.scan.fall = real_at(data, 2 * length, self.single)
-        self.scan.diagonal = real_at(data, 3 * length, self.single)
+        self.scan.rise = real_at(data, length, self.float32)
+        self.scan.fall = real_at(data, 2 * length, self.float32)
+        self.scan.diagonal = real_at(data, 3 * length, self.float32)
 
     cdef void add(self, Py_ssize_t row, double coef, double residual) noexcept nogil:
         cdef Py_ssize_t i = self.size
@@ -49,7 +49,7 @@ cdef class WorkingSet:
             self.n_filled = 0
         self.rows[i] = row
         self.lower[i], self.upper[i] = self.box.lower[row], self.box.upper[row]
-        set_real(self.scan.residual, i, self.single, residual)
+        set_real(self.scan.residual, i, self.float32, residual)
         self.set_coef(i, coef)
         self.size += 1
 
@@ -80,23 +80,23 @@ cdef class WorkingSet:
         if self.n_filled != self.size:
             self.fill_block()
         for i in range(self.size):
-            value = get_real(self.row(i), i, self.single)
-            set_real(self.scan.diagonal, i, self.single, value)
+            value = get_real(self.row(i), i, self.float32)
+            set_real(self.scan.diagonal, i, self.float32, value)
             largest = max(largest, value)
         # Curvature below the rounding error, or below zero, is not to be believed.
         largest = largest if largest > 0 else 1
-        self.flattest = largest * (1e-7 if self.single else 1e-15)
-        self.ridge = largest * (1e-5 if self.single else 1e-8)
+        self.flattest = largest * (1e-7 if self.float32 else 1e-15)
+        self.ridge = largest * (1e-5 if self.float32 else 1e-8)
         # Scans run over whole vectors, so the last is filled with rows that are stuck.
         self.scan.count = (self.size + SCAN_STEP - 1) // SCAN_STEP * SCAN_STEP
         for i in range(self.size, self.scan.count):
-            set_real(self.scan.residual, i, self.single, 0)
-            set_real(self.scan.rise, i, self.single, -INFINITY)
-            set_real(self.scan.fall, i, self.single, INFINITY)
+            set_real(self.scan.residual, i, self.float32, 0)
+            set_real(self.scan.rise, i, self.float32, -INFINITY)
+            set_real(self.scan.fall, i, self.float32, INFINITY)
         return 0
 
     cdef int fill_block(self) except -1 nogil:
-        cdef Py_ssize_t itemsize = 4 if self.single else 8
+        cdef Py_ssize_t itemsize = 4 if self.float32 else 8
         # An odd number of cache lines, or the rows would compete for cache sets.
         cdef Py_ssize_t stride = padded(self.size) + SIMD_LINE // itemsize
         self.matrix = Tile(self.block.reserve(self.size * stride * itemsize), stride)
@@ -111,10 +111,10 @@ cdef class WorkingSet:
     ) noexcept nogil:
         """Subtract a multiple of a column of the block, in float64."""
         cdef const void* column = self.row(i)
-        cdef bint single = self.single
+        cdef bint float32 = self.float32
         cdef Py_ssize_t j
         for j in range(self.size):
-            residual[j] -= weight * get_real(column, j, single)
+            residual[j] -= weight * get_real(column, j, float32)
 
     cdef Py_ssize_t step_singly(self, double goal, Py_ssize_t max_steps) noexcept nogil:
         cdef double slope, limit, curvature, old, step = 0
@@ -128,7 +128,7 @@ cdef class WorkingSet:
                 limit = fall_limit(old, self.lower[i])
                 if not slope < -goal:
                     return n_steps
-            curvature = get_real(self.scan.diagonal, i, self.single)
+            curvature = get_real(self.scan.diagonal, i, self.float32)
             step = slope / curvature if curvature > 0 else limit - old
             self.set_coef(i, moved_by(old, step, limit))
             step = self.coef[i] - old
@@ -156,9 +156,9 @@ cdef class WorkingSet:
                 return n_steps
             level = self.slope(self.scan.rise, i) - violation
             curvature = (
-                get_real(self.scan.diagonal, i, self.single)
-                + get_real(self.scan.diagonal, j, self.single)
-                - 2 * get_real(self.row(i), j, self.single)
+                get_real(self.scan.diagonal, i, self.float32)
+                + get_real(self.scan.diagonal, j, self.float32)
+                - 2 * get_real(self.row(i), j, self.float32)
             )
             top = rise_limit(self.coef[i], self.upper[i])
             bottom = fall_limit(self.coef[j], self.lower[j])
@@ -191,7 +191,7 @@ cdef class WorkingSet:
             self.newton.high[k] = rise_limit(self.coef[i], self.upper[i]) - self.coef[i]
             for j in range(size):
                 self.newton.kernel[k * size + j] = get_real(
-                    self.row(i), self.free[j], self.single
+                    self.row(i), self.free[j], self.float32
                 )
         self.gain += self.newton.climb(self.ridge, self.box.has_intercept)
         for k in range(size):
@@ -219,12 +219,12 @@ cdef class WorkingSet:
         cdef double rise = rise_offset(coef, self.upper[i], self.box.epsilon)
         cdef double fall = fall_offset(coef, self.lower[i], self.box.epsilon)
         self.coef[i] = coef
-        set_real(self.scan.rise, i, self.single, rise)
-        set_real(self.scan.fall, i, self.single, fall)
+        set_real(self.scan.rise, i, self.float32, rise)
+        set_real(self.scan.fall, i, self.float32, fall)
 
     cdef double slope(self, const void* offsets, Py_ssize_t i) noexcept nogil:
-        cdef double residual = get_real(self.scan.residual, i, self.single)
-        return residual + get_real(offsets, i, self.single)
+        cdef double residual = get_real(self.scan.residual, i, self.float32)
+        return residual + get_real(offsets, i, self.float32)
 
     cdef const void* row(self, Py_ssize_t i) noexcept nogil:
-        return real_at(self.matrix.data, i * self.matrix.stride, self.single)
+        return real_at(self.matrix.data, i * self.matrix.stride, self.float32)

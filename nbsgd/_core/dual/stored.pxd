@@ -4,7 +4,7 @@ from ..simd.routines cimport Tile
 
 
 cdef class LineGram(Gram):
-    cdef bint stores_single  # the precision of lines
+    cdef bint stores_float32  # the precision of lines
     cdef const Py_ssize_t* place_of  # each row's place in a line
     cdef Buffer line_list, focused_places, visits
     cdef void** lines  # those of the call in progress

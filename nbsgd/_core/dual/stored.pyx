@@ -75,9 +75,9 @@ cdef class LineGram(Gram):
     ) except -1 nogil:
         if self.stage == PRODUCT:
             subtract_run(self, first, count)
-        elif self.single:
+        elif self.float32:
             copy_rows(self, <float**>self.lines, first, count, <float*>self.block.data)
-        elif self.stores_single:
+        elif self.stores_float32:
             copy_rows(self, <float**>self.lines, first, count, <double*>self.block.data)
         else:
             copy_rows(
@@ -97,7 +97,7 @@ cdef class StoredGram(LineGram):
             and 0 <= positions.min() <= positions.max() < len(matrix)
         ):
             raise ValueError("The positions do not lie in a square matrix of floats.")
-        self.matrix, self.stores_single = matrix.view(np.uint8), matrix.itemsize == 4
+        self.matrix, self.stores_float32 = matrix.view(np.uint8), matrix.itemsize == 4
         self.place_of = &self.positions[0]
 
     cdef int fill_block(
@@ -163,7 +163,7 @@ cdef void subtract_run(
     cdef bint is_dense = length <= SPREAD * count
     for i in range(1, count):
         is_dense &= places[i] > places[i - 1]
-    routines(gram.stores_single).sum_lines(
+    routines(gram.stores_float32).sum_lines(
         gram.lines, gram.weights, gram.n_columns, NULL if is_dense else places, start,
         length if is_dense else count, sums,
     )

@@ -56,7 +56,7 @@ cdef class ColumnPanel:
     def __cinit__(self, Kernel kernel not None, Py_ssize_t capacity):
         self.kernel, self.capacity, self.terms = kernel, capacity, Buffer()
         self.formula = kernel.formula
-        self.formula.in_runs = kernel.single
+        self.formula.in_runs = kernel.float32
 
     cdef int resize(self, Py_ssize_t count) except -1 nogil:
         self.terms.reserve(padded(count) * self.kernel.itemsize)
@@ -65,7 +65,7 @@ cdef class ColumnPanel:
 
     cdef int hold(self, Py_ssize_t first, Batch strip) except -1 nogil:
         memcpy(
-            real_at(self.terms.data, first, self.kernel.single), strip.packed.terms,
+            real_at(self.terms.data, first, self.kernel.float32), strip.packed.terms,
             strip.size * self.kernel.itemsize,
         )
         return 0
@@ -80,7 +80,7 @@ cdef class ColumnPanel:
             self.kernel.routines.tile(
                 &self.formula, &batch.packed, 0, batch.size, &vectors, 0,
                 narrowly_padded(width),
-                Tile(real_at(out.data, done, self.kernel.single), out.stride),
+                Tile(real_at(out.data, done, self.kernel.float32), out.stride),
             )
             done += width
 
@@ -93,13 +93,13 @@ cdef class ColumnPanel:
             width = self.locate(done, &vectors)
             self.kernel.routines.score(
                 &self.formula, &batch.packed, batch.size, &vectors,
-                real_at(weights, done, self.kernel.single), narrowly_padded(width),
+                real_at(weights, done, self.kernel.float32), narrowly_padded(width),
                 scores,
             )
             done += width
 
     cdef Py_ssize_t locate(self, Py_ssize_t first, PackedVectors* out) noexcept nogil:
-        out.terms = real_at(self.terms.data, first, self.kernel.single)
+        out.terms = real_at(self.terms.data, first, self.kernel.float32)
         return self.size - first
 
 
@@ -145,7 +145,7 @@ cdef class Strip:
 
     cdef int hold(self, Batch batch) except -1 nogil:
         cdef const PackedRows* rows = &batch.packed
-        cdef bint single = batch.kernel.single
+        cdef bint float32 = batch.kernel.float32
         cdef Py_ssize_t i, k, first, block = SIMD_LINE // batch.kernel.itemsize
         cdef const uint32_t* lines = self.number_features(batch)
         cdef Py_ssize_t n_bytes = self.n_lines * SIMD_PAD * batch.kernel.itemsize
@@ -156,13 +156,13 @@ cdef class Strip:
             rows.starts[batch.size] * sizeof(Py_ssize_t)
         )
         for k in range(self.n_filled):  # nearly all values are zero already
-            set_real(values, filled[k], single, 0)
+            set_real(values, filled[k], float32, 0)
         self.n_filled = rows.starts[batch.size]
         for i in range(batch.size):
             first = (i - i % block) * self.n_lines + i % block
             for k in range(rows.starts[i], rows.starts[i + 1]):
                 filled[k] = first + lines[rows.indices[k]] * block
-                set_real(values, filled[k], single, get_real(rows.values, k, single))
+                set_real(values, filled[k], float32, get_real(rows.values, k, float32))
         return 0
 
     cdef uint32_t* number_features(self, Batch batch) except NULL nogil:

@@ -8,7 +8,7 @@ from ..simd.routines cimport Formula, PackedRows, Routines
 @cython.final
 cdef class Kernel:
     cdef readonly Py_ssize_t n_features, itemsize
-    cdef readonly bint single, wide
+    cdef readonly bint float32, wide
     cdef readonly double scale  # packed = (raw - centre) * scale
     cdef Formula formula
     cdef const Routines* routines

@@ -11,7 +11,7 @@ class Kernel:
         degree: int,
         coef0: float,
         centre: Any,
-        single: bool,
+        float32: bool,
         wide: bool,
     ) -> Self: ...
     @property
@@ -19,7 +19,7 @@ class Kernel:
     @property
     def itemsize(self) -> int: ...
     @property
-    def single(self) -> bool: ...
+    def float32(self) -> bool: ...
     @property
     def wide(self) -> bool: ...
     @property

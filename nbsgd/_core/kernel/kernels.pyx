@@ -42,7 +42,7 @@ cdef class Kernel:
 
     def __cinit__(
         self, str name, double gamma, Py_ssize_t degree, double coef0, centre,
-        bint single, bint wide,
+        bint float32, bint wide,
     ):
         cdef Rows centre_rows = Rows(centre)
         cdef Py_ssize_t k
@@ -55,9 +55,9 @@ cdef class Kernel:
             "linear": (KERNEL_LINEAR, 1.0),
         }[name]
         self.formula.degree, self.formula.coef0 = degree, coef0
-        self.single, self.wide = single, wide
-        self.itemsize = 4 if single else 8
-        self.routines = routines(single)
+        self.float32, self.wide = float32, wide
+        self.itemsize = 4 if float32 else 8
+        self.routines = routines(float32)
         self.n_features = centre_rows.n_features
 
         cdef Row given = Row(0, 0, False, NULL, NULL)
@@ -81,7 +81,7 @@ cdef class Kernel:
 
     @property
     def dtype(self):
-        return np.dtype(np.float32 if self.single else np.float64)
+        return np.dtype(np.float32 if self.float32 else np.float64)
 
     cdef double diagonal(self, double term) noexcept nogil:
         """k(x, x) for a row with this term."""
@@ -147,7 +147,7 @@ cdef class Batch:
     cdef int append(self, const Row* row) except -1 nogil:
         cdef PackedRows* packed = &self.packed
         cdef const double* centre = <double*>self.kernel.full_centre.data
-        cdef bint single = self.kernel.single
+        cdef bint float32 = self.kernel.float32
         cdef Py_ssize_t k, itemsize = self.kernel.itemsize
         if row.sparse and self.kernel.centre.count == 0:
             centre = NULL
@@ -162,12 +162,12 @@ cdef class Batch:
         packed.terms = self.terms.reserve((self.size + 1) * itemsize)
         packed.values = self.values.reserve((start + count + SIMD_SLACK) * itemsize)
         packed.indices = NULL
-        cdef void* values = real_at(packed.values, start, single)
+        cdef void* values = real_at(packed.values, start, float32)
         cdef double term = self.kernel.routines.pack(
             self.kernel.formula.kind, row.values, centre, self.kernel.scale, count,
             values,
         )
-        set_real(packed.terms, self.size, single, term)
+        set_real(packed.terms, self.size, float32, term)
         if self.skips_zeros:
             packed.indices = <Py_ssize_t*>self.indices.reserve(
                 (start + count + SIMD_SLACK) * sizeof(Py_ssize_t)
@@ -194,7 +194,7 @@ cdef class Batch:
 
     cdef double term(self, Py_ssize_t i) noexcept nogil:
         """Half the squared norm of a packed row; its 1-norm for the Laplacian."""
-        return get_real(self.packed.terms, i, self.kernel.single)
+        return get_real(self.packed.terms, i, self.kernel.float32)
 
     cdef double diagonal(self, Py_ssize_t i) noexcept nogil:
         return self.kernel.diagonal(self.term(i))

@@ -49,7 +49,7 @@ cdef class Panel:
         """Copy row `i` of the batch into a slot, growing as needed."""
         self.terms.reserve(padded(slot + 1) * self.kernel.itemsize)
         self.store(slot, batch, i)
-        set_real(self.terms.data, slot, self.kernel.single, batch.term(i))
+        set_real(self.terms.data, slot, self.kernel.float32, batch.term(i))
         self.size = max(self.size, slot + 1)
         return 0
 
@@ -104,7 +104,7 @@ cdef class BlockPanel(Panel):
         cdef Py_ssize_t within = slot & (self.block_size - 1)
         return real_at(
             self.values.data, (slot - within) * self.kernel.n_features + within,
-            self.kernel.single,
+            self.kernel.float32,
         )
 
     cdef int store(self, Py_ssize_t slot, Batch batch, Py_ssize_t i) except -1 nogil:
@@ -116,7 +116,7 @@ cdef class BlockPanel(Panel):
     cdef void write(self, Py_ssize_t slot, Batch batch, Py_ssize_t i) noexcept nogil:
         """Copy a row's features into a slot that exists."""
         cdef Py_ssize_t n_features = self.kernel.n_features
-        if self.kernel.single:
+        if self.kernel.float32:
             scatter(&batch.packed, i, <float*>self.slot_values(slot), n_features)
         else:
             scatter(&batch.packed, i, <double*>self.slot_values(slot), n_features)
@@ -163,7 +163,7 @@ cdef class InvertedPanel(Panel):
         for k in range(batch.packed.starts[i], batch.packed.starts[i + 1]):
             self.postings.add(
                 batch.packed.indices[k], slot,
-                get_real(batch.packed.values, k, self.kernel.single),
+                get_real(batch.packed.values, k, self.kernel.float32),
             )
         return 0
 
@@ -171,23 +171,23 @@ cdef class InvertedPanel(Panel):
         self, Batch batch, Py_ssize_t first_row, Py_ssize_t n_rows, Py_ssize_t first,
         Py_ssize_t count, Tile out,
     ) noexcept nogil:
-        cdef bint single = self.kernel.single
+        cdef bint float32 = self.kernel.float32
         cdef bint absolute = self.kernel.formula.kind == KERNEL_LAPLACIAN
         cdef Py_ssize_t i, k, group
         cdef void* sums
         for i in range(first_row, first_row + n_rows):
-            sums = real_at(out.data, (i - first_row) * out.stride, single)
+            sums = real_at(out.data, (i - first_row) * out.stride, float32)
             memset(sums, 0, padded(count) * self.kernel.itemsize)
             if absolute:  # as if no column were shared; the postings correct that
                 for k in range(count):
-                    set_real(sums, k, single, -batch.term(i))
+                    set_real(sums, k, float32, -batch.term(i))
             for group in range(
                 first // GROUP_SLOTS, (first + count - 1) // GROUP_SLOTS + 1
             ):
                 self.add_group(&batch.packed, i, group, first, count, sums)
             self.kernel.routines.finish(
                 &self.kernel.formula, batch.term(i),
-                real_at(self.terms.data, first, single), padded(count), sums,
+                real_at(self.terms.data, first, float32), padded(count), sums,
             )
 
     cdef void add_group(
@@ -203,8 +203,8 @@ cdef class InvertedPanel(Panel):
             n_lists = min(rows.starts[i + 1] - start, <Py_ssize_t>LISTS_AT_ONCE)
             self.postings.find_all(rows.indices + start, n_lists, group, lists)
             for k in range(n_lists):
-                x = get_real(rows.values, start + k, self.kernel.single)
-                if self.kernel.single:
+                x = get_real(rows.values, start + k, self.kernel.float32)
+                if self.kernel.float32:
                     add_postings(lists[k], x, absolute, first, count, <float*>sums)
                 else:
                     add_postings(lists[k], x, absolute, first, count, <double*>sums)

@@ -84,7 +84,7 @@ cdef int add_scores(
         panel.tile(batch, 0, batch.size, first, count, tile)
         panel.kernel.routines.reduce(
             tile, batch.size, padded(count),
-            Tile(real_at(coef.data, first, panel.kernel.single), coef.stride),
+            Tile(real_at(coef.data, first, panel.kernel.float32), coef.stride),
             n_outputs, scores,
         )
         first += CHUNK_SLOTS

@@ -45,7 +45,7 @@ cdef class PairScorer:
     ):
         cdef Py_ssize_t code, count, end = 0, first = 0
         self.panel, self.n_classes = panel, counts.shape[0]
-        if panel.kernel.single or self.n_classes < 3 or np.min(counts) < 0 or not (
+        if panel.kernel.float32 or self.n_classes < 3 or np.min(counts) < 0 or not (
             coef.shape[0] == self.n_classes - 1
             and coef.shape[1] == np.sum(counts) == panel.size
         ):

@@ -51,12 +51,12 @@ def ascend(
             loss.check_target(targets[i])
             label = <Py_ssize_t>targets[i]
             for r in range(n):
-                f[r] = get_real(all_scores, r * stride + i, kernel.single)
+                f[r] = get_real(all_scores, r * stride + i, kernel.float32)
                 f[r] += intercept[r]
             gap = bounds[i] * max(loss.excess(f, targets[i]), 0.0)
             gap += dot(&coef[i, 0], f, n) - coef[i, label]
             total += gap
-            own = get_real(&gram[i, 0], i, kernel.single) + intercept_share
+            own = get_real(&gram[i, 0], i, kernel.float32) + intercept_share
             if not (gap > least_gap and own * bounds[i] > 0):
                 continue
             for r in range(n):
@@ -72,9 +72,9 @@ def ascend(
                 if change != 0:
                     coef[i, r] = -bounds[i] * a[r]
                     intercept[r] += intercept_share * change
-                    set_real(factor, 0, kernel.single, change)
+                    set_real(factor, 0, kernel.float32, change)
                     kernel.routines.combine(
                         Tile(<void*>&gram[i, 0], 0), 1, stride, factor, 0, 0, 1,
-                        Tile(real_at(all_scores, r * stride, kernel.single), 0),
+                        Tile(real_at(all_scores, r * stride, kernel.float32), 0),
                     )
     return total

@@ -173,7 +173,7 @@ cdef class Expansion:
         cdef Py_ssize_t o
         for o in range(self.n_outputs + 1):
             set_real(
-                self.mirror.data, o * self.capacity + slot, self.kernel.single,
+                self.mirror.data, o * self.capacity + slot, self.kernel.float32,
                 coef[o] if o < self.n_outputs else norm,
             )
         if slot < self.size:

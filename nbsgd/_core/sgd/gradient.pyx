@@ -69,7 +69,7 @@ cdef class LossSweep(RowJob):
     cdef ThreadPool pool
     cdef const Routines* routines
     cdef Py_ssize_t itemsize
-    cdef bint single
+    cdef bint float32
 
     def __cinit__(
         self, ValueCache cache not None, Loss loss not None,
@@ -85,11 +85,11 @@ cdef class LossSweep(RowJob):
         self.cache = cache
         self.loss, self.targets, self.weights = loss, targets, weights
         self.routines = panel.kernel.routines
-        self.itemsize, self.single = panel.kernel.itemsize, panel.kernel.single
+        self.itemsize, self.float32 = panel.kernel.itemsize, panel.kernel.float32
         self.unit, self.pool = 1 / mean_weight, pool
         self.coef, self.lines, self.totals = Buffer(), Buffer(), Buffer()
         # Products with a smaller slope would be slow subnormal numbers.
-        self.least_slope = 1e-15 if panel.kernel.single else 1e-150
+        self.least_slope = 1e-15 if panel.kernel.float32 else 1e-150
         # The extra cache line keeps rows from competing for the same cache sets.
         self.count = padded(panel.size)
         self.stride = self.count + SIMD_LINE // panel.kernel.itemsize
@@ -117,7 +117,7 @@ cdef class LossSweep(RowJob):
         for o in range(n):
             for slot in range(size):
                 set_real(
-                    self.coef.data, o * self.stride + slot, self.single,
+                    self.coef.data, o * self.stride + slot, self.float32,
                     coef[o, slot],
                 )
         self.chosen, self.n_rows = chosen, self.rows.count_chosen(chosen)
@@ -148,7 +148,7 @@ cdef class LossSweep(RowJob):
                     for i in range(totals.shape[0]):
                         totals[i] += self.lane_totals(lane)[i]
                     lines = self.line(lane, 0)
-                    if self.single:
+                    if self.float32:
                         add_lane(<float*>lines.data, lines.stride, gradient)
                     else:
                         add_lane(<double*>lines.data, lines.stride, gradient)
@@ -169,7 +169,7 @@ cdef class LossSweep(RowJob):
     cdef Tile line(self, Py_ssize_t lane, Py_ssize_t i) noexcept nogil:
         """A lane's lines from the i-th on."""
         cdef Py_ssize_t start = (lane * self.n_lines + i) * self.stride
-        return Tile(real_at(self.lines.data, start, self.single), self.stride)
+        return Tile(real_at(self.lines.data, start, self.float32), self.stride)
 
     cdef double* lane_totals(self, Py_ssize_t lane) noexcept nogil:
         return <double*>self.totals.data + lane * padded(SLOPES + self.loss.n_outputs)
@@ -230,7 +230,7 @@ cdef class LossSweep(RowJob):
     cdef int take_slopes(self, Piece* piece, double* totals) except -1 nogil:
         """Sum the losses, and keep the rows that have a slope."""
         cdef Py_ssize_t i, o, row, n = self.loss.n_outputs
-        cdef bint has_slope, single = self.single
+        cdef bint has_slope, float32 = self.float32
         cdef double weight, slope, smoothed, y, excess = 0, curvature = 0
         piece.n_kept = 0
         for i in range(piece.count):
@@ -259,7 +259,7 @@ cdef class LossSweep(RowJob):
                 slope = slope if abs(slope) > self.least_slope else 0
                 has_slope |= slope != 0
                 totals[SLOPES + o] += slope
-                set_real(piece.slopes, i * n + o, single, slope)
+                set_real(piece.slopes, i * n + o, float32, slope)
             piece.kept[piece.n_kept] = i
             piece.n_kept += has_slope
         return 0
@@ -282,15 +282,15 @@ cdef class LossSweep(RowJob):
     ) noexcept nogil:
         if source != target:
             memcpy(
-                real_at(tile.data, target * tile.stride, self.single),
-                real_at(tile.data, source * tile.stride, self.single),
+                real_at(tile.data, target * tile.stride, self.float32),
+                real_at(tile.data, source * tile.stride, self.float32),
                 count * self.itemsize,
             )
 
     cdef void pull_vectors(self, Piece* piece, Batch batch, Tile lines) noexcept nogil:
         """Add (a.c) k x. This uses up the piece's kernel values and packed rows."""
         cdef Py_ssize_t i, d = self.rows.n_features
-        cdef bint single = self.single
+        cdef bint float32 = self.float32
         cdef void* rows = batch.packed.values
         self.routines.modulate(
             piece.values, piece.n_kept, self.count, Tile(self.coef.data, self.stride),
@@ -300,7 +300,7 @@ cdef class LossSweep(RowJob):
             if batch.skips_zeros:
                 self.routines.spread(
                     &batch.packed, piece.kept[i],
-                    real_at(piece.values.data, i * self.stride, single), self.count,
+                    real_at(piece.values.data, i * self.stride, float32), self.count,
                     lines,
                 )
             else:

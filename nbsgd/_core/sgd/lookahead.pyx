@@ -80,13 +80,13 @@ cdef class Lookahead:
         for k in range(n_changed):
             if changed[k] < self.expansion.size:
                 self.mend(changed[k], i)
-        return real_at(self.values.data, i * self.stride, self.expansion.kernel.single)
+        return real_at(self.values.data, i * self.stride, self.expansion.kernel.float32)
 
     cdef int mend(self, Py_ssize_t slot, Py_ssize_t first_row) except -1 nogil:
         """Compute a slot's column anew, from `first_row` on."""
         cdef double[SIMD_PAD] column
         cdef Py_ssize_t i, n_rows = self.batch.size
-        cdef bint single = self.expansion.kernel.single
+        cdef bint float32 = self.expansion.kernel.float32
         if not self.is_transposed:
             for i in range(first_row, n_rows):
                 self.transposed.put(i, self.batch, i)
@@ -95,7 +95,7 @@ cdef class Lookahead:
         self.transposed.tile(self.expansion.batch, 0, 1, 0, n_rows, Tile(&column[0], 0))
         for i in range(first_row, n_rows):
             set_real(
-                self.values.data, i * self.stride + slot, single,
-                get_real(column, i, single),
+                self.values.data, i * self.stride + slot, float32,
+                get_real(column, i, float32),
             )
         return 0

@@ -30,7 +30,7 @@ cdef inline double own_ridge(double share, double diagonal) noexcept nogil:
 
 def make_maintenance(str name, Expansion expansion not None):
     """Make the rule of this name. Projections need a float64 kernel."""
-    if name.startswith("project") and expansion.kernel.single:
+    if name.startswith("project") and expansion.kernel.float32:
         raise ValueError("Projection needs kernel values in float64.")
     return {
         "remove": Maintenance,
@@ -76,24 +76,26 @@ cdef class Merging(Maintenance):
         cdef Py_ssize_t partner = self.find_partner(victim, values)
         if partner >= 0:
             self.merge(
-                victim, partner, get_real(values, partner, self.expansion.kernel.single)
+                victim, partner,
+                get_real(values, partner, self.expansion.kernel.float32),
             )
         return Maintenance.shrink(self, victim) * (self.expansion.size + 1)
 
     cdef Py_ssize_t find_partner(self, Py_ssize_t victim, void* values) except -2 nogil:
         cdef Py_ssize_t n = self.expansion.n_outputs
         cdef Py_ssize_t count = padded(self.expansion.size)
-        cdef bint single = self.expansion.kernel.single
+        cdef bint float32 = self.expansion.kernel.float32
         cdef Tile mirror = self.expansion.mirrored()
         cdef double* own = self.expansion.coef(victim)
         cdef void* dots = self.scratch.zeroed(count * self.expansion.kernel.itemsize)
         self.expansion.kernel.routines.combine(
-            mirror, n, count, real_at(mirror.data, victim, single), mirror.stride, 0, 1,
+            mirror, n, count, real_at(mirror.data, victim, float32),
+            mirror.stride, 0, 1,
             Tile(dots, 0),
         )
-        set_real(dots, victim, single, 0)
+        set_real(dots, victim, float32, 0)
         return self.expansion.kernel.routines.best_partner(
-            values, dots, real_at(mirror.data, n * mirror.stride, single),
+            values, dots, real_at(mirror.data, n * mirror.stride, float32),
             dot(own, own, n), count,
         )
 

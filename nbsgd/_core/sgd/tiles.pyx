@@ -41,7 +41,7 @@ cdef class TileJob(Job):
 
     cdef int work(self, Py_ssize_t task, int worker) except -1 nogil:
         cdef Py_ssize_t first = task * SIMD_PAD
-        cdef void* strip = real_at(self.out.data, first, self.panel.kernel.single)
+        cdef void* strip = real_at(self.out.data, first, self.panel.kernel.float32)
         self.panel.tile(
             <Batch>self.batch, self.first_row, self.n_rows, first,
             min(<Py_ssize_t>SIMD_PAD, self.panel.size - first),

@@ -40,7 +40,7 @@ cdef class ValueCache:
         """
         cdef Py_ssize_t[BLOCK_ROWS] missing
         cdef Py_ssize_t i, row, n_missing = 0
-        cdef bint single = self.panel.kernel.single
+        cdef bint float32 = self.panel.kernel.float32
         cdef void* place
         cdef void* computed
         for i in range(count):
@@ -51,12 +51,12 @@ cdef class ValueCache:
             self.panel.tile(batch, 0, n_missing, 0, self.panel.size, out)
         cdef bint is_all_new = n_missing == count
         for i in range(count - 1, -1, -1):  # last first, to spread the new rows out
-            row, place = chosen[i], real_at(out.data, i * out.stride, single)
+            row, place = chosen[i], real_at(out.data, i * out.stride, float32)
             if n_missing == 0 or missing[n_missing - 1] != row:
                 memcpy(place, &self.store[row * self.row_bytes], self.row_bytes)
                 continue
             n_missing -= 1
-            computed = real_at(out.data, n_missing * out.stride, single)
+            computed = real_at(out.data, n_missing * out.stride, float32)
             if computed != place:
                 memcpy(place, computed, self.row_bytes)
             if row < self.capacity:

@@ -132,7 +132,7 @@ cdef extern from "routines.h" nogil:
         ) noexcept nogil
 
 
-cdef const Routines* routines(bint single) noexcept nogil
+cdef const Routines* routines(bint float32) noexcept nogil
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
@@ -143,18 +143,20 @@ cdef inline Py_ssize_t narrowly_padded(Py_ssize_t count) noexcept nogil:
     return (count + SIMD_NARROW - 1) // SIMD_NARROW * SIMD_NARROW
 
 
-cdef inline double get_real(const void* data, Py_ssize_t i, bint single) noexcept nogil:
-    return (<const float*>data)[i] if single else (<const double*>data)[i]
+cdef inline double get_real(
+    const void* data, Py_ssize_t i, bint float32
+) noexcept nogil:
+    return (<const float*>data)[i] if float32 else (<const double*>data)[i]
 
 
 cdef inline void set_real(
-    void* data, Py_ssize_t i, bint single, double value
+    void* data, Py_ssize_t i, bint float32, double value
 ) noexcept nogil:
-    if single:
+    if float32:
         (<float*>data)[i] = <float>value
     else:
         (<double*>data)[i] = value
 
 
-cdef inline void* real_at(const void* data, Py_ssize_t i, bint single) noexcept nogil:
-    return <char*>data + i * (4 if single else 8)
+cdef inline void* real_at(const void* data, Py_ssize_t i, bint float32) noexcept nogil:
+    return <char*>data + i * (4 if float32 else 8)

@@ -14,15 +14,15 @@ cdef extern from "builds.h" nogil:
         SIMD_PORTABLE
 
     int fastest_build()
-    const Routines* built_routines(int build, bint single)
+    const Routines* built_routines(int build, bint float32)
 
 
 cdef dict BUILDS = {"avx512": SIMD_AVX512, "avx2": SIMD_AVX2, "portable": SIMD_PORTABLE}
 cdef int chosen_build = SIMD_PORTABLE
 
 
-cdef const Routines* routines(bint single) noexcept nogil:
-    return built_routines(chosen_build, single)
+cdef const Routines* routines(bint float32) noexcept nogil:
+    return built_routines(chosen_build, float32)
 
 
 def available():

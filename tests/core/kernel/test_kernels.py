@@ -47,13 +47,13 @@ def make_rows(n_rows, n_features, density, seed):
     ("n_rows", "n_vectors", "n_features", "density"),
     [(1, 1, 1, 1), (7, 65, 9, 1), (200, 600, 17, 0.2), (103, 63, 40, 1)],
 )
-def test_kernel_values(name, single, layout, n_rows, n_vectors, n_features, density):
+def test_kernel_values(name, float32, layout, n_rows, n_vectors, n_features, density):
     X = make_rows(n_rows, n_features, density, 0)
     Z = make_rows(n_vectors, n_features, density, 1)
     spec = KernelSpec(name, 0.5 / n_features, 3, 0.7)
     store = {"csr": sp.csr_array, "wide": sp.csr_array, "fortran": np.asfortranarray}
     store = store.get(layout, np.asarray)
-    kernel = spec.around(spec.centre(store(Z)), single=single, wide="wide" in layout)
+    kernel = spec.around(spec.centre(store(Z)), float32=float32, wide="wide" in layout)
     with ThreadPool(2) as pool:
         values = kernel_matrix(make_panel(kernel, Rows(store(Z))), Rows(store(X)), pool)
     expected = plain_kernel(spec, X, Z)
@@ -62,15 +62,15 @@ def test_kernel_values(name, single, layout, n_rows, n_vectors, n_features, dens
 
 
 @pytest.mark.parametrize("single", [True, False])
-def test_exponential_over_its_whole_range(single):
+def test_exponential_over_its_whole_range(float32):
     spec = KernelSpec("laplacian", np.log(2))
-    kernel = spec.around(np.zeros((1, 1)), single=single, wide=False)
+    kernel = spec.around(np.zeros((1, 1)), float32=float32, wide=False)
     x = np.r_[np.arange(0, 59, 1 / 64), 1e3, 1e30][:, None]
     values = kernel_matrix(
         make_panel(kernel, Rows(np.zeros((1, 1)))), Rows(x), ThreadPool(1)
     )
     np.testing.assert_allclose(
-        values, 2.0**-x * (x < 60), rtol=3e-7 if single else 1e-14
+        values, 2.0**-x * (x < 60), rtol=3e-7 if float32 else 1e-14
     )
 
 

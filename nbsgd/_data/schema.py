@@ -1,0 +1,83 @@
+"""What a fit learns of X and y at a glance, and holds later rows to."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from nbsgd._common.column_names import check_names
+from nbsgd._data.objects import ObjectRows
+from nbsgd._io.constraints import Array, Width
+from nbsgd._io.fields import stored
+
+Labels: TypeAlias = Annotated[np.ndarray, Array("n_classes", dtype=None)]
+ColumnNames: TypeAlias = Annotated[np.ndarray, Array("n_features", dtype=None)]
+
+
+@stored("Schema")
+class Schema(NamedTuple):
+    """The columns of X, and the classes of y with their weights, if it has any.
+
+    `feature_names` are as `read_names` gives them. If the user's rows are `objects`,
+    the columns are their kernel values against the training rows.
+    """
+
+    n_features: Width
+    feature_names: ColumnNames | None = None
+    classes: Labels | None = None
+    class_weight: Annotated[np.ndarray, Array("n_classes")] | None = None
+    objects: ObjectRows | None = None
+
+    def validate(self) -> None:
+        if (self.classes is None) != (self.class_weight is None):
+            raise ValueError("the classes and their weights do not go together")
+        names = () if self.feature_names is None else self.feature_names
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError("feature_names_in_ must hold strings")
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes, where it is known that there are some."""
+        assert self.classes is not None
+        return self.classes
+
+    @property
+    def n_classes(self) -> int:
+        """Zero for a regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        return count_outputs(self.classes)
+
+    def take_classes(self, codes: Any) -> Self:
+        """Keep the classes that have these indices."""
+        assert self.class_weight is not None
+        return self._replace(
+            classes=self.labels[codes], class_weight=self.class_weight[codes]
+        )
+
+    def of_array(self, n_features: int | None = None) -> Self:
+        """Return the schema for plain arrays: of this width, or of the same."""
+        width = n_features or self.n_features
+        return self._replace(n_features=width, feature_names=None, objects=None)
+
+    def check_rows(self, X: Any, read: Callable[[Any], Any], owner: str) -> Any:
+        """Read new rows for `owner`, and refuse other columns than the fit had."""
+        if not self.objects:
+            check_names(X, self.feature_names, owner)
+        rows = read(X)
+        if rows.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but {owner} is expecting "
+                f"{self.n_features} features as input."
+            )
+        return rows
+
+
+def count_outputs(classes: np.ndarray | None) -> int:
+    """A regression has one score, and two classes share one."""
+    return 1 if classes is None or len(classes) <= 2 else len(classes)
+
+
+NO_SCHEMA = Schema(0)  # of rows that never leave a solver

@@ -1,0 +1,1 @@
+"""The self-tuning estimators. Start with base.py."""

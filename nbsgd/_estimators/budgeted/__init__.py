@@ -1,0 +1,1 @@
+"""The budgeted estimators. Start with base.py."""

@@ -1,0 +1,1 @@
+"""The local estimators. Start with base.py."""

@@ -1,0 +1,71 @@
+"""The losses of regressors."""
+
+import math
+
+import numpy as np
+
+from nbsgd._data.dataset import Dataset
+from nbsgd._objective.base import Objective
+
+# Steps on an indefinite kernel can diverge. This residual's fourth power is finite.
+_LARGEST_RESIDUAL = 1e60
+
+
+class _Regression(Objective):
+    def encode(self, data: Dataset) -> Dataset:
+        return data
+
+    def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
+        return np.ones(1)
+
+    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.fmin(np.abs(scores[..., 0] - y), _LARGEST_RESIDUAL)
+
+    def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.abs(scores[:, 0] - y)
+
+    def dual_box(
+        self, y: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return -weight, weight
+
+
+class SquaredError(_Regression):
+    """``(y - f)^2 / 2``. Its solution is the same at any scale of y."""
+
+    name = "squared_error"
+    is_quadratic = True
+
+    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return super().errors(scores, y) ** 2
+
+    def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.full(len(y), np.inf)
+
+    def loss_unit(self, y_spread: float) -> float:
+        return 0.01 * y_spread**2 / 2
+
+    def value_at_zero(self, y_max: float) -> float:
+        return y_max**2 / 2
+
+    def residual_at(self, loss: float) -> float:
+        return math.sqrt(2 * loss)
+
+
+class AbsoluteError(_Regression):
+    """``|y - f|``"""
+
+    name = "absolute_error"
+    is_robust = True
+
+    def loss_unit(self, y_spread: float) -> float:
+        return 0.01 * y_spread / 2
+
+    def value_at_zero(self, y_max: float) -> float:
+        return max(y_max - self.epsilon, 0.0)
+
+
+class EpsilonInsensitive(AbsoluteError):
+    """``max(0, |y - f| - epsilon)``"""
+
+    name = "epsilon_insensitive"

@@ -1,0 +1,201 @@
+"""Learn a family's parameters by Adam, on the leave-one-out loss of small blocks.
+
+Every other block is a random sample, which shows the target's broad shape. The rest
+are regions of neighbours, which show the detail that all rows together can resolve.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle, islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from nbsgd._common.run import Run
+from nbsgd._selection.metric.families import Family, Parameters
+from nbsgd._selection.metric.leave_one_out import LeaveOneOut, log_loss_gradient
+from nbsgd._selection.metric.regions import split_regions
+from nbsgd._selection.metric.targets import Targets
+
+# By rows: the size of a block, and the number of steps. More rows repay more work.
+_ROWS = (100, 2_000, 20_000, 200_000)
+_BLOCK_ROWS = (256, 256, 384, 512)
+_STEPS = (30, 70, 100, 200)
+_RIGID_STEPS = 30  # enough for a width and a ridge
+_ROUNDS = 5  # in each of which the regions are cut anew
+
+# By parameter: Adam's step, and the deviation of a prior around zero.
+_RATES_AND_PRIORS = {
+    "overall": (0.1, 3.0),
+    "scales": (0.2, 1.0),
+    "ranks": (0.06, 0.5),
+    "pieces": (0.14, 1.0),
+    "ridge": (0.2, 3.0),
+    "sharpness": (0.06, 1.0),
+}
+_FREEDOM = 2  # the scales' prior is Student's t, since a few may dwarf all others
+_MOMENTUM, _MEMORY = 0.8, 0.95
+_FIRST_RIDGE, _LEAST_RIDGE, _FIRST_SHARPNESS = 0.1, 1e-4, 4.0
+_ERROR_MEMORY, _LEAST_ERROR = 0.9, 1e-6
+_WEIGHT_RANGE = (1e-3, 1e2)  # in a ridge, so that the matrix stays well conditioned
+# The commonest class is thinned to this multiple of the rest, or a block would hold
+# too few of those.
+_LARGEST_MAJORITY = 9
+
+
+class Metric(NamedTuple):
+    """What was learned, and the share of the targets' variance that it leaves."""
+
+    parameters: Parameters
+    unexplained: float
+
+    @classmethod
+    def average(cls, metrics: Sequence[Self]) -> Self:
+        parameters = {
+            key: np.mean([each.parameters[key] for each in metrics], axis=0)
+            for key in metrics[0].parameters
+        }
+        return cls(parameters, float(np.mean([each.unexplained for each in metrics])))
+
+    @property
+    def error(self) -> float:
+        """The size of a standardised target's residuals."""
+        return math.sqrt(self.unexplained)
+
+    @property
+    def ridge(self) -> float:
+        return _FIRST_RIDGE * math.exp(self.parameters["ridge"][0]) + _LEAST_RIDGE
+
+
+class MetricLearner:
+    """Learns from the rows `train` of the features."""
+
+    def __init__(
+        self,
+        family: Family,
+        features: Any,
+        targets: Targets,
+        train: np.ndarray,
+        seed: int,
+    ) -> None:
+        self._family, self._features, self._targets = family, features, targets
+        self._rng = np.random.default_rng(seed)
+        self._rows = self._thinned(train)
+        sample = targets.outputs(self._rows[: _ROWS[1]])
+        self._mean = sample.mean(axis=0)
+        self._variance = float(sample.var(axis=0).sum()) if targets.n_classes else 1.0
+        self.parameters = family.start() | {
+            "ridge": np.zeros(1),
+            "sharpness": np.zeros(1),
+        }
+        self._squared_error = math.nan
+        size = math.log(len(self._rows))
+        self._block_rows = int(np.interp(size, np.log(_ROWS), _BLOCK_ROWS))
+        n_steps = (
+            _RIGID_STEPS if family.is_rigid else np.interp(size, np.log(_ROWS), _STEPS)
+        )
+        self._round_steps = 2 * round(n_steps / _ROUNDS / 2)
+
+    def run(self, max_time: float | None) -> Metric:
+        """Take all steps, or as many as there is time for."""
+        clock, adam = Run(max_time=max_time), _Adam()
+        for step, (rows, prepared) in enumerate(self._blocks()):
+            gradient = self.gradient(rows, prepared)
+            done = max(
+                step / (_ROUNDS * self._round_steps),
+                clock.elapsed / (max_time or math.inf),
+            )
+            pace = min(1, 2 * max(0, 1 - done))  # falls to zero in the second half
+            for key, value in self.parameters.items():
+                rate = _RATES_AND_PRIORS[key][0]
+                slope = gradient[key] / len(rows) + _pull(key, value) / len(self._rows)
+                value -= pace * rate * adam.direction(key, slope, step)
+            if clock.stopped:
+                break
+        return Metric(self.parameters, self._squared_error / (self._variance or 1))
+
+    def gradient(self, rows: np.ndarray, prepared: Any) -> Parameters:
+        """Differentiate a block's summed negative log likelihood."""
+        outputs, weight = self._targets.outputs(rows), self._targets.weight[rows]
+        ridge = Metric(self.parameters, 0).ridge
+        embedded, pull_back = self._family.embed(self.parameters, prepared)
+        ridges = ridge / weight.clip(*_WEIGHT_RANGE)
+        fit = LeaveOneOut(self._family.kernel, embedded, outputs - self._mean, ridges)
+        if self._targets.n_classes:
+            sharpness = _FIRST_SHARPNESS * math.exp(self.parameters["sharpness"][0])
+            by_residual, by_sharpness = log_loss_gradient(
+                outputs, fit.residuals, weight, sharpness
+            )
+            errors = softmax(sharpness * (outputs - fit.residuals), axis=1) - outputs
+            self._note_errors(errors, weight)
+        else:
+            self._note_errors(fit.residuals, weight)
+            by_residual = weight[:, None] * fit.residuals / self._squared_error
+            by_sharpness = 0.0
+        gradient = fit.gradient(by_residual)
+        return pull_back(gradient) | {
+            "ridge": np.array([gradient.by_log_ridge * (1 - _LEAST_RIDGE / ridge)]),
+            "sharpness": np.array([by_sharpness]),
+        }
+
+    def _note_errors(self, errors: np.ndarray, weight: np.ndarray) -> None:
+        latest = weight @ np.square(errors).sum(axis=1) / len(errors)
+        earlier = latest if math.isnan(self._squared_error) else self._squared_error
+        mean = _ERROR_MEMORY * earlier + (1 - _ERROR_MEMORY) * latest
+        self._squared_error = max(mean, _LEAST_ERROR)
+
+    def _thinned(self, rows: np.ndarray) -> np.ndarray:
+        rows = self._rng.permutation(rows)
+        if not self._targets.n_classes:
+            return rows
+        codes = self._targets.y[rows]
+        is_major = codes == np.bincount(codes).argmax()
+        most = max(_LARGEST_MAJORITY * np.count_nonzero(~is_major), _BLOCK_ROWS[0])
+        return self._rng.permutation(rows[~is_major | (is_major.cumsum() <= most)])
+
+    def _blocks(self) -> Iterator[tuple[np.ndarray, Any]]:
+        """Yield each step's rows, and their prepared features."""
+        samples, half = self._samples(), self._round_steps // 2
+        for index in range(_ROUNDS):
+            # Neighbours mean little until the worst features have shrunk.
+            others = self._regions(half) if index else samples
+            pairs = zip(islice(samples, half), others, strict=False)
+            blocks = list(chain.from_iterable(pairs))
+            used = np.unique(np.concatenate(blocks))
+            prepared = self._family.prepare(self._features[used])
+            for rows in blocks:
+                yield rows, prepared[used.searchsorted(rows)]
+
+    def _samples(self) -> Iterator[np.ndarray]:
+        n_blocks = math.ceil(len(self._rows) / self._block_rows)
+        while True:
+            yield from np.array_split(self._rng.permutation(self._rows), n_blocks)
+
+    def _regions(self, count: int) -> Iterator[np.ndarray]:
+        X = self._family.embedding(self.parameters).apply(self._features)
+        regions = split_regions(X, self._rows, self._block_rows, self._rng, count)
+        return cycle([regions[i] for i in self._rng.permutation(len(regions))])
+
+
+def _pull(key: str, value: np.ndarray) -> np.ndarray:
+    """Return the slope of a parameter's negative log prior."""
+    variance = _RATES_AND_PRIORS[key][1] ** 2
+    if key == "scales":
+        return (_FREEDOM + 1) * value / (_FREEDOM * variance + value**2)
+    return value / variance
+
+
+class _Adam:
+    """Adam's moments. A line shares its second, so its steep entries move furthest."""
+
+    def __init__(self) -> None:
+        self._moments: dict[str, tuple[Any, Any]] = {}
+
+    def direction(self, key: str, slope: np.ndarray, step: int) -> np.ndarray:
+        first, second = self._moments.get(key, (0.0, 0.0))
+        first = _MOMENTUM * first + (1 - _MOMENTUM) * slope
+        second = _MEMORY * second + (1 - _MEMORY) * (slope**2).mean(-1, keepdims=True)
+        self._moments[key] = first, second
+        size = np.sqrt(second / (1 - _MEMORY ** (step + 1)))
+        return first / (1 - _MOMENTUM ** (step + 1)) / (size + 1e-12)

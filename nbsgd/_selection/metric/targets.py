@@ -1,0 +1,129 @@
+"""The targets and weights of a self-tuning fit, in the forms that its stages take."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nbsgd._common.features import Matrix
+from nbsgd._data.dataset import Dataset
+from nbsgd._data.targets import (
+    outlier_limits,
+    quantiles,
+    target_moments,
+    weights_within,
+)
+
+_MOST_SUMMARY_CLASSES = 8
+_TAIL = 0.001  # of the targets at each end, which are too few to steer a metric
+_GAP = 3.0  # between two targets' distances from the median, as a ratio
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Views of a Dataset's y. Targets beyond the `outer_limits` are gross outliers."""
+
+    data: Dataset
+    outer_limits: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.data.y
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """The weights at a mean of one, so that their unit does not matter."""
+        return self.data.all_weights / self.data.all_weights.mean()
+
+    @property
+    def n_classes(self) -> int:
+        """Zero for a regression."""
+        return self.data.schema.n_classes
+
+    def dataset(self, X: Matrix, rows: np.ndarray, balance: float = 0.0) -> Dataset:
+        """Return these rows, whose embedding is X, with the `balanced` weights."""
+        schema, weight = (
+            self.data.schema.of_array(X.shape[1]),
+            self.balanced(balance)[rows],
+        )
+        if self.n_classes:  # the rows' weights include the classes' already
+            schema = schema._replace(class_weight=np.ones(self.n_classes))
+        return Dataset.of(
+            X, self.y[rows], None if (weight == 1).all() else weight, schema
+        )
+
+    def balanced(self, power: float) -> np.ndarray:
+        """Return the weights, moved this far towards equal totals for all classes."""
+        if not power:
+            return self.weight
+        weight = self.weight / np.bincount(self.y, self.weight)[self.y] ** power
+        return weight / weight.mean()
+
+    def outputs(self, rows: np.ndarray) -> np.ndarray:
+        """Return targets for least squares: standardised, or a column a class."""
+        if not self.n_classes:
+            return self.summary[rows]
+        return (self.y[rows, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    @cached_property
+    def summary(self) -> np.ndarray:
+        """A few columns that stand for the target: itself, or the commonest classes."""
+        if self.n_classes:
+            common = np.argsort(-np.bincount(self.y), kind="stable")
+            count = 1 if len(common) == 2 else _MOST_SUMMARY_CLASSES
+            return (self.y[:, None] == common[:count]).astype(np.float64)
+        y = self._winsorised
+        mean, spread = target_moments(y, self.weight)
+        return (y[:, None] - mean) / (spread or 1.0)
+
+    @cached_property
+    def spread(self) -> float:
+        """The unit of a regression's `summary`."""
+        return target_moments(self._winsorised, self.weight)[1] or 1.0
+
+    @cached_property
+    def tail_weight(self) -> float:
+        """`spread` in the unit of ``normalize_y``, which leaves the outliers out."""
+        bulk = weights_within(self._limits, self.y, self.weight)
+        return self.spread / (target_moments(self.y, bulk)[1] or self.spread)
+
+    @cached_property
+    def is_outlier(self) -> np.ndarray:
+        return np.abs(self.y - self._median) > self._reach
+
+    @cached_property
+    def _reach(self) -> float:
+        """How far from the median a target may lie and not be wild.
+
+        A long tail thins out gradually. Wild values lie beyond a gap.
+        """
+        low, high = self._limits
+        reach, distances = (high - low) / 2, np.abs(self.y - self._median)
+        far = np.r_[reach, np.sort(distances[distances > reach]), np.inf]
+        return float(far[np.argmax(far[1:] > _GAP * far[:-1])])
+
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        return outlier_limits(
+            self.y, weights_within(self.outer_limits, self.y, self.weight)
+        )
+
+    @cached_property
+    def _median(self) -> float:
+        return float(quantiles(self.y, self.weight, 0.5))
+
+    @cached_property
+    def _winsorised(self) -> np.ndarray:
+        y = self.y.clip(self._median - self._reach, self._median + self._reach)
+        low, high = np.quantile(y, [_TAIL, 1 - _TAIL], method="nearest")
+        return y.clip(low, high) if low < high else y
+
+    def stratified_order(self, rng: np.random.Generator) -> np.ndarray:
+        """Shuffle the rows so that any first few have each class, in its share."""
+        order = rng.permutation(len(self.y))
+        if not self.n_classes:
+            return order
+        order = order[np.argsort(self.y[order], kind="stable")]
+        codes, counts = self.y[order], np.bincount(self.y)
+        rank = np.arange(len(order)) - (counts.cumsum() - counts)[codes]
+        return order[np.argsort(rank / counts[codes], kind="stable")]

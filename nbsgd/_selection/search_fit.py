@@ -1,0 +1,86 @@
+"""A model that a search chose, with the table of all that it tried."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from nbsgd._data.table.columns import Table
+from nbsgd._io.constraints import Array, Columns, Sizes
+from nbsgd._io.fields import stored
+from nbsgd._model.fitted import EstimatorSpec, Fitted
+from nbsgd._model.transformed import Transformed
+
+
+@stored("SearchFit", own_sizes=True)
+@dataclass(frozen=True, eq=False)
+class SearchFit(Fitted):
+    """`results` is `cv_results_` without its "params". `best` shows the winner."""
+
+    results: Annotated[
+        dict[str, np.ndarray], Columns("mean_test_score", "rank_test_score")
+    ]
+    best: EstimatorSpec
+
+    def validate(self) -> None:
+        super().validate()
+        if not len(self.results["rank_test_score"]):
+            raise ValueError("cv_results_ is empty")
+
+    @property
+    def best_fit(self) -> Fitted:
+        return self.model.find(Fitted)
+
+    @property
+    def best_index(self) -> int:
+        return int(self.results["rank_test_score"].argmin())
+
+    @property
+    def best_score(self) -> float:
+        return float(self.results["mean_test_score"][self.best_index])
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return dict(self.cv_results["params"][self.best_index])
+
+    @cached_property
+    def cv_results(self) -> dict[str, Any]:
+        """The table in GridSearchCV's layout, where "params" follows its columns."""
+        keys = [key for key in self.results if key.startswith("param_")]
+        names = [key.removeprefix("param_") for key in keys]
+        rows = zip(*(self.results[key].tolist() for key in keys), strict=True)
+        table: dict[str, Any] = {}
+        for key, column in self.results.items():
+            table[key] = column
+            if key == keys[-1]:
+                table["params"] = [dict(zip(names, row, strict=True)) for row in rows]
+        return table
+
+
+@stored("TunedFit", own_sizes=True)
+@dataclass(frozen=True, eq=False)
+class TunedFit(SearchFit):
+    """A self-tuned model. `importances` are those of the columns that it uses."""
+
+    model: Transformed
+    importances: Annotated[np.ndarray, Array(None)]
+
+    def validate(self) -> None:
+        super().validate()
+        if not self.model.encoding.accepts(self.schema.n_features):
+            raise ValueError("the encoding does not fit the columns")
+        Sizes().require("importances", self.importances.shape, self._used.shape)
+
+    def read(self, X: Any) -> Table:
+        return self.model.read(X)
+
+    @property
+    def feature_importances(self) -> np.ndarray:
+        importances = np.zeros(self.schema.n_features)
+        importances[self._used] = self.importances
+        return importances
+
+    @property
+    def _used(self) -> np.ndarray:
+        return np.unique(self.model.encoding.sources[self.model.embedding.kept])

@@ -1,0 +1,71 @@
+"""The folds that candidates are validated on: whole, thinned, or cut into regions."""
+
+import math
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from nbsgd._data.folds import N_FOLDS, Fold, random_folds
+from nbsgd._selection.metric.regions import split_regions
+from nbsgd._selection.metric.targets import Targets
+
+# Folds are added until so many rows are held out: in all, and of the smaller classes.
+_ENOUGH_ROWS, _ENOUGH_MINORITY = 360, 80
+_MOST_PAIR_SCORES = 1 << 23  # for the held-out rows of one candidate
+_LEAST_SPREAD = 0.05  # of a region's targets relative to the largest, as its chance
+
+
+def draw_folds(targets: Targets, rng: np.random.Generator) -> list[Fold]:
+    """Return as many of the random folds as it takes to hold out enough rows."""
+    n_rows, n_classes = len(targets.y), targets.n_classes
+    wanted = _ENOUGH_ROWS / n_rows
+    if n_classes:
+        wanted = max(wanted, _ENOUGH_MINORITY / (n_rows - np.bincount(targets.y).max()))
+    folds = list(islice(random_folds(targets.data, rng), math.ceil(N_FOLDS * wanted)))
+    if not folds:
+        raise ValueError(
+            "Tuning needs rows to hold out, but y has only 1 sample"
+            f"{' of each class' * bool(n_classes)}. Pass more rows."
+        )
+    most = max(_ENOUGH_MINORITY, _MOST_PAIR_SCORES // max(1, n_classes**2 // 2))
+    return [Fold(np.r_[train, test[most:]], test[:most]) for train, test, _ in folds]
+
+
+def draw_regions(
+    fold: Fold,
+    X: Any,
+    targets: Targets,
+    size: int,
+    count: int,
+    rng: np.random.Generator,
+) -> list[Fold]:
+    """Cut a fold into regions of X of about `size` rows, and keep up to `count`.
+
+    Regions whose targets vary are likelier to be kept, so that a rare class is seen.
+    """
+    is_held = np.zeros(len(targets.y), bool)
+    is_held[fold.test] = True
+    regions = split_regions(X, np.r_[fold.train, fold.test], size, rng)
+    regions = [rows for rows in regions if 0 < is_held[rows].sum() < len(rows)]
+    spreads = np.array(
+        [np.linalg.norm(targets.outputs(rows).std(0)) for rows in regions]
+    )
+    spreads += _LEAST_SPREAD * spreads.max() or 1
+    chances = np.minimum(1, count * spreads / spreads.sum())
+    if count >= len(regions):
+        chances[:] = 1
+    # Systematic sampling: neighbours in the list are neighbours in space.
+    is_kept = np.diff(np.floor(rng.random() + np.r_[0, chances.cumsum()])) > 0
+    is_kept[chances.argmax()] |= not is_kept.any()
+    return [
+        Fold(rows[~is_held[rows]], rows[is_held[rows]], 1 / chances[place])
+        for place, rows in enumerate(regions)
+        if is_kept[place]
+    ]
+
+
+def thin_fold(fold: Fold, size: int) -> Fold:
+    """Keep about `size` rows of a fold, at random."""
+    step = math.ceil((len(fold.train) + len(fold.test)) / size)
+    return Fold(fold.train[::step], fold.test[::step])

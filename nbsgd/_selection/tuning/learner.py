@@ -1,0 +1,50 @@
+"""The self-tuning learner. Its stages are in stages.py."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.utils import check_random_state
+
+from nbsgd._common.parameters import check_number, check_shared_parameters
+from nbsgd._common.run import Run
+from nbsgd._common.threads import single_threaded_blas
+from nbsgd._data.dataset import Dataset
+from nbsgd._data.table.columns import read_table
+from nbsgd._model.fitted import Fitted
+from nbsgd._selection.scoring import Scoring
+from nbsgd._selection.search_fit import TunedFit
+from nbsgd._selection.tuning.progress import TuningMonitor
+from nbsgd._selection.tuning.settings import Learners, TuningSettings
+from nbsgd._selection.tuning.stages import Tuning
+from nbsgd._solvers.learner import Learner
+
+
+@dataclass(frozen=True, eq=False)
+class TuningLearner(Learner):
+    """Tunes one of the `learners` to a table."""
+
+    learners: Learners
+
+    def check(self) -> None:
+        check_shared_parameters(self.parameters)
+        _ = self._budget, Scoring(self.parameters["scoring"])
+
+    @property
+    def _budget(self) -> Any:
+        budget = self.parameters["budget"]
+        return check_number("budget", budget, low=1, integer=True, optional=True)
+
+    def fit(self, data: Dataset, run: Run, start: Fitted | None = None) -> TunedFit:
+        scoring = self.parameters["scoring"]
+        settings = TuningSettings(
+            self.learners,
+            Scoring(scoring),
+            scoring is not None,
+            self._budget,
+            run.max_time,
+            int(check_random_state(self.parameters["random_state"]).randint(2**31 - 1)),
+            run.n_threads,
+        )
+        settings.scoring.warn_if_unweighted(data)
+        with TuningMonitor(run) as monitor, single_threaded_blas():
+            return Tuning(settings, monitor).run(data._replace(X=read_table(data.X)))

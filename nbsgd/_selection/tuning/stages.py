@@ -1,0 +1,198 @@
+"""The stages of a self-tuning fit, from a checked table to a tuned model.
+
+1. Encode the table as features (_data/table/).
+2. On each fold's training rows, learn a metric for each kernel (metric/).
+3. Search for the best kernel model on the held-out rows, which no metric has seen.
+4. Fit that model to all rows, under the mean of the folds' metrics.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbsgd._common.workers import thread_map
+from nbsgd._data.dataset import Dataset
+from nbsgd._data.folds import Fold
+from nbsgd._data.table.columns import Table
+from nbsgd._data.table.encoding import fit_encoding
+from nbsgd._data.targets import gross_outlier_limits
+from nbsgd._model.base import Model
+from nbsgd._model.calibrated import Calibrated
+from nbsgd._model.transformed import Transformed
+from nbsgd._selection.metric.families import choose_families
+from nbsgd._selection.metric.learning import Metric, MetricLearner
+from nbsgd._selection.metric.targets import Targets
+from nbsgd._selection.search_fit import TunedFit
+from nbsgd._selection.tuning.candidates import first_candidates
+from nbsgd._selection.tuning.final import fit_final
+from nbsgd._selection.tuning.folds import draw_folds, draw_regions, thin_fold
+from nbsgd._selection.tuning.importance import column_importances
+from nbsgd._selection.tuning.progress import TuningMonitor
+from nbsgd._selection.tuning.search import CoordinateSearch
+from nbsgd._selection.tuning.settings import TuningSettings
+from nbsgd._selection.tuning.trials import EmbeddedFold, Trials
+from nbsgd._selection.tuning.validation import check_named_scoring
+
+_SAMPLE_ROWS = 20_000  # that the knots and the first scales come from
+# A trial learns from all of a fold up to this size, and beyond it from some regions.
+_WHOLE_ROWS, _REGION_ROWS = 8_000, 4_000
+_FEWEST_REGIONS, _MOST_REGIONS, _SEARCHED_SHARE = 3, 16, 0.2
+_BUDGETED_ROWS = 25_000  # a budgeted model is global, so its trials take a sample
+
+# With max_time: the shares of what is left that each stage may take.
+_METRIC_SHARE, _SEARCH_SHARE, _FINAL_SHARE = 0.35, 0.45, 0.85
+# For each second of it: the entries of X that can be encoded, and a trial's rows.
+_ENTRIES_A_SECOND, _TRIAL_ROWS_A_SECOND = 1.5e6, 2_000
+_FEWEST_ROWS, _LEAST_SECONDS = 500, 1e-3
+
+
+class Tuning:
+    """One fit. `run` calls the stages in order."""
+
+    def __init__(self, settings: TuningSettings, monitor: TuningMonitor) -> None:
+        self._settings, self._monitor = settings, monitor
+        self._rng = np.random.default_rng(settings.seed)
+
+    def run(self, data: Dataset) -> TunedFit:
+        self._targets = Targets(self._usable_rows(data))
+        self._folds = draw_folds(self._targets, self._rng)
+        if self._settings.scoring.is_named:
+            held = np.concatenate([fold.test for fold in self._folds])
+            check_named_scoring(self._settings.scoring, self._targets, held)
+        self._encode(self._targets.data.X)
+        by_family = self._learn_metrics()
+        metrics = [Metric.average(each) for each in by_family]
+        trials = Trials(self._embed_folds(by_family), self._targets, self._settings)
+        search = self._search(trials, metrics)
+
+        best, index = search.best, search.best.candidate.family
+        self._monitor.note("final fit", best_score=best.validation.score)
+        embedding = self._families[index].embedding(metrics[index].parameters)
+        X = embedding.apply(self._features)
+        seconds = _FINAL_SHARE * self._monitor.run.time_left
+        fitted, spec = fit_final(
+            best, trials.n_rows, X, self._targets, self._settings, seconds
+        )
+        model: Model = fitted
+        if best.validation.calibration:
+            model = Calibrated(fitted, best.validation.calibration, decides=True)
+        sources = self._encoding.sources[embedding.kept]
+        return TunedFit(
+            Transformed(model, self._encoding, embedding),
+            data.schema,
+            search.results([family.name for family in self._families]),
+            spec,
+            column_importances(fitted, X, sources, self._settings, self._rng),
+        )
+
+    def _usable_rows(self, data: Dataset) -> Dataset:
+        """Leave out the rows of no weight, and those that there is no time for."""
+        if data.chosen is not None:
+            data = data.take(data.chosen)
+        if (seconds := self._settings.max_time) is None:
+            return data
+        table, n_classes = data.X, data.schema.n_classes
+        width = (
+            table.shape[1] if table.matrix is None else table.matrix.nnz / data.n_rows
+        )
+        most = int(_ENTRIES_A_SECOND * seconds / (width + 10))
+        order = Targets(data).stratified_order(self._rng)
+        rows = np.sort(order[: max(most, _FEWEST_ROWS, 2 * n_classes)])
+        return data if len(rows) == data.n_rows else data.take(rows)
+
+    def _encode(self, table: Table) -> None:
+        """Learn the encoding, and make the features of all rows and of each fold."""
+        order = self._rng.permutation(table.shape[0])
+        features, targets = self._fit_encoding(table, order), self._targets
+        if not targets.n_classes:
+            limits = gross_outlier_limits(self._features, targets.y, targets.weight)
+            if limits != targets.outer_limits:  # which only the features can show
+                self._targets = targets = replace(targets, outer_limits=limits)
+                features = self._fit_encoding(table, order)
+        self._fold_features = [
+            self._encoding.cross_fitted(table, features, targets.summary, fold.train)
+            for fold in self._folds
+        ]
+        sample = self._features[order[:_SAMPLE_ROWS]]
+        self._families = choose_families(sample, self._encoding.is_numeric)
+
+    def _fit_encoding(self, table: Table, order: np.ndarray) -> Any:
+        """Return the features as they are before they are cross-fitted."""
+        summary = self._targets.summary
+        self._encoding = fit_encoding(table, summary)
+        features = self._encoding.features(table)
+        self._features = self._encoding.cross_fitted(table, features, summary, order)
+        return features
+
+    def _learn_metrics(self) -> list[list[Metric]]:
+        """Return each family's metric on each fold."""
+        folds = list(zip(self._folds, self._fold_features, strict=True))
+        learners = [
+            MetricLearner(
+                family, features, self._targets, fold.train, self._settings.seed
+            )
+            for family in self._families
+            for fold, features in folds
+        ]
+        n_threads, seconds = self._settings.n_threads, None
+        if self._settings.max_time is not None:
+            seconds = max(_METRIC_SHARE * self._monitor.run.time_left, _LEAST_SECONDS)
+            seconds /= math.ceil(len(learners) / n_threads)
+        self._monitor.note("metric")
+        with thread_map(lambda each: each.run(seconds), learners, n_threads) as found:
+            return [[next(found) for _ in folds] for _ in self._families]
+
+    def _embed_folds(self, by_family: list[list[Metric]]) -> list[EmbeddedFold]:
+        embedded = []
+        for number, features in enumerate(self._fold_features):
+            embeddings = [
+                family.embedding(metrics[number].parameters)
+                for family, metrics in zip(self._families, by_family, strict=True)
+            ]
+            for fold in self._affordable_folds(
+                self._folds[number], features, embeddings[0]
+            ):
+                train, test = features[fold.train], features[fold.test]
+                pairs = [(each.apply(train), each.apply(test)) for each in embeddings]
+                embedded.append(EmbeddedFold(fold, pairs))
+        return embedded
+
+    def _search(self, trials: Trials, metrics: list[Metric]) -> CoordinateSearch:
+        starts = []
+        for index, metric in enumerate(metrics):
+            kernel = self._families[index].kernel
+            starts += first_candidates(
+                index, kernel, metric, self._targets, self._budget
+            )
+        search = CoordinateSearch(trials, self._monitor, self._settings.has_scoring)
+        search.run(starts, _SEARCH_SHARE * self._monitor.run.time_left)
+        return search
+
+    def _affordable_folds(
+        self, fold: Fold, features: Any, embedding: Any
+    ) -> list[Fold]:
+        """Return as much of a fold as the trials can afford."""
+        n_rows, seconds = len(self._targets.y), self._settings.max_time or math.inf
+        affordable = max(
+            _TRIAL_ROWS_A_SECOND * seconds / len(self._folds), _FEWEST_ROWS
+        )
+        if self._budget is not None:
+            return [thin_fold(fold, int(min(_BUDGETED_ROWS, affordable)))]
+        # Many classes make small problems, one for each pair.
+        whole = _WHOLE_ROWS * math.sqrt(max(1, self._targets.n_classes / 2))
+        if n_rows <= min(whole, 2 * affordable):
+            return [fold]
+        count = np.clip(
+            _SEARCHED_SHARE * n_rows // _REGION_ROWS, _FEWEST_REGIONS, _MOST_REGIONS
+        )
+        size = int(min(_REGION_ROWS, max(2 * affordable / count, _FEWEST_ROWS)))
+        X = embedding.apply(features)
+        return draw_regions(fold, X, self._targets, size, int(count), self._rng)
+
+    @property
+    def _budget(self) -> int | None:
+        """None where the exact model is sure to keep to the budget."""
+        budget = self._settings.budget
+        return budget if budget is not None and budget < len(self._targets.y) else None

@@ -1,0 +1,129 @@
+"""Fit candidates on every validation fold, on threads, and keep what was found."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbsgd._common.features import Matrix
+from nbsgd._common.run import Run
+from nbsgd._common.warning import collect_warnings
+from nbsgd._common.workers import thread_map
+from nbsgd._data.folds import Fold
+from nbsgd._model.fitted import Fitted
+from nbsgd._selection.metric.targets import Targets
+from nbsgd._selection.out_of_fold import FoldData, FoldFit, OutOfFold, fit_fold
+from nbsgd._selection.tuning.candidates import Candidate
+from nbsgd._selection.tuning.settings import TuningSettings
+from nbsgd._selection.tuning.validation import Validation, validate
+
+MOST_EXACT_ROWS = 40_000
+_SLOW_WORK = 2e10  # steps times rows
+_TOL = 0.03  # held-out scores settle long before the solver does
+_STEPS_A_ROW = 200  # beyond which a candidate is too slow to be worth having
+_LEAST_SECONDS = 0.05
+
+
+class EmbeddedFold(NamedTuple):
+    """A fold, with its training and held-out rows under each family's metric."""
+
+    fold: Fold
+    embedded: list[tuple[Matrix, Matrix]]
+
+
+class Trial(NamedTuple):
+    """A candidate, its fit on each fold, their mean costs, and its validation.
+
+    It `is_slow` if the exact solver would take long on all rows. Steps tell that, with
+    those of its warm start, since seconds would make the choice differ between runs.
+    """
+
+    candidate: Candidate
+    fits: list[Fitted]
+    seconds: float
+    steps_a_row: float
+    is_slow: bool
+    validation: Validation
+
+    @property
+    def loss(self) -> float:
+        return float(self.validation.losses.sum())
+
+
+class Trials:
+    """Runs trials. `n_rows` is the mean number of rows that their models learn from."""
+
+    def __init__(
+        self, folds: list[EmbeddedFold], targets: Targets, settings: TuningSettings
+    ) -> None:
+        self._folds, self._targets, self._settings = folds, targets, settings
+        self.n_rows = float(np.mean([len(each.fold.train) for each in folds]))
+
+    def n_waves(self, n_candidates: int) -> int:
+        """Return how many fits each thread makes for so many candidates."""
+        return -(-n_candidates * len(self._folds) // self._settings.n_threads)
+
+    def run(
+        self, candidates: Sequence[Candidate], near: Trial | None, seconds: float | None
+    ) -> list[Trial]:
+        """Try candidates within `seconds`, starting from the fits of `near`.
+
+        Neighbours that differ only in an ascending C share a path.
+        """
+        paths = [list(own) for _, own in groupby(candidates, partial(replace, C=0))]
+        jobs = [(path, number) for path in paths for number in range(len(self._folds))]
+        if seconds is not None:
+            seconds = max(seconds / self.n_waves(len(paths)), _LEAST_SECONDS)
+        n_threads = max(1, self._settings.n_threads // len(jobs))
+
+        def fit(job: tuple[list[Candidate], int]) -> list[tuple[FoldFit, np.ndarray]]:
+            path, number = job
+            start = near.fits[number] if near and path[0].budget is None else None
+            return self._fit(path, self._folds[number], Run(n_threads, seconds), start)
+
+        trials: list[Trial] = []
+        with thread_map(fit, jobs, self._settings.n_threads) as results:
+            for path in paths:
+                by_C = zip(*islice(results, len(self._folds)), strict=True)
+                trials += map(partial(self._sum_up, near), path, by_C)
+        return trials
+
+    def _fit(
+        self, path: list[Candidate], fold: EmbeddedFold, run: Run, start: Fitted | None
+    ) -> list[tuple[FoldFit, np.ndarray]]:
+        first, (train, test, _) = path[0], fold.fold
+        X, X_test = fold.embedded[first.family]
+        split = FoldData(
+            fold.fold,
+            self._targets.dataset(X, train, first.balance),
+            self._targets.dataset(X_test, test),
+        )
+        learner = first.learner(self._settings, _TOL)
+        if first.budget is None:
+            learner = learner.replace(max_iter=_STEPS_A_ROW * len(train))
+        with collect_warnings():  # a candidate's troubles show in its score
+            fits = list(fit_fold(learner, split, [each.C for each in path], run, start))
+        return [(fit, fit.predictions(run.n_threads)) for fit in fits]
+
+    def _sum_up(
+        self, near: Trial | None, candidate: Candidate, results: Iterable[Any]
+    ) -> Trial:
+        fits, predictions = zip(*results, strict=True)
+        held_out = OutOfFold.join([each.fold for each in self._folds], predictions)
+        validation = validate(
+            held_out, self._targets, self._settings.scoring, candidate.balance
+        )
+        steps = np.mean([fit.fitted.n_dual_steps for fit in fits])
+        steps_a_row = float(steps / self.n_rows) + (near.steps_a_row if near else 0)
+        n_rows = min(len(self._targets.y), MOST_EXACT_ROWS)
+        return Trial(
+            candidate,
+            [fit.fitted for fit in fits],
+            float(np.mean([fit.seconds for fit in fits])),
+            steps_a_row,
+            steps_a_row * n_rows**2 > _SLOW_WORK,
+            validation,
+        )

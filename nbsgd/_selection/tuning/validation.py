@@ -1,0 +1,102 @@
+"""Score a candidate's out-of-fold predictions, of all folds together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from nbsgd._common.parameters import ParameterError
+from nbsgd._model.base import highest
+from nbsgd._model.calibrated import Calibration
+from nbsgd._selection.metric.targets import Targets
+from nbsgd._selection.out_of_fold import OutOfFold
+from nbsgd._selection.scoring import Scoring
+from nbsgd._selection.sigmoids import fit_sigmoids, own_scores
+
+# A gross outlier's error counts by its size, since its square would decide alone.
+_OUTLIER_SLOPE = 0.2
+
+
+class Validation(NamedTuple):
+    """The user's score, and each row's share of the squared error or Brier score."""
+
+    score: float
+    losses: np.ndarray
+    calibration: Calibration | None
+
+
+def validate(
+    held_out: OutOfFold, targets: Targets, scoring: Scoring, balance: float
+) -> Validation:
+    """Measure the predictions. A classifier's are calibrated first."""
+    rows, share, predictions = held_out
+    y, data, calibration = targets.y[rows], targets.data, None
+    model: Any
+    if not targets.n_classes:
+        model = _HeldOutRegressor(predictions[:, 0])
+        errors = np.abs(predictions[:, 0] - y) / targets.spread
+        errors *= np.where(targets.is_outlier[rows], _OUTLIER_SLOPE, errors)
+    else:
+        own = own_scores(predictions, y, targets.n_classes)
+        calibration = fit_sigmoids(own, y, targets.balanced(balance)[rows] * share)
+        chances = calibration.probabilities(predictions)
+        scores = calibration.class_scores(predictions)
+        model = _HeldOutClassifier(data.schema.labels, y, scores, chances)
+        errors = np.square(chances - targets.outputs(rows)).sum(axis=1)
+    given = share * (1.0 if data.sample_weight is None else data.sample_weight[rows])
+    X, labels = np.arange(len(rows))[:, None], data.labels[rows]
+    score = scoring(model, X, labels, given if np.ptp(given) else None)
+    weight = targets.weight[rows] * share
+    return Validation(score, weight / weight.sum() * errors, calibration)
+
+
+def check_named_scoring(scoring: Scoring, targets: Targets, rows: np.ndarray) -> None:
+    """Refuse, before any work, a scorer of scikit-learn's that does not suit y."""
+    y = targets.y[rows]
+    model: Any = _HeldOutRegressor((y + y.mean()) / 2)
+    if targets.n_classes:
+        chances = (targets.outputs(rows) + 1 / targets.n_classes) / 2
+        scores = y[:, None] - 0.5 if targets.n_classes == 2 else chances
+        model = _HeldOutClassifier(targets.data.schema.labels, y, scores, chances)
+    try:
+        scoring(model, np.arange(len(rows))[:, None], targets.data.labels[rows], None)
+    except (ValueError, AttributeError) as error:
+        raise ParameterError(f"scoring does not suit this y: {error}") from error
+
+
+class _HeldOutRegressor(RegressorMixin, BaseEstimator):
+    """Shows a scorer the predictions as a model would. A row of X is its own index."""
+
+    def __init__(self, predictions: np.ndarray) -> None:
+        self.predictions = predictions
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.predictions[X[:, 0]]
+
+
+class _HeldOutClassifier(ClassifierMixin, BaseEstimator):
+    """The same for a classifier. Scorers refuse a column for a class that `y` lacks."""
+
+    def __init__(
+        self,
+        classes: np.ndarray,
+        y: np.ndarray,
+        scores: np.ndarray,
+        chances: np.ndarray,
+    ) -> None:
+        self.labels, shown = classes[highest(scores)], np.unique(y)
+        if 1 < len(shown) < len(classes):
+            scores = np.diff(scores[:, shown]) if len(shown) == 2 else scores[:, shown]
+            chances = chances[:, shown] / chances[:, shown].sum(axis=1, keepdims=True)
+        self.classes_ = classes[shown] if len(shown) > 1 else classes
+        self.scores = scores[:, 0] if scores.shape[1] == 1 else scores
+        self.chances = chances
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.labels[X[:, 0]]
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return self.scores[X[:, 0]]
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self.chances[X[:, 0]]

@@ -1,0 +1,4 @@
+"""The budgeted learner: SGD passes and refinement for a fit, or online/ for a stream.
+
+Start with learner.py.
+"""

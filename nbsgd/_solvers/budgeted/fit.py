@@ -1,0 +1,96 @@
+"""A budgeted fit: the SGD passes, and then refinement."""
+
+import numpy as np
+
+from nbsgd._common.monitor import Monitor
+from nbsgd._common.run import Run
+from nbsgd._common.threads import single_threaded_blas
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._data.scaler import TargetScaler
+from nbsgd._solvers.budgeted.source import Source
+from nbsgd._solvers.primal.feature_space import Iterate
+from nbsgd._solvers.primal.problem import PrimalProblem
+from nbsgd._solvers.primal.settings import BudgetedSettings
+from nbsgd._solvers.primal.state import (
+    HISTORY_KEYS,
+    BudgetedFit,
+    Counters,
+    to_expansion,
+    to_iterate,
+)
+from nbsgd._solvers.refine.coefficients import CoefficientSolver
+from nbsgd._solvers.refine.incumbent import Incumbent
+from nbsgd._solvers.refine.row_sums import Query, RowSums
+from nbsgd._solvers.refine.schedule import refine
+from nbsgd._solvers.sgd.epochs import Start, count_passes, require_fit_memory
+
+
+def fit_source(
+    settings: BudgetedSettings,
+    source: Source,
+    run: Run,
+    rng: np.random.Generator,
+    previous: BudgetedFit | None,
+) -> BudgetedFit:
+    """Fit from w = 0, or from the `previous` fit."""
+    n_passes = count_passes(settings, source.n_rows)
+    monitor = Monitor(
+        run,
+        HISTORY_KEYS,
+        total=(previous.last_step if previous else 0) + n_passes * source.n_rows,
+        history=previous.history if previous else None,
+    )
+    problem, scaler = source.pose(settings)
+    require_fit_memory(problem)
+    start, pool = _start(previous, problem, scaler), ThreadPool(run.n_threads)
+    with single_threaded_blas(), pool, monitor:
+        model, n_taken = source.run_passes(problem, start, monitor, pool, rng)
+        incumbent = Incumbent(monitor, model, monitor.first_step + n_taken)
+        _finish(problem, source.sums(problem, pool, rng), incumbent, pool, start.model)
+    n_steps = start.step + n_taken
+    counters = Counters(
+        n_steps=n_steps,
+        n_passes=-(-n_taken // source.n_rows),
+        total_weight=n_steps * problem.mean_weight,
+        lam=problem.lam,
+        y_max=problem.y_max,
+        beta=settings.resolve_beta(start.step + n_passes * source.n_rows),
+    )
+    best = problem.space.to_public(incumbent.best)
+    expansion = to_expansion(problem.space.spec, best, scaler)
+    history = monitor.history()
+    return BudgetedFit(expansion, source.schema, settings, scaler, counters, history)
+
+
+def _start(
+    previous: BudgetedFit | None, problem: PrimalProblem, scaler: TargetScaler
+) -> Start:
+    if previous is None:
+        return Start()
+    model = to_iterate(previous.model, scaler)
+    intercept = model.intercept * problem.settings.fit_intercept
+    model = Iterate(problem.space.store(model.vectors), model.coef, intercept)
+    return Start(problem.space.to_solver(model), previous.counters.n_steps)
+
+
+def _finish(
+    problem: PrimalProblem,
+    sums: RowSums,
+    incumbent: Incumbent,
+    pool: ThreadPool,
+    rival: Iterate | None,
+) -> None:
+    """Measure what the passes left, and refine it or a better `rival`."""
+    if incumbent.stopped:
+        return
+    if problem.settings.refine:
+        refine(CoefficientSolver(problem, sums, incumbent, pool), rival)
+        return
+    model = incumbent.best
+    float32 = problem.allows_float32 and problem.is_float32
+    loss = sums.sweep(Query(model, 1.0, float32)).loss
+    if not np.isfinite(loss):
+        raise OverflowError
+    norm = problem.space.squared_norm(model, pool, float32)
+    incumbent.offer(model, problem.lam / 2 * norm + loss, loss)
+    incumbent.record("average", 0)

@@ -1,0 +1,4 @@
+"""Local models: the space cut into cells, and one learner's fit in each.
+
+Start with learner.py.
+"""

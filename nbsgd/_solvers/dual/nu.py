@@ -1,0 +1,130 @@
+"""Pose the nu problems of a training set, for the search of nu_search.py."""
+
+from dataclasses import replace
+from math import exp
+
+import numpy as np
+
+from nbsgd._common.warning import warn_caller
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._solvers.dual.batches import WarmStart
+from nbsgd._solvers.dual.dual_solver import DualSolver
+from nbsgd._solvers.dual.nu_search import MarginSearch, SharedSteps, TubeSearch
+from nbsgd._solvers.dual.problem import DualPoint, DualProblem
+from nbsgd._solvers.dual.progress import SolveProgress
+from nbsgd._solvers.dual.serial import ROUNDING, SerialTraining
+from nbsgd._solvers.dual.solutions import Solution, Solutions
+
+_FEWEST_REPORTED = 2000  # rows; a smaller pair gets one record, as it is soon solved
+# A large pair's first C comes from rough solutions on one in 16, then 8, of its rows.
+_THINNINGS = (16, 8)
+_FEWEST_SAMPLED, _FEWEST_SAMPLED_OF_A_CLASS = 8000, 400
+
+
+class NuTraining(SerialTraining):
+    """The pairs of a nu classification, or a nu regression."""
+
+    def run(
+        self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
+    ) -> list[Solutions]:
+        self._least_nu = 0.0
+        self._last_C: float | None = None
+        solutions = super().run(progress, n_threads, warm)
+        if self._least_nu and progress.detailed:
+            warn_caller(
+                f"Classes overlap too much for a clear margin at nu={self.nu:g}, so "
+                f"those were solved with nu up to {self._least_nu:.3g}. Raise nu above "
+                "that, or use a more flexible kernel or a lower tol."
+            )
+        return solutions
+
+    def _solve_one(
+        self,
+        problem: DualProblem,
+        start: np.ndarray | None,
+        pool: ThreadPool,
+        progress: SolveProgress,
+    ) -> Solution:
+        steps = SharedSteps(progress)
+        steps.detailed &= (
+            self.problems.n_problems == 1 or len(problem) >= _FEWEST_REPORTED
+        )
+        solver = DualSolver(problem, self._source, self.settings, pool, steps)
+        if self.problems.classes is None:
+            tube = TubeSearch(solver, steps, self.nu)
+            return tube.run(tube.first_point(start, self.Cs[0]))[1]
+        if self.nu <= _largest_for(problem) * (1 + ROUNDING):
+            return self._search_margin(solver, steps, pool, start)[1]
+        # The class weights rule nu out, so they become factors of the C it has without.
+        factors = np.asarray(self.problems.class_weight)[
+            self.problems.y[problem.positions]
+        ]
+        lower, upper = problem.lower / factors, problem.upper / factors
+        plain = replace(problem, lower=lower, upper=upper)
+        first = DualSolver(plain, self._source, self.settings, pool, steps)
+        C = self._search_margin(first, steps, pool, None)[0].C
+        return steps.solve(solver, problem.origin(C), self.settings)[1]
+
+    def _search_margin(
+        self,
+        solver: DualSolver,
+        steps: SharedSteps,
+        pool: ThreadPool,
+        start: np.ndarray | None,
+    ) -> tuple[DualPoint, Solution]:
+        nu = min(self.nu, _largest_for(solver.problem))  # a fold may allow a bit less
+        search = MarginSearch(solver, steps, nu)
+        guess = None
+        if start is None:
+            guess, search.fall = self._guess(solver, nu, pool)
+        found = search.run(search.first_point(start, guess))
+        self._least_nu = max(self._least_nu, search.share_at_limit)
+        self._last_C = None if search.share_at_limit else found[0].C
+        return found
+
+    def _guess(
+        self, solver: DualSolver, nu: float, pool: ThreadPool
+    ) -> tuple[float | None, float]:
+        """Guess C, and the share's fall there. A small pair takes the last pair's C.
+
+        From one sample to one twice as large, C goes about half the way to all rows'.
+        """
+        problem = solver.problem
+        n_fewer = min(np.count_nonzero(problem.upper), np.count_nonzero(problem.lower))
+        if len(problem) < _FEWEST_SAMPLED or n_fewer < _FEWEST_SAMPLED_OF_A_CLASS:
+            return self._last_C, 0.0
+        Cs: list[float] = []
+        for thinning in _THINNINGS:
+            steps = SharedSteps(solver.progress.follower())
+            sample = DualSolver(
+                _thinned(problem, thinning), self._source, self.settings, pool, steps
+            )
+            search = MarginSearch(sample, steps, nu)
+            Cs.append(exp(search.estimate(search.first_point(None, *Cs))))
+        return Cs[1] * min(max(Cs[1] / Cs[0], 1), exp(1)), search.fall
+
+
+def largest_nu(first: float, second: float) -> float:
+    """Return the most that nu can be for two classes of these total weights."""
+    return float(2 * min(first, second) / (first + second))
+
+
+def _thinned(problem: DualProblem, thinning: int) -> DualProblem:
+    """Keep one in so many rows of each class, with the weight of them all."""
+    generator, bound = np.random.RandomState(0), problem.upper + problem.lower
+    kept = np.zeros(len(problem))
+    for side in (bound > 0, bound < 0):
+        rows = generator.permutation(np.flatnonzero(side))[::thinning]
+        kept[rows] = bound[rows] * (bound[side].sum() / bound[rows].sum())
+    rows = np.flatnonzero(kept)
+    return replace(
+        problem,
+        positions=problem.positions[rows],
+        target=problem.target[rows],
+        lower=np.minimum(kept[rows], 0),
+        upper=np.maximum(kept[rows], 0),
+    )
+
+
+def _largest_for(problem: DualProblem) -> float:
+    return largest_nu(problem.upper.sum(), -problem.lower.sum())

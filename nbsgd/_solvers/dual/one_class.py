@@ -1,0 +1,67 @@
+"""The one-class problem of Schölkopf et al. (2001).
+
+Minimise ``c.K.c / 2`` with ``0 <= c <= weight`` and ``sum(c) = nu sum(weight)``. That
+is the usual dual with targets of zero, since steps in pairs keep their first sum.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._solvers.dual.dual_solver import DualSolver
+from nbsgd._solvers.dual.nu_search import SharedSteps
+from nbsgd._solvers.dual.problem import DualProblem
+from nbsgd._solvers.dual.progress import SolveProgress
+from nbsgd._solvers.dual.serial import ROUNDING, SerialTraining, take_in_order
+from nbsgd._solvers.dual.solutions import Solution
+
+# An offset below this share of the largest possible score counts as zero.
+_LEAST_OFFSET = 1e-6
+# This share of the offset exceeds the rounding of kernel values to float32.
+_ROUNDING_MARGIN = 5e-7
+
+
+class OneClassTraining(SerialTraining):
+    """Finds the region that holds all but a share `nu` of the weight."""
+
+    _sums_to_zero = False
+
+    def _problem(self, index: int) -> DualProblem:
+        problem = super()._problem(index)
+        zeros = np.zeros(len(problem))
+        return replace(problem, target=zeros, lower=zeros)
+
+    def _solve_one(
+        self,
+        problem: DualProblem,
+        start: np.ndarray | None,
+        pool: ThreadPool,
+        progress: SolveProgress,
+    ) -> Solution:
+        upper, total = problem.upper, self.nu * float(problem.upper.sum())
+        coef = take_in_order(upper if start is None else start.clip(0, upper), total)
+        if (missing := total - coef.sum()) > ROUNDING * total:
+            coef = np.minimum(coef + take_in_order(upper - coef, missing), upper)
+        steps = SharedSteps(progress)
+        solver = DualSolver(problem, self._source, self.settings, pool, steps)
+        largest = total * solver.typical_norm**2 or 1.0
+        point, unit = solver.point(coef, 1.0), min(1.0, largest)
+        # Scores shrink with nu and the weights, so tol is relative to a small offset.
+        while True:
+            settings = replace(self.settings, tol=self.settings.tol * unit)
+            point, solution = steps.solve(solver, point, settings)
+            offset = max(abs(solution.intercept), _LEAST_OFFSET * largest)
+            if not solution.violation <= settings.tol or offset > unit / 2:
+                break
+            unit = offset
+        # The primal has one more term, -offset * sum(c).
+        objective = solution.status.objective + solution.intercept * total
+        # Only a row at its bound may lie outside. Those on the margin score zero up to
+        # tol, so the offset goes below them all, and rounding never decides a label.
+        intercept = point.residual[point.coef < upper].max(initial=solution.intercept)
+        return solution._replace(
+            status=solution.status._replace(objective=objective),
+            intercept=float(intercept) + _ROUNDING_MARGIN * offset,
+            violation=solution.violation / unit,
+        )

@@ -1,0 +1,276 @@
+"""Solve for the coefficients and the intercept on fixed vectors.
+
+The problem is convex. Huber smoothing rounds its kinks, and is annealed in stages.
+Each stage takes L-BFGS steps that are preconditioned by a sampled Hessian.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nbsgd._common.features import Matrix
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._kernel.precision import kernel_suits_float32, sum_suits_float32
+from nbsgd._solvers.primal.feature_space import Iterate
+from nbsgd._solvers.primal.problem import PrimalProblem
+from nbsgd._solvers.refine.evaluation import Evaluation, clip, tolerance
+from nbsgd._solvers.refine.hessian import Hessian
+from nbsgd._solvers.refine.incumbent import Incumbent
+from nbsgd._solvers.refine.lbfgs import LBFGS
+from nbsgd._solvers.refine.row_sums import Query, RowSums
+from nbsgd._solvers.refine.support import Support
+
+_STAGES = 10
+_ROUNDS = 8  # in a stage, each with a new Hessian
+_ROUND_STEPS = 12
+_NARROWING = 3
+_FIRST_BAND = 0.25  # of the targets' spread: a round seldom moves a score further
+_ROWS_TO_HOLD_OUT = 4000  # a tenth of fewer would tell too little
+
+# These are in tolerances. A Newton step gains half of its predicted decrease.
+_STEP_GAIN = 0.5
+_FIRST_STEP_GAIN = 1e-9  # a sampled Hessian alone may be far off, so try its step
+_ROUND_GAIN = 4  # a round costs a Hessian and a full sweep, or about four steps
+_STAGE_GAIN = 8  # the smoothing's error overstates what narrowing it would gain
+
+_BACKTRACKS = 20
+_ARMIJO = 1e-4  # the customary share of the predicted decrease that a step must gain
+_BACKTRACK_RANGE = (0.02, 0.6)  # safeguards on the interpolated step length
+
+
+@dataclass
+class SolverState:
+    """All that one call of the solver leaves for the next."""
+
+    float32: bool  # whether sweeps are in float32; once given up, it stays so
+    band: float = _FIRST_BAND  # rows that are further from a loss sit out a round
+    is_growing: bool = False  # then solves are rough, and some rows are held out
+    last: Evaluation | None = None  # what the row sums' active rows refer to
+    hessian: Hessian | None = None
+
+
+class CoefficientSolver:
+    """Minimises over the coefficients, and offers each full result to `incumbent`."""
+
+    def __init__(
+        self,
+        problem: PrimalProblem,
+        sums: RowSums,
+        incumbent: Incumbent,
+        pool: ThreadPool,
+    ) -> None:
+        self.problem, self.sums = problem, sums
+        self.incumbent, self.pool = incumbent, pool
+        self.is_smooth = problem.make_loss().is_smooth
+        float32 = kernel_suits_float32(problem.space.spec.is_radial)
+        self.state = SolverState(float32 and problem.allows_float32)
+
+    def support(self, vectors: Matrix) -> Support:
+        """Prepare to solve on these vectors."""
+        return Support(self.problem.space, vectors, self.pool)
+
+    def release(self, support: Support) -> None:
+        """Free the matrices of vectors that have been superseded."""
+        hessian = self.state.hessian
+        support.release(keep_factor=hessian is not None and hessian.support is support)
+
+    def forget(self) -> None:
+        """Free all that is kept for the next solve."""
+        self.state.last = self.state.hessian = None
+
+    def record(self, stage: str) -> None:
+        """Report the best model so far."""
+        self.incumbent.record(stage, self.sums.n_visited)
+
+    def tolerance(self, point: Evaluation) -> float:
+        """A gain that is not worth a step."""
+        return tolerance(self.problem, point, rough=self.state.is_growing)
+
+    def evaluate(
+        self,
+        support: Support,
+        model: Iterate,
+        smoothing: float,
+        positions: bool = False,
+    ) -> Evaluation:
+        """Sweep all rows, in float32 as long as the coefficients allow."""
+        terms_norm = support.largest * float(np.linalg.norm(model.coef))
+        self.state.float32 &= sum_suits_float32(terms_norm, self.problem.y_spread)
+        holds_out = self.state.is_growing and self.problem.n_rows >= _ROWS_TO_HOLD_OUT
+        query = Query(model, smoothing, self.state.float32, positions, holds_out)
+        return self._sweep(support, query, None)
+
+    def evaluate_active(
+        self,
+        support: Support,
+        model: Iterate,
+        query: Query,
+        narrow: bool = True,
+        positions: bool = False,
+    ) -> Evaluation:
+        """Sweep the rows last swept or, with `narrow`, those that mattered then.
+
+        Under a smooth loss that is all rows, and only then is `positions` heeded.
+        """
+        band = math.inf
+        if narrow:
+            band = query.smoothing / 2 + self.state.band * self.problem.y_spread
+        query = query._replace(model=model, positions=positions and self.is_smooth)
+        return self._sweep(support, query, None if self.is_smooth else band)
+
+    def was_last(self, point: Evaluation) -> bool:
+        """Whether the last sweep was of this point."""
+        return self.state.last is point
+
+    def complete(self, point: Evaluation, positions: bool) -> Evaluation:
+        """Evaluate the result of `descend` on all rows, unless it was."""
+        if self.is_smooth:
+            return self.resume(point, positions)
+        return self.evaluate(
+            point.support, point.model, point.query.smoothing, positions
+        )
+
+    def resume(self, point: Evaluation, positions: bool = False) -> Evaluation:
+        """Make a point the one last evaluated, unless it is."""
+        if self.was_last(point) and point.query.positions >= positions:
+            return point
+        return self.evaluate(
+            point.support, point.model, point.query.smoothing, positions
+        )
+
+    def descend(
+        self, start: Evaluation, n_steps: int, reuse: bool, positions: bool = False
+    ) -> tuple[Evaluation, bool]:
+        """Step from the point last evaluated, and tell whether that converged.
+
+        The result may rest on some of the rows only: evaluate it before trusting it.
+        `reuse` allows the last Hessian, which must be of these vectors, moved or not.
+        `positions` is passed to the sweeps of the last step.
+        """
+        state = self.state
+        if state.hessian is None or not reuse:
+            state.hessian = None  # frees its memory first
+            state.hessian = Hessian(self.problem, self.sums, start.support, self.pool)
+        precondition = partial(state.hessian.solve, start.support)
+        lbfgs, here, scaled = LBFGS(), start, precondition(start.gradient)
+        for n_left in reversed(range(n_steps)):
+            direction = lbfgs.direction(here.gradient, scaled)
+            predicted_decrease = -float(np.vdot(direction, here.gradient))
+            least = _STEP_GAIN if lbfgs else _FIRST_STEP_GAIN
+            if predicted_decrease <= least * self.tolerance(here):
+                return here, True
+            there = self._search(
+                here, direction, predicted_decrease, positions and n_left == 0
+            )
+            if there is None:
+                state.float32 = False  # rounding may be to blame
+                return here, not here.query.float32
+            if n_left == 0 or self.incumbent.stopped:
+                return there, False
+            step = _flatten(there.model) - _flatten(here.model)
+            before, scaled = scaled, precondition(there.gradient)
+            lbfgs.learn(step, there.gradient - here.gradient, scaled - before)
+            here = there
+        return here, False
+
+    def converge(
+        self,
+        point: Evaluation,
+        stage: str,
+        positions: bool = False,
+        reuse: bool = False,
+    ) -> Evaluation:
+        """Solve at the smoothing of the point last evaluated; `reuse` as `descend`."""
+        for _ in range(_ROUNDS):
+            if self.incumbent.stopped:
+                break
+            end, converged = self.descend(point, _ROUND_STEPS, reuse)
+            start, reuse = point, False
+            negligible = _ROUND_GAIN * self.tolerance(end)
+            converged |= point.value - end.value < negligible
+            # Only the last round's gradient for the positions is of use.
+            point = self.complete(end, positions and converged)
+            self.record(stage)
+            if point.value > start.value + negligible:
+                # Rows that sat out have undone the whole round. Keep all in from now.
+                self.state.band, point = math.inf, self.resume(start)
+            elif point.value - end.value > negligible:
+                self.state.band *= 2  # rows that sat out have gained a loss
+            elif converged:
+                break
+        return point
+
+    def anneal_smoothing(self, point: Evaluation) -> None:
+        """Narrow the smoothing and solve, until its error no longer matters."""
+        for _ in range(_STAGES):
+            negligible = _STAGE_GAIN * self.tolerance(point)
+            if self.incumbent.stopped or point.smoothing_error <= negligible:
+                break
+            # Fewer rows are then curved, and each more so: the Hessian stays alike.
+            query = point.query._replace(
+                smoothing=point.query.smoothing / _NARROWING, float32=self.state.float32
+            )
+            narrow = self.was_last(point)
+            point = self.evaluate_active(point.support, point.model, query, narrow)
+            point = self.converge(point, "polish", reuse=True)
+
+    def _sweep(self, support: Support, query: Query, band: float | None) -> Evaluation:
+        sums = self.sums.sweep(query, band)
+        lam, coef = self.problem.lam, query.model.coef
+        scores = coef @ support.gram
+        pull = lam * scores
+        penalty = float(np.vdot(pull, coef)) / 2
+        if band is None or self.is_smooth:
+            loss = sums.loss + float(sums.held_out.sum())
+            self.incumbent.offer(query.model, penalty + loss, loss)
+        gradient = sums.gradient[: len(coef)].copy()
+        gradient[:, :-1] += pull + lam * support.ridge * coef
+        gradient[:, -1] *= self.problem.settings.fit_intercept
+        value = sums.smoothed + penalty + lam / 2 * np.vdot(support.ridge * coef, coef)
+        smoothing_error = sums.smoothed - sums.loss
+        swing = float(np.linalg.norm(scores)) / math.sqrt(max(query.model.size, 1))
+        self.state.last = Evaluation(
+            support,
+            query,
+            value,
+            gradient,
+            smoothing_error,
+            sums.loss,
+            sums.gradient,
+            swing,
+            sums.held_out,
+            sums.n_lossy,
+            sums.n_sloped,
+        )
+        return self.state.last
+
+    def _search(
+        self,
+        here: Evaluation,
+        direction: np.ndarray,
+        predicted_decrease: float,
+        positions: bool,
+    ) -> Evaluation | None:
+        """Backtrack, by quadratic interpolation, until the value falls enough."""
+        length, model = 1.0, here.model
+        for attempt in range(_BACKTRACKS):
+            step = length * direction
+            trial = Iterate(
+                model.vectors, model.coef + step[:, :-1], model.intercept + step[:, -1]
+            )
+            # A failed step says nothing of which rows matter.
+            there = self.evaluate_active(
+                here.support, trial, here.query, attempt == 0, positions
+            )
+            rise = there.value - here.value
+            if rise <= -_ARMIJO * length * predicted_decrease:
+                return there
+            expected = length * predicted_decrease
+            length *= clip(expected / (2 * (rise + expected)), *_BACKTRACK_RANGE)
+        return None
+
+
+def _flatten(model: Iterate) -> np.ndarray:
+    return np.column_stack([model.coef, model.intercept])

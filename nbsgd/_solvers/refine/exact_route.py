@@ -1,0 +1,207 @@
+"""Large models from the dual problem, where that is cheaper than growing them.
+
+Refinement costs the cube of the vectors, and a dual solver only their product with the
+rows. It needs the rows in reach, and a solution that has about as few vectors as the
+budget allows.
+"""
+
+import math
+
+import numpy as np
+
+from nbsgd._common.memory import affordable, require_memory
+from nbsgd._common.monitor import Monitor
+from nbsgd._data.dataset import Dataset
+from nbsgd._objective.classification import class_codes
+from nbsgd._solvers.dual.problem import DualProblems
+from nbsgd._solvers.dual.progress import SolveProgress
+from nbsgd._solvers.dual.settings import SolverSettings
+from nbsgd._solvers.dual.training import Training
+from nbsgd._solvers.primal.cholesky import Cholesky
+from nbsgd._solvers.primal.feature_space import Iterate
+from nbsgd._solvers.refine.coefficients import CoefficientSolver
+from nbsgd._solvers.refine.crammer_singer import ChunkDual
+from nbsgd._solvers.refine.evaluation import Evaluation
+from nbsgd._solvers.refine.row_sums import LocalSums, Query
+from nbsgd._solvers.refine.sizing import exact_work, least_gain
+
+# A dual solution may have this many times the vectors allowed. Those that are then
+# dropped have the least coefficients, and cost little.
+_OVERSIZE = 1.5
+_CHUNKS = 5
+# Once vectors are dropped, a further chunk only trades them for others. That is worth
+# doing once, and only if the rows left out have a loss of this many points.
+_TRADING_POINTS = 4
+_SPARE_ROWS = 3  # in the first chunk, for each row that has a slope
+# The rest of it is random: hard rows alone would teach the opposite of the others.
+_HARD_SHARE = 0.8
+_LARGEST_GAP = 0.1  # of the objective; beyond it, refinement goes on
+_TOL = 1e-3  # LIBSVM's
+_CACHE_BYTES = 1 << 28
+# SMO takes a few steps for each vector. Far beyond that, growing is the cheaper way.
+_STEPS_PER_VECTOR = 200
+
+
+class ExactRoute:
+    """Offers the dual's solutions, cut down to `cap` vectors, to the incumbent.
+
+    Each solver returns its dual value, below which no objective can fall.
+    """
+
+    def __init__(self, solver: CoefficientSolver, cap: int, stage: str) -> None:
+        self.solver, self.cap, self.stage = solver, cap, stage
+        self.problem, self.pool = solver.problem, solver.pool
+        self.is_capped = False  # whether `cap` has cost more than a point
+        self._is_cut = False
+        is_definite = self.problem.space.spec.is_definite
+        self._is_open = is_definite and self.problem.objective.has_quadratic_dual
+
+    def try_within(self, limit: float, point: Evaluation) -> bool:
+        """Solve once, if that is less work. Tell whether that ends the fit."""
+        sums, incumbent = self.solver.sums, self.solver.incumbent
+        if not (isinstance(sums, LocalSums) and self._is_open) or incumbent.stopped:
+            return False
+        if not self._work(point) < limit:
+            return False
+        self._is_open, before = False, incumbent.objective
+        self.solver.forget()
+        self.sums, self.data = sums, sums.data
+        if self.problem.n_outputs > 1:
+            least = self._solve_in_chunks(point)
+        elif self.problem.objective.is_quadratic:
+            least = self._solve_ridge()
+        else:
+            least = self._solve_by_smo(point)
+        if self._is_cut:
+            return incumbent.objective < before
+        # At a very large C, the dual's solvers can fall far short.
+        gap = incumbent.objective - least
+        return gap <= _LARGEST_GAP * self.problem.reducible(incumbent.objective)
+
+    def _work(self, point: Evaluation) -> float:
+        """Infinite if the solution would not fit."""
+        problem, work = self.problem, exact_work(self.problem, point)
+        if problem.objective.is_quadratic:  # every row is a vector
+            factor_work = problem.n_rows**3 / 2  # in float64
+            return work + factor_work if problem.n_rows <= self.cap else math.inf
+        room = self.cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
+        return work if point.n_lossy <= room else math.inf
+
+    def _solve_in_chunks(self, point: Evaluation) -> float:
+        """Solve on some rows, and replace those that do not matter by those that do."""
+        problem, incumbent = self.problem, self.solver.incumbent
+        float32, intercept = self.solver.state.float32, point.model.intercept
+        most = int(_OVERSIZE * self.cap)
+        size = min(_SPARE_ROWS * (point.n_sloped + 1), most)
+        _, ranked = self._sweep(point.model, float32)
+        hard, easy = np.split(ranked, [int(_HARD_SHARE * size)])
+        rows = np.r_[hard, self.sums.rng.permutation(easy)][:size]
+        coef = np.zeros((len(rows), problem.n_outputs))
+        for n_done in range(_CHUNKS):
+            _require_matrices(1, len(rows))
+            dual = ChunkDual(self.sums, rows, coef, intercept, float32)
+            self._is_cut = dual.solve(self.cap, incumbent)
+            model, least = dual.model(), problem.lam * dual.value
+            rows, coef = rows[dual.support], dual.coef[dual.support]
+            left_out, ranked = self._sweep(model, float32, without=rows)
+            loss = left_out + problem.lam * dual.support_loss
+            objective = self._record(model, dual.squared_norm, loss)
+            del dual  # frees its matrix before the next is made
+            self.is_capped = self._is_cut and left_out > problem.loss_unit
+            is_worth_trading = (
+                n_done == 0 and left_out > _TRADING_POINTS * problem.loss_unit
+            )
+            if self._is_cut and not is_worth_trading:
+                break
+            if left_out <= least_gain(problem, objective) or incumbent.stopped:
+                break
+            size, intercept = min(max(size, 2 * len(rows)), most), model.intercept
+            rows = np.r_[rows, ranked][:size]
+            coef = np.pad(coef, [(0, len(rows) - len(coef)), (0, 0)])
+        return least
+
+    def _solve_ridge(self) -> float:
+        """Solve (K + 1/C) c + b = y, with sum c = 0 if there is an intercept b."""
+        data, space = self.data, self.problem.space
+        vectors = space.store(data.select(data.X))
+        _require_matrices(2, vectors.shape[0])
+        gram = space.gram(vectors, self.pool)
+        ridge = 1 / data.select(self.problem.bounds(data))
+        gram.flat[:: len(gram) + 1] += ridge
+        right = np.array([data.select(data.y), np.ones(len(gram))])
+        for_y, for_one = Cholesky(gram, 0, self.pool).solve(right)
+        intercept = for_y.sum() / for_one.sum() * self.problem.settings.fit_intercept
+        coef = for_y - intercept * for_one
+        self._offer(Iterate(vectors, coef[None], np.array([intercept])))
+        return self.problem.lam * float(coef @ right[0]) / 2
+
+    def _solve_by_smo(self, point: Evaluation) -> float:
+        data, space, settings = self.data, self.problem.space, self.problem.settings
+        bounds = self.problem.bounds(data)
+        weighted = Dataset.of(data.X, data.y, bounds / bounds.max(), data.schema)
+        if settings.objective.is_classification:
+            weighted = weighted._replace(y=class_codes(data.y))
+        problems = DualProblems(weighted, settings.objective)
+        training = Training(
+            problems, self._smo_settings(point), space.spec.gamma, [bounds.max()]
+        )
+        run = self.solver.incumbent.monitor.run.nested()
+        progress = SolveProgress(Monitor(run, ["step"]))
+        [[solution]] = training.run(progress, self.pool.size)
+        vectors = space.store(data.X[solution.status.support])
+        model = Iterate(vectors, solution.coef[None], np.array([solution.intercept]))
+        # The exact solver's linear kernel is not centred.
+        vectors = (model := space.to_solver(model)).vectors
+        least = self.problem.lam * (solution.status.objective - solution.status.gap)
+        self._is_cut = model.size > self.cap
+        if not self._is_cut:
+            self._offer(model)
+            return least
+        kept = np.sort(np.argsort(-np.abs(solution.coef), kind="stable")[: self.cap])
+        values = space.product(vectors[kept], vectors, model.coef, self.pool)
+        coef = space.interpolate(vectors[kept], values, self.pool)
+        objective = self._offer(Iterate(vectors[kept], coef, model.intercept))
+        self.is_capped = objective - least > self.problem.loss_unit
+        return least
+
+    def _smo_settings(self, point: Evaluation) -> SolverSettings:
+        settings = self.problem.settings
+        return SolverSettings(
+            kernel=settings.kernel,
+            degree=settings.degree,
+            coef0=settings.coef0,
+            fit_intercept=settings.fit_intercept,
+            screening="auto",
+            shrinking=True,
+            tol=_TOL * self.problem.y_spread,
+            cache_bytes=affordable(_CACHE_BYTES),
+            max_iter=_STEPS_PER_VECTOR * (point.n_lossy + point.model.size),
+        )
+
+    def _sweep(
+        self, model: Iterate, float32: bool, without: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray]:
+        """Return the loss on the rows, and their numbers from the greatest loss on."""
+        data = self.data
+        if without is not None:
+            rows = data.rows
+            data = data._replace(chosen=np.setdiff1d(rows, without))
+        sums = LocalSums(self.problem, data, self.pool, self.sums.rng)
+        return sums.sweep(Query(model, 1.0, float32)).loss, sums.ranked_rows()
+
+    def _offer(self, model: Iterate) -> float:
+        """Measure a model on all rows, record it, and return its objective."""
+        norm = self.problem.space.squared_norm(model, self.pool)
+        return self._record(model, norm, self._sweep(model, float32=False)[0])
+
+    def _record(self, model: Iterate, squared_norm: float, loss: float) -> float:
+        objective = self.problem.lam / 2 * squared_norm + loss
+        self.solver.incumbent.offer(model, objective, loss)
+        self.sums.n_visited += self.problem.n_rows
+        self.solver.record(self.stage)
+        return objective
+
+
+def _require_matrices(count: int, size: int) -> None:
+    what = f"Solving on {size:,} rows"
+    require_memory(count * 8.0 * size**2, what, "Lower budget or max_budget.")

@@ -1,0 +1,202 @@
+"""What the search finds, how honestly it reports, and which solver it ends with."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits, make_blobs, make_friedman1
+from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+
+import nbsgd
+from nbsgd import AutoSVC, AutoSVR
+from nbsgd._core.kernel.voting import count_votes
+from nbsgd._onnx.pairs import pair_scores
+from nbsgd._selection.tuning import final, importance, search, trials
+from nbsgd._selection.tuning import learner as tuning
+
+
+def rare_class(n_rows, seed, threshold=2.2):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 3))
+    return X, X[:, 0] + rng.normal(0, 0.6, n_rows) > threshold
+
+
+def test_noise_columns_are_ignored_and_rank_last():
+    X, y = make_friedman1(800, n_features=15, noise=0.5, random_state=0)
+    model = AutoSVR(random_state=0, n_threads=1).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.95  # a tuned SVR has 0.75
+    assert model.best_score_ == pytest.approx(model.score(X[300:], y[300:]), abs=0.03)
+    importances = model.feature_importances_
+    assert importances.sum() == pytest.approx(1)
+    # The function's total Sobol indices, as shares.
+    assert_allclose(importances[:5], [0.25, 0.25, 0.09, 0.33, 0.08], atol=0.07)
+    assert importances[5:].sum() < 0.01
+    results = model.cv_results_
+    assert len({len(column) for column in results.values()}) == 1
+    assert results["params"][results["rank_test_score"].argmin()] == model.best_params_
+    assert model.best_params_["C"] == model.best_estimator_.C
+    assert_array_equal(
+        model.best_estimator_.predict(model.transform(X)), model.predict(X)
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_flagged", [False, True])
+def test_wild_targets_are_ignored_unless_a_column_explains_them(is_flagged):
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    y, is_outlier = np.sin(X[:, 0]) + X[:, 1], np.arange(800) % 50 == 0
+    X[:, 2] = is_outlier if is_flagged else X[:, 2]
+    model = AutoSVR(random_state=0).fit(X[:400], (y + 100 * is_outlier)[:400])
+    assert model.score(X[400:], (y + 100 * is_outlier * is_flagged)[400:]) > 0.95
+
+
+@pytest.mark.slow
+def test_the_score_on_noise_is_chance():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("x")
+    frame["town"] = rng.integers(60, size=200).astype(str)
+    model = AutoSVC(random_state=0, n_threads=1).fit(frame, np.arange(200) % 2)
+    assert model.best_score_ < 0.5 + 2.5 * np.sqrt(0.25 / 200)
+
+
+@pytest.mark.slow
+def test_like_columns_do_as_well_as_plain_tuning():
+    X, y = load_digits(return_X_y=True)
+    grid = GridSearchCV(SVC(), {"C": [1, 10], "gamma": [3e-4, 1e-3]}, cv=3)
+    expected = grid.fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+    model = AutoSVC(random_state=0, n_threads=1).fit(X[::2], y[::2])
+    assert model.score(X[1::2], y[1::2]) > expected - 0.01
+
+
+@pytest.mark.slow
+def test_one_percent_of_positives_are_ranked_and_calibrated():
+    model = AutoSVC(random_state=0, n_threads=1).fit(*rare_class(3000, 0, 2.7))
+    X, y = rare_class(20_000, 1, 2.7)
+    chances = model.predict_proba(X)[:, 1]
+    assert roc_auc_score(y, chances) > 0.95
+    assert chances.mean() == pytest.approx(y.mean(), rel=0.5)
+
+
+@pytest.mark.usefixtures("hasty")
+class TestHastily:
+    @pytest.mark.parametrize(
+        "params", [{"scoring": "balanced_accuracy"}, {"class_weight": "balanced"}]
+    )
+    def test_scoring_and_class_weights_save_a_rare_class(self, params):
+        model = AutoSVC(random_state=0, **params).fit(*rare_class(1000, 0))
+        X, y = rare_class(3000, 1)
+        assert balanced_accuracy_score(y, model.predict(X)) > 0.78
+
+    @pytest.mark.parametrize("scoring", ["roc_auc_ovr", "neg_log_loss", "f1_macro"])
+    def test_the_best_score_of_a_scoring_wins(self, scoring):
+        X, y = make_blobs(90, cluster_std=2, random_state=0)
+        model = AutoSVC(scoring=scoring, random_state=0).fit(X, np.array([*"abc"])[y])
+        assert model.best_score_ == model.cv_results_["mean_test_score"].max()
+
+    def test_a_callable_scoring_sees_the_predictions(self):
+        def worst(model, X, y):
+            return -np.abs(model.predict(X) - y).max()
+
+        X, y = make_friedman1(60, random_state=0)
+        own, named = (
+            AutoSVR(scoring=scoring, random_state=0).fit(X, y).best_score_
+            for scoring in (worst, "neg_max_error")
+        )
+        assert own == named
+        with pytest.warns(UserWarning, match="scoring takes no sample_weight"):
+            AutoSVR(scoring=worst).fit(X, y, 1 + np.arange(60))
+
+    def test_weights_steer_the_fit_and_zero_is_absence(self):
+        X = np.random.default_rng(0).normal(size=(200, 2))
+        is_first = np.arange(200) < 100
+        y = np.where(is_first, X[:, 0], X[:, 1]) > 0
+        model = AutoSVC(random_state=0).fit(X, y, np.where(is_first, 1e3, 1))
+        assert model.best_score_ > 0.85
+        assert model.feature_importances_[0] > 0.8
+        alone = AutoSVC(random_state=0).fit(X[:100], y[:100])
+        model.fit(X, y, is_first)
+        assert_array_equal(model.predict_proba(X), alone.predict_proba(X))
+
+    @pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+    def test_twenty_rows_and_a_class_of_one(self, scoring):
+        X, y = make_blobs(20, centers=2, cluster_std=0.3, random_state=0)
+        X[0], y[0] = 9, 2
+        model = AutoSVC(scoring=scoring, random_state=0).fit(X, y)
+        assert_array_equal(model.predict(X[1:]), y[1:])
+        assert model.predict_proba(X).shape == (20, 3)
+
+    @pytest.mark.parametrize("n_classes", [0, 2, 4])
+    @pytest.mark.parametrize("solver", ["Screened", "Local", "NBSGD"])
+    def test_each_solver_answers_and_is_saved(
+        self, solver, n_classes, monkeypatch, tmp_path
+    ):
+        if solver == "Local":
+            monkeypatch.setattr(final, "MOST_EXACT_ROWS", 100)
+            monkeypatch.setattr(final, "_CELL_SIZES", (60,))
+            monkeypatch.setattr(tuning, "_WHOLE_ROWS", 100)
+            monkeypatch.setattr(tuning, "_REGION_ROWS", 60)
+        X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
+        y = (X > 0) @ [1, 2] % n_classes if n_classes else X[:, 0] ** 2 + X[:, 1]
+        frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": ["u", "v", None] * 200})
+        kind, budget = (
+            AutoSVC if n_classes else AutoSVR,
+            12 if solver == "NBSGD" else None,
+        )
+        model = kind(budget=budget, random_state=0, n_threads=1).fit(
+            frame[:300], y[:300]
+        )
+        assert type(model.best_estimator_).__name__.startswith(solver)
+        assert not budget or len(model.best_estimator_.support_vectors_) <= budget
+        assert model.score(frame[300:], y[300:]) > 0.85
+        model.save(tmp_path / "model.npz")
+        loaded = nbsgd.load(tmp_path / "model.npz")
+        assert_array_equal(loaded.predict(frame), model.predict(frame))
+        assert_array_equal(loaded.feature_importances_, model.feature_importances_)
+        assert loaded.best_params_ == model.best_params_
+        if n_classes:
+            chances = loaded.predict_proba(frame)
+            assert_array_equal(chances, model.predict_proba(frame))
+            assert_array_equal(chances.argmax(axis=1), model.predict(frame))
+            assert log_loss(y[300:], chances[300:]) < 0.4
+
+    def test_a_slow_winner_gives_up_a_C_that_it_does_not_need(self, monkeypatch):
+        monkeypatch.setattr(search, "_MOST_MOVES", 1)
+        monkeypatch.setattr(search, "_FACTORS", {"C": 1.5})
+        X, y = make_blobs(60, centers=2, cluster_std=0.1, random_state=0)
+        quick = AutoSVC(random_state=0).fit(X, y)
+        monkeypatch.setattr(trials, "_SLOW_WORK", 0)
+        slow = AutoSVC(random_state=0).fit(X, y)
+        assert slow.best_params_["C"] < quick.best_params_["C"]
+        assert slow.best_score_ == quick.best_score_ == 1
+
+    def test_importances_of_very_many_columns(self, monkeypatch):
+        monkeypatch.setattr(importance, "_MOST_COLUMNS", 2)
+        X = np.random.default_rng(0).normal(size=(200, 3))
+        model = AutoSVR(random_state=0).fit(X, X @ [0, 1, 2])
+        assert model.feature_importances_.argsort().tolist() == [0, 1, 2]
+
+
+def test_pair_scores_put_unseen_classes_last():
+    X, y = make_blobs(60, centers=3, random_state=0)
+    model = nbsgd.ScreenedSVC().fit(X, y)
+    scores = count_votes(pair_scores(model, X, np.arange(3)), 3, graded=True)
+    assert_allclose(scores, SVC().fit(X, y).decision_function(X), atol=0.01)
+    scores = count_votes(pair_scores(model, X, np.arange(-1, 3)), 4, graded=True)
+    assert_array_equal(scores.argmin(axis=1), 0)
+    assert_array_equal(scores.argmax(axis=1) - 1, model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "work", "plan"),
+    [
+        (30_000, np.inf, (30_000, None)),
+        (500_000, np.inf, (500_000, 10_000)),
+        (30_000, 2e8, (30_000, 5_000)),
+        (500_000, 1.014e7, (10_000, 1_200)),
+        (2_000, 1e6, (1_000, None)),
+    ],
+)
+def test_less_time_means_smaller_cells_and_then_fewer_rows(n_rows, work, plan):
+    assert final._plan(n_rows, work, 2, is_slow=False) == pytest.approx(plan, abs=1)
