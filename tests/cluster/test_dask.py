@@ -34,9 +34,9 @@ def test_sorted_partitions_reach_one_machine_s_objective(loss, n_classes):
     X, y = make_data(1200, n_classes)
     X, y, weight = X[np.argsort(y)], np.sort(y), np.arange(1200) % 3
     model = make_model(loss, budget=80)
-    float32 = clone(model).fit(X, y, weight)
-    alone = objective(float32, X, y, weight)
-    assert_allclose(float32.history_["objective"][-1], alone, rtol=1e-4)
+    in_memory = clone(model).fit(X, y, weight)
+    alone = objective(in_memory, X, y, weight)
+    assert_allclose(in_memory.history_["objective"][-1], alone, rtol=1e-4)
     with dask.config.set(scheduler="sync"):
         nbsgd.dask.fit(model, blocks(X, 3), y, sample_weight=weight)
     assert len(model.support_vectors_) <= 80
@@ -64,11 +64,11 @@ def test_a_sample_stands_for_the_weight_of_all_partitions(storage, monkeypatch):
         nbsgd.dask.fit(model, blocks(storage(X), 5), y, sample_weight=weight)
     [sample] = samples
     assert 500 < sample.n_rows <= 32 * 30
-    assert sample.targets.min() >= y[3000]
-    assert np.isin(y[-3:], sample.targets).all()
-    assert_allclose(sample.weights.mean(), weight[3000:].mean())
+    assert sample.y.min() >= y[3000]
+    assert np.isin(y[-3:], sample.y).all()
+    assert_allclose(sample.weight.mean(), weight[3000:].mean())
     assert_allclose(
-        np.average(sample.targets, weights=sample.weights),
+        np.average(sample.y, weights=sample.weight),
         np.average(y, weights=weight),
         atol=0.1 * y.std(),
     )
@@ -121,7 +121,7 @@ def test_statistics_are_those_of_all_rows():
     nbsgd.dask.fit(model, da.from_array(X, chunks=(300, 2)), y, sample_weight=weight)
     alone = clone(model).fit(X, y, weight)
     assert_allclose(model.gamma_, alone.gamma_)
-    assert_allclose(model._fitted.scaling, alone._fitted.scaling)
+    assert_allclose(model._fitted.scaler, alone._fitted.scaler)
     assert model.score(X, y, weight) > 0.4
 
 
@@ -323,7 +323,7 @@ def test_local_models_on_sorted_partitions(n_classes, storage, monkeypatch, caps
     present = (weight > 0) & (y != 2)
     owned = np.bincount(model.apply(X[present]))
     assert owned.max() <= 250
-    assert_allclose(model._model.sizes, 1.5 * owned, atol=1)
+    assert_allclose(model._fitted.model.sizes, 1.5 * owned, atol=1)
     if n_classes:
         assert_array_equal(model.classes_, [0, 1, 3])
 
@@ -357,7 +357,7 @@ def test_a_lost_worker_changes_nothing(client, monkeypatch):
 
     def sweep_and_lose_a_worker(self, *arguments):
         if self.n_visited and not lost:
-            lost.append(self.tables._parts[0].home)
+            lost.append(self.partitions._parts[0].home)
             pid = client.run(os.getpid, workers=lost)[lost[0]]
             os.kill(pid, signal.SIGKILL)  # a worker of this module's own cluster
         return sweep(self, *arguments)

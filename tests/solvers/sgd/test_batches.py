@@ -14,7 +14,7 @@ from problems import make_data, make_model
 
 
 def last_iterate(model, X, y, stride, n_threads=1):
-    settings = model._check_settings()
+    settings = model._learner().settings
     space = FeatureSpace.around(settings.kernel_spec(settings.gamma), X)
     n_outputs = 1 if y.dtype.kind == "f" else y.max() + 1
     rules = StepRules.of(settings, space, n_outputs)
@@ -43,10 +43,10 @@ def test_batches_change_no_bit(variant, store):
     X, y = make_data(600, 0, n_features=16)
     X = store(X * (X > 0.3))
     model = make_model("squared_error", budget=200, gamma=0.1, **variant)
-    for batched, float32 in zip(
+    for batched, one_by_one in zip(
         last_iterate(model, X, y, 600), last_iterate(model, X, y, 1), strict=True
     ):
-        assert_array_equal(batched, float32)
+        assert_array_equal(batched, one_by_one)
 
 
 def test_threads_change_no_bit():

@@ -10,10 +10,13 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from nbsgd import ScreenedSVC, theory
+from nbsgd._core.base.rows import Rows
 from nbsgd._core.simd import routines as simd
+from nbsgd._solvers.primal.feature_space import FeatureSpace
+from nbsgd._solvers.sgd.run import SGDRun, StepRules
 
 from plain_sgd import iterates, kernel_of, objective
-from problems import LOSSES, TASKS, feed, make_data, make_model, scores_of
+from problems import LOSSES, TASKS, make_data, make_model, scores_of
 
 PAPER = {
     "update": "explicit",
@@ -146,12 +149,18 @@ def test_inverse_survives_swaps_with_duplicates(n_features, tolerance):
     copies = np.flatnonzero(rng.random(len(X)) < 0.2)
     X[copies] = X[copies - rng.integers(1, 5, len(copies))]
     model = make_model("absolute_error", budget=40, maintenance="project", **PAPER)
-    state = feed(model, X, rng.normal(size=len(X)))._learned.learner.export()
-    inverse, (ridge, n_swaps) = state["maintenance"]["project"].values()
-    K = rbf_kernel(model.support_vectors_, gamma=0.5) + ridge * np.eye(40)
+    settings = model._learner().settings
+    space = FeatureSpace.around(settings.kernel_spec(0.5), X)
+    run = SGDRun(settings, space, 1, 40, False, StepRules.of(settings, space, 1))
+    run.limit(40)
+    y, n_done = rng.normal(size=len(X)), 0
+    while n_done < len(X):
+        n_done = run.descent.run(Rows(X), y, None, None, n_done, len(X))
+    Z, (inverse, ridge, n_swaps) = run.iterate().vectors, run.checkpoint().inverse
+    K = rbf_kernel(Z, gamma=0.5) + ridge * np.eye(40)
     assert (ridge, n_swaps) == (1e-6, 10_000 - 40)  # never built anew
     assert np.abs(K @ inverse - np.eye(40)).max() < tolerance
-    k = rbf_kernel(model.support_vectors_, X[:100], gamma=0.5)
+    k = rbf_kernel(Z, X[:100], gamma=0.5)
     assert np.abs(K @ (inverse @ k) - k).max() < 1e-5
 
 
