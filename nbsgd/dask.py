@@ -103,7 +103,9 @@ def fit(
     learner = estimator._learner()
     run, is_local = Run.of(learner.parameters), isinstance(estimator, LocalEstimator)
     numeric = not is_classifier(estimator)
-    data = loading.load(X, y, sample_weight, numeric_target=numeric, tied=not is_local)
+    data = loading.load(
+        X, y, sample_weight, numeric_target=numeric, pinned=not is_local
+    )
     schema, start = loading.check_partitions(data), estimator._warm_start(learner)
     if start:
         _check_columns(estimator, X)

@@ -1,4 +1,4 @@
 """Fits on data that Dask holds in partitions.
 
-May import every private layer but _auto. Start with partitions.py.
+May import the private layers up to _estimators. Start with partitions.py.
 """

@@ -1,4 +1,4 @@
-"""Dask unpacks what it sent or spilled at any address, which the core refuses."""
+"""Realign arrays that Dask has deserialised, since the core needs aligned memory."""
 
 import copy
 from functools import partial

@@ -1,8 +1,8 @@
-"""Fit a local model on partitions: a tree from a sample, a shuffle, a task a region.
+"""Fit a local model on partitions: grow a tree on a sample, shuffle, fit regions.
 
-A sample can only foresee how many rows a leaf of its tree will own. So each leaf is a
+A sample can only estimate how many rows a leaf of its tree will own. So each leaf is a
 region, whose task splits it further if it must, and fits its cells. Unlike the sums
-of a budgeted fit, all of this is one ordinary graph, which Dask mends if workers die.
+of a budgeted fit, all of this is one ordinary graph, which Dask reruns if workers die.
 """
 
 import pickle
@@ -31,12 +31,12 @@ from nbsgd._solvers.cells.cell import Cell, CellFitter
 from nbsgd._solvers.cells.learner import LocalLearner
 from nbsgd._solvers.cells.tree import Grower, Members, spread
 
-_SAMPLED_PER_CELL = 512  # foresees a cell's rows to within a tenth
+_SAMPLED_PER_CELL = 512  # estimates a cell's size to within a tenth
 _FEWEST_SAMPLED_PER_REGION = 64
 _SAMPLE_ENTRIES = 1 << 25  # the most that one worker is sent
 
 
-class Parcel(NamedTuple):
+class Shard(NamedTuple):
     """A partition's rows for one region, and how far beyond its border each one is."""
 
     partition: int
@@ -56,24 +56,26 @@ class ClusterFit:
         """Return the tree and its cells, which is all that reaches the client."""
         n_rows, n_entries = data.total(_count, np.add)
         if n_rows <= self.learner.cell_size:
-            task = dask.delayed(partial(self._fit_alone))(*data.lazily(_keep_present))
+            task = dask.delayed(partial(self._fit_one_cell))(
+                *data.delayed(_keep_present)
+            )
             return Tree(), _compute([task], verbose)
         share = min(
             1.0,
             _SAMPLED_PER_CELL / self.learner.cell_size,
             _SAMPLE_ENTRIES / max(1, n_entries),
         )
-        samples = data.lazily(partial(self._sample, share))
+        samples = data.delayed(partial(self._sample, share))
         regions, advice = dask.delayed(partial(self._grow, share))(*samples).compute()
         for warning in advice:
             warn_caller(str(warning), type(warning))
-        parcels = _shuffle(data.lazily(partial(_pack, regions)), regions.n_cells)
+        shards = _shuffle(data.delayed(partial(_pack, regions)), regions.n_cells)
         fit_region = dask.delayed(partial(self._fit_region))
-        tasks = [fit_region(own, number) for number, own in enumerate(parcels)]
+        tasks = [fit_region(own, number) for number, own in enumerate(shards)]
         trees, cells = zip(*_compute(tasks, verbose), strict=True)
         return regions.graft(iter(trees)), [cell for own in cells for cell in own]
 
-    def _fit_alone(self, *partitions: Dataset) -> Cell:
+    def _fit_one_cell(self, *partitions: Dataset) -> Cell:
         data = _join(partitions)
         with self.token.held():
             with collect_warnings() as advice:
@@ -98,10 +100,10 @@ class ClusterFit:
             return grower.grow(Members.owning(np.arange(len(sample.y))))[0], advice
 
     def _fit_region(self, frame: pd.DataFrame, number: int) -> tuple[Tree, list[Cell]]:
-        # A shuffle keeps no order, and the model must not depend on who was first.
-        parcels = sorted(map(pickle.loads, frame["parcel"]), key=lambda p: p.partition)
-        data = _join([parcel.data for parcel in parcels])
-        distance = np.concatenate([parcel.distance for parcel in parcels])
+        # A shuffle keeps no order, and the model must not depend on arrival order.
+        shards = sorted(map(pickle.loads, frame["shard"]), key=lambda p: p.partition)
+        data = _join([shard.data for shard in shards])
+        distance = np.concatenate([shard.distance for shard in shards])
         learner, rng = self.learner, np.random.default_rng([self.fitter.seed, number])
         grower = Grower(data.X, learner.cell_size, learner.overlap, rng)
         with self.token.held(), single_threaded_blas():
@@ -133,28 +135,28 @@ def _join(pieces: Sequence[Dataset]) -> Dataset:
 
 
 def _pack(regions: Tree, data: Dataset, number: int) -> pd.DataFrame:
-    """Return a partition's parcels as bytes, which suits dense and sparse rows."""
+    """Return a partition's shards as bytes, which suits dense and sparse rows."""
     data = data._replace(schema=data.schema.of_array())
     members = spread(regions, data.X, Members.owning(data.rows))
     return _frame(
         {
-            region: pickle.dumps(Parcel(number, data.take(rows), distance))
+            region: pickle.dumps(Shard(number, data.take(rows), distance))
             for region, (rows, distance) in enumerate(members)
             if len(rows)
         }
     )
 
 
-def _frame(parcels: dict[int, bytes]) -> pd.DataFrame:
-    contents = pd.array(list(parcels.values()), "large_binary[pyarrow]")
-    return pd.DataFrame({"region": np.array(list(parcels), int), "parcel": contents})
+def _frame(shards: dict[int, bytes]) -> pd.DataFrame:
+    contents = pd.array(list(shards.values()), "large_binary[pyarrow]")
+    return pd.DataFrame({"region": np.array(list(shards), int), "shard": contents})
 
 
 def _shuffle(frames: list[Any], n_regions: int) -> list[Any]:
-    """Return a delayed frame for each region, with all of its parcels."""
-    parcels = dd.from_delayed(frames, _frame({}), verify_meta=False)
+    """Return a delayed frame for each region, with all of its shards."""
+    shards = dd.from_delayed(frames, _frame({}), verify_meta=False)
     divisions = list(range(n_regions + 1))
-    return list(parcels.set_index("region", divisions=divisions).to_delayed())
+    return list(shards.set_index("region", divisions=divisions).to_delayed())
 
 
 def _compute(tasks: list[Any], verbose: bool) -> list[Any]:
@@ -173,7 +175,7 @@ def _compute(tasks: list[Any], verbose: bool) -> list[Any]:
                 return list(dask.compute(*tasks))
         futures, results = client.compute(tasks), {}
         try:
-            # Each model is fetched at once, so a worker lost later takes none with it.
+            # Each model is fetched at once, so that losing a worker loses no model.
             for future, result in as_completed(futures, with_results=True):
                 results[future.key] = result
                 future.release()

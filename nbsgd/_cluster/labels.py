@@ -15,7 +15,7 @@ def encode_partitions(
     partitions: Partitions, schema: Schema, classes: Any, class_weight: Any
 ) -> Schema:
     """Find the classes, or keep to checked ones, and return the schema with them."""
-    found = [part for part in partitions.gather(_weigh_labels) if len(part[0])]
+    found = [part for part in partitions.gather(_label_totals) if len(part[0])]
     labels, totals = map(np.concatenate, zip(*found, strict=True))
     known, _, _, weights = encode_weighted_labels(labels, classes, totals, class_weight)
     schema = schema._replace(classes=known, class_weight=weights)
@@ -23,7 +23,7 @@ def encode_partitions(
     return schema
 
 
-def _weigh_labels(data: Dataset, number: int) -> tuple[np.ndarray, np.ndarray]:
+def _label_totals(data: Dataset, number: int) -> tuple[np.ndarray, np.ndarray]:
     labels, codes = np.unique(data.y, return_inverse=True)
     return labels, np.bincount(codes, data.weight).astype(np.float64)
 

@@ -31,10 +31,10 @@ def in_column_order(block: Any, columns: Any) -> Any:
     """
     if columns is None or block.columns.equals(columns):
         return block
-    if odd := block.columns.symmetric_difference(columns, sort=False).tolist():
+    if extra := block.columns.symmetric_difference(columns, sort=False).tolist():
         raise ValueError(
-            f"The partitions of X differ in their columns: not all have {odd}. Select "
-            "the columns that they share."
+            f"The partitions of X differ in their columns: not all have {extra}. "
+            "Select the columns that they share."
         )
     if block.columns.has_duplicates or columns.has_duplicates:
         raise ValueError(
@@ -45,7 +45,7 @@ def in_column_order(block: Any, columns: Any) -> Any:
 
 
 def load(
-    X: Any, y: Any, sample_weight: Any, *, numeric_target: bool, tied: bool
+    X: Any, y: Any, sample_weight: Any, *, numeric_target: bool, pinned: bool
 ) -> Partitions:
     """Hold a checked `Dataset` for each block of rows."""
     X = in_whole_rows(X)
@@ -53,9 +53,9 @@ def load(
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     given = {"y": y, "sample_weight": sample_weight}
     check = partial(_check, numeric_target, getattr(X, "columns", None))
-    # Only the partitions can show that they match, and they mostly do.
+    # Assume that X and y are partitioned alike; if not, fetch the indexes.
     for fetch in (False, True):
-        data = Partitions.hold(pair(X, given, fetch=fetch), check, tied=tied)
+        data = Partitions.hold(pair(X, given, fetch=fetch), check, pinned=pinned)
         if not any(data.gather(_is_missing)):
             return data
     raise ValueError(
@@ -85,14 +85,14 @@ def _is_missing(data: Dataset | None, number: int) -> bool:
 
 
 def check_partitions(data: Partitions) -> Schema:
-    """Check what no partition can alone, and return their common schema."""
-    schemas, n_rows, n_weighty = zip(*data.gather(_describe), strict=True)
+    """Check the partitions against each other, and return their common schema."""
+    schemas, n_rows, n_weighted = zip(*data.gather(_describe), strict=True)
     widths = sorted({schema.n_features for schema in schemas})
     if len(widths) > 1:
         raise ValueError(f"The partitions of X differ in width: {widths} columns.")
     if not any(n_rows):
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-    if not any(n_weighty):
+    if not any(n_weighted):
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
     return schemas[0]
 

@@ -30,7 +30,9 @@ def pair(X: Any, given: dict[str, Any], *, fetch: bool) -> list[tuple[Any, ...]]
 
     With `fetch`, a Dask Series is not expected to be partitioned as a frame X is.
     """
-    return _blocks([X, *(_cut(each, X, name, fetch) for name, each in given.items())])
+    return _blocks(
+        [X, *(_partition(each, X, name, fetch) for name, each in given.items())]
+    )
 
 
 def in_row_order(block: Any, values: Any) -> Any:
@@ -41,28 +43,28 @@ def in_row_order(block: Any, values: Any) -> Any:
 
 
 def is_paired(block: Any, values: Any) -> bool:
-    """Tell whether no index speaks against taking values by position."""
+    """Tell whether pairing by position agrees with the indexes, if both have one."""
     return not (_has_index(block) and _has_index(values)) or block.index.equals(
         values.index
     )
 
 
-def _cut(values: Any, X: Any, name: str, fetch: bool) -> Any:
-    """Return one value for each row, cut as X is cut, or else one for all rows."""
+def _partition(values: Any, X: Any, name: str, fetch: bool) -> Any:
+    """Return one value for each row, partitioned like X, or a scalar for all rows."""
     if values is None or np.isscalar(values):
         return values
     if _has_index(X) and _has_index(values):
-        if _is_frame(values) and not fetch and _come_together(X, values):
+        if _is_frame(values) and not fetch and _are_copartitioned(X, values):
             return values
-        return _cut_by_index(values, X, name)
+        return _partition_by_index(values, X, name)
     shuffles = _shuffles(X), _shuffles(values)
-    # A frame's shuffles are made anew, whereas an array's graph is settled.
+    # A frame's shuffles are planned anew each time; an array's graph is fixed.
     if any(shuffles) and (
         _is_frame(X) or _is_frame(values) or shuffles[0] != shuffles[1]
     ):
-        raise _refusal(name, _SHUFFLED)
+        raise _pairing_error(name, _SHUFFLED)
     if _is_one_sorted(X, values):
-        raise _refusal(name, _SORTED)
+        raise _pairing_error(name, _SORTED)
     if not dask.is_dask_collection(values):
         values = da.from_array(np.asarray(values), chunks=-1)
     if isinstance(values, da.Array) and not np.isnan(values.shape[0]):
@@ -77,8 +79,8 @@ def _cut(values: Any, X: Any, name: str, fetch: bool) -> Any:
     return values
 
 
-def _cut_by_index(values: Any, X: Any, name: str) -> list[Any]:
-    """Bring the values and X's index to this process, and return a piece a block."""
+def _partition_by_index(values: Any, X: Any, name: str) -> list[Any]:
+    """Bring the values and X's index to this process, and split them by block."""
     indexes = dask.compute(*(block.index for [block] in _blocks([X])))
     column = values.compute() if _is_frame(values) else values
     index, lengths = indexes[0].append(list(indexes[1:])), list(map(len, indexes))
@@ -86,16 +88,16 @@ def _cut_by_index(values: Any, X: Any, name: str) -> list[Any]:
     if _is_permutation(index, column.index):
         return [column.reindex(own) for own in indexes]
     if _shuffles(X) or _shuffles(values):
-        raise _refusal(name, _SHUFFLED)
+        raise _pairing_error(name, _SHUFFLED)
     if not index.equals(column.index):
         if _is_permutation(index.unique(), column.index.unique()):
-            raise _refusal(name, _REPEATED)
+            raise _pairing_error(name, _REPEATED)
         if _is_one_sorted(X, values):
-            raise _refusal(name, _SORTED)
+            raise _pairing_error(name, _SORTED)
     return np.split(np.asarray(column), np.cumsum(lengths[:-1], dtype=np.intp))
 
 
-def _come_together(X: Any, values: Any) -> bool:
+def _are_copartitioned(X: Any, values: Any) -> bool:
     """Tell whether two frames have as many partitions, and the very same shuffles."""
     if values.npartitions != X.npartitions:
         return False
@@ -144,7 +146,7 @@ def _blocks(collections: list[Any]) -> list[tuple[Any, ...]]:
         if len(_shuffles(simplified)) == len(_shuffles(together)):
             together = simplified
         bundles = together.to_delayed(optimize_graph=False)
-        unbundled = ([each[place] for each in bundles] for place in range(len(frames)))
+        unbundled = ([each[index] for each in bundles] for index in range(len(frames)))
 
     def blocks_of(values: Any) -> list[Any]:
         if isinstance(values, da.Array):
@@ -200,7 +202,7 @@ def _check_length(n_rows: int, n_values: int, name: str) -> None:
         )
 
 
-def _refusal(name: str, reason: str) -> ValueError:
+def _pairing_error(name: str, reason: str) -> ValueError:
     return ValueError(
         f"The rows of X cannot be paired with {name}: {reason}. Pass both as columns "
         "of one Dask frame, without .values, or as a frame and a Series with the same "

@@ -1,4 +1,4 @@
-"""Values that stay where Dask put them, and the rounds of tasks that visit them."""
+"""Partitions that stay on their workers, and map-reduce rounds over them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,35 +16,35 @@ Visit: TypeAlias = Callable[[Any, int], Any]  # of a partition and its number
 Join: TypeAlias = Callable[[Any, Any], Any]
 
 _FAN_IN = 8
-_PATIENCE = 1.0  # seconds between two looks for lost workers
+_POLL_SECONDS = 1.0  # between checks for lost workers
 _ATTEMPTS = 10  # at one round
 
 
 @dataclass
 class Partition:
-    """A value, the worker that has it, and the recipe by which to make it again."""
+    """A value, the worker that has it, and the lineage from which to recompute it."""
 
     blocks: tuple[Any, ...]  # delayed, the largest first
     steps: tuple[Step, ...] = ()
     value: Any = None
-    home: str | None = None
+    worker: str | None = None
 
 
 class Partitions:
     """Futures on the current client or, without one, persisted delayed values.
 
-    Each task is tied to its partition's worker, or Dask would move rows to idle ones.
-    So it falls to this class to make a partition again when that worker is lost.
-    Partitions that are not tied are delayed values on a client too, in Dask's care.
+    Each task is pinned to its partition's worker, or Dask would move rows to idle ones.
+    So this class must recompute a partition when that worker is lost. Partitions that
+    are not pinned are delayed values on a client too, which Dask recomputes itself.
     """
 
     def __init__(self, parts: list[Partition], client: Client | None) -> None:
         self._parts, self._client = parts, client
 
     @classmethod
-    def hold(cls, blocks: list[tuple[Any, ...]], step: Step, *, tied: bool) -> Self:
+    def hold(cls, blocks: list[tuple[Any, ...]], step: Step, *, pinned: bool) -> Self:
         """Hold a function of each tuple of delayed blocks."""
-        if tied and (client := current_client()):
+        if pinned and (client := current_client()):
             return cls([Partition(own, (step,)) for own in blocks], client)
         make = dask.delayed(partial(_make, (step,)))
         values = dask.persist(*(make(*own) for own in blocks))
@@ -68,8 +68,8 @@ class Partitions:
         for part, value in zip(self._parts, values, strict=True):
             part.value, part.steps = value, (*part.steps, step)
 
-    def lazily(self, visit: Visit) -> list[Any]:
-        """Return a delayed function of each partition. They must not be tied."""
+    def delayed(self, visit: Visit) -> list[Any]:
+        """Return a delayed function of each partition. They must not be pinned."""
         # As a task's result, what `visit` holds is in the graph only once.
         shared, run = dask.delayed(partial(identity, visit))(), dask.delayed(_run)
         return [run(shared, part.value, n) for n, part in enumerate(self._parts)]
@@ -83,10 +83,10 @@ class Partitions:
         client, parts = self._client, list(enumerate(self._parts))
         join_all = partial(_join_all, join)
         if client is None:
-            return _tree(self.lazily(visit), dask.delayed(join_all)).compute()
+            return _tree(self.delayed(visit), dask.delayed(join_all)).compute()
         for _ in range(_ATTEMPTS):
             while lost := self._lost(client):
-                self._place(client, lost)
+                self._materialise(client, lost)
             # As a task's result, the model travels once to each worker.
             shared = client.submit(partial(identity, visit), pure=False)
             root = _tree(
@@ -98,7 +98,7 @@ class Partitions:
             )
             while True:
                 try:
-                    return realigned(root.result(timeout=_PATIENCE))
+                    return realigned(root.result(timeout=_POLL_SECONDS))
                 except TimeoutError:
                     if root.status == "error":  # perhaps a task's own TimeoutError
                         root.result()
@@ -111,9 +111,9 @@ class Partitions:
 
     def _lost(self, client: Client) -> list[Partition]:
         workers = client.nthreads()
-        return [part for part in self._parts if part.home not in workers]
+        return [part for part in self._parts if part.worker not in workers]
 
-    def _place(self, client: Client, parts: list[Partition]) -> None:
+    def _materialise(self, client: Client, parts: list[Partition]) -> None:
         """Make partitions where Dask puts their largest blocks."""
         futures = iter(
             client.compute([block for part in parts for block in part.blocks])
@@ -121,17 +121,17 @@ class Partitions:
         blocks = [[next(futures) for _ in part.blocks] for part in parts]
         largest = [own[0] for own in blocks]
         wait(largest)
-        homes = client.who_has(largest)
+        workers = client.who_has(largest)
         for part, own in zip(parts, blocks, strict=True):
             if own[0].status in ("error", "cancelled"):
                 own[0].result()
-            part.home = next(iter(homes.get(own[0].key, ())), None)
+            part.worker = next(iter(workers.get(own[0].key, ())), None)
             part.value = self._submit(part, partial(_make, part.steps), *own)
 
     def _submit(self, part: Partition, *call: Any) -> Any:
-        if self._client is None or part.home is None:
+        if self._client is None or part.worker is None:
             return None
-        return self._client.submit(*call, workers=[part.home], pure=False)
+        return self._client.submit(*call, workers=[part.worker], pure=False)
 
 
 def current_client() -> Client | None:
@@ -168,5 +168,5 @@ def _listed(visit: Visit, part: Any, number: int) -> tuple[Any]:
 
 
 def identity(value: Any) -> Any:
-    """Makes a task of a value."""
+    """Return the value. Submitting this turns a value into a task."""
     return value

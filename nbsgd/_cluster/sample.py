@@ -1,4 +1,4 @@
-"""A sample of all partitions' rows, mixed in one table."""
+"""A sample of all partitions' rows, shuffled into one data set."""
 
 from functools import partial
 
@@ -24,7 +24,7 @@ def mixed_sample(
 
     Their weights keep the classes' proportions, and the problem's mean weight.
     """
-    weigh = partial(_weigh_classes, problem.objective, problem.n_outputs)
+    weigh = partial(_class_totals, problem.objective, problem.n_outputs)
     totals = partitions.total(weigh, np.add)
     if len(totals) == 1:  # a regression
         totals = np.array([problem.n_rows * problem.mean_weight])
@@ -37,7 +37,7 @@ def mixed_sample(
     return Dataset.of(stack(list(rows))[order], targets[order], weights[order], schema)
 
 
-def _weigh_classes(
+def _class_totals(
     objective: Objective, n_outputs: int, data: Dataset, number: int
 ) -> np.ndarray:
     return objective.class_totals(data, n_outputs)
@@ -46,10 +46,10 @@ def _weigh_classes(
 def _draw(
     units: np.ndarray, seed: int, data: Dataset, number: int
 ) -> tuple[Matrix, np.ndarray, np.ndarray]:
-    """Keep a row with the chance weight / its class's unit, and reweigh it."""
+    """Poisson sampling: keep a row with probability weight / unit, and reweight it."""
     # Targets are class numbers, with -1 for 0. A regression has one unit.
     unit = units[np.clip(data.y, 0, len(units) - 1).astype(np.intp)]
     weights = data.all_weights
-    luck = np.random.default_rng([seed, number]).random(len(weights))
-    kept = np.flatnonzero(luck * unit < weights)
+    uniform = np.random.default_rng([seed, number]).random(len(weights))
+    kept = np.flatnonzero(uniform * unit < weights)
     return data.X[kept], data.y[kept], np.maximum(weights, unit)[kept]

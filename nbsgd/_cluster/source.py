@@ -40,14 +40,14 @@ _SAMPLED_TARGETS = 1000  # from each partition, to tell what an outlier is
 _SAMPLED_PER_VECTOR, _MOST_SAMPLED_VALUES = 32, 1 << 24
 
 
-class Weighed(NamedTuple):
+class WeightedMoments(NamedTuple):
     """The moments of some rows, and the weight that they stand for."""
 
     moments: Moments
     weight: float
 
 
-class Trained(NamedTuple):
+class PartitionModel(NamedTuple):
     """A model of some partitions, with their total weight and their steps."""
 
     model: Iterate
@@ -56,7 +56,7 @@ class Trained(NamedTuple):
 
 
 class ClusterSource:
-    """A `Source` whose tables stay in their partitions."""
+    """A `Source` whose rows stay in their partitions."""
 
     def __init__(self, partitions: Partitions, schema: Schema) -> None:
         lengths = partitions.gather(_count_rows)
@@ -66,11 +66,13 @@ class ClusterSource:
         self.schema, self.n_outputs = schema, schema.n_outputs
 
     def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, TargetScaler]:
-        columns, targets = self.partitions.total(partial(_weigh, settings.gamma), _pool)
+        columns, targets = self.partitions.total(
+            partial(_moments, settings.gamma), _pool
+        )
         spec = settings.kernel_spec(gamma_from_moments(settings.gamma, columns.moments))
         largest = self.partitions.select([int(np.argmax(self.lengths))])
         visit = partial(
-            _survey, settings, spec, columns.moments, self.schema.feature_names
+            _make_space, settings, spec, columns.moments, self.schema.feature_names
         )
         [(space, value_cost, advice)] = largest.gather(visit)
         if advice:
@@ -104,12 +106,14 @@ class ClusterSource:
 
     def _typical_moments(self) -> Moments:
         X, *columns = zip(*self.partitions.gather(_sample_rows), strict=True)
-        tame = gross_outlier_limits(stack(list(X)), *map(np.concatenate, columns))
+        gross_limits = gross_outlier_limits(
+            stack(list(X)), *map(np.concatenate, columns)
+        )
         y, weights = np.hstack(self.partitions.gather(_sample_targets))
-        limits = outlier_limits(y, weights_within(tame, y, weights))
+        limits = outlier_limits(y, weights_within(gross_limits, y, weights))
         parts = [
             part
-            for part in self.partitions.gather(partial(_weigh_within, limits))
+            for part in self.partitions.gather(partial(_target_moments_within, limits))
             if part
         ]
         return pool_moments(*map(list, zip(*parts, strict=True)))
@@ -128,7 +132,7 @@ class ClusterSource:
         if budget is None or not problem.settings.refine or len(self.partitions) == 1:
             trained = self.partitions.total(visit, partial(_join, problem, budget))
             return trained.model, trained.n_steps
-        # Each model knows only its own rows, so most vectors are better picked later.
+        # Each model has seen one partition, so leave most of the budget to refinement.
         model, _, n_steps = self.partitions.total(
             visit, partial(_join, problem, -(-budget // 4))
         )
@@ -160,11 +164,13 @@ def _count_rows(data: Dataset, number: int) -> int:
     return data.n_rows
 
 
-def _weigh(gamma: float | str, data: Dataset, number: int) -> tuple[Weighed, Weighed]:
+def _moments(
+    gamma: float | str, data: Dataset, number: int
+) -> tuple[WeightedMoments, WeightedMoments]:
     weights = moment_weights(gamma, data.weight)
     weight = data._replace(weight=weights).total_weight
     targets = column_moments(data.y[:, None], data.weight)
-    return Weighed(column_moments(data.X, weights), weight), Weighed(
+    return WeightedMoments(column_moments(data.X, weights), weight), WeightedMoments(
         targets, data.total_weight
     )
 
@@ -178,24 +184,26 @@ def _sample_rows(data: Dataset, number: int) -> tuple[Matrix, np.ndarray, np.nda
 
 
 def _sample_targets(data: Dataset, number: int) -> np.ndarray:
-    """Return evenly spaced quantiles, above the weight that each stands for."""
+    """Return evenly spaced quantiles, and a second row with their weights."""
     shares = (np.arange(_SAMPLED_TARGETS) + 0.5) / _SAMPLED_TARGETS
     values = quantiles(data.y, data.all_weights, shares)
     return np.array([values, np.full(len(values), data.total_weight)])
 
 
-def _weigh_within(
+def _target_moments_within(
     limits: tuple[float, float], data: Dataset, number: int
-) -> Weighed | None:
+) -> WeightedMoments | None:
     data = data._replace(weight=weights_within(limits, data.y, data.weight))
     if weight := data.total_weight:
-        return Weighed(column_moments(data.y[:, None], data.weight), weight)
+        return WeightedMoments(column_moments(data.y[:, None], data.weight), weight)
     return None
 
 
-def _pool(left: tuple[Weighed, ...], right: tuple[Weighed, ...]) -> tuple[Weighed, ...]:
+def _pool(
+    left: tuple[WeightedMoments, ...], right: tuple[WeightedMoments, ...]
+) -> tuple[WeightedMoments, ...]:
     return tuple(
-        Weighed(
+        WeightedMoments(
             pool_moments([a.moments, b.moments], [a.weight, b.weight]),
             a.weight + b.weight,
         )
@@ -203,7 +211,7 @@ def _pool(left: tuple[Weighed, ...], right: tuple[Weighed, ...]) -> tuple[Weighe
     )
 
 
-def _survey(
+def _make_space(
     settings: BudgetedSettings,
     spec: KernelSpec,
     moments: Moments,
@@ -246,19 +254,22 @@ def _train(
     seed: int,
     data: Dataset,
     number: int,
-) -> Trained:
+) -> PartitionModel:
     passes = Passes(
         problem, data, ThreadPool(1), np.random.default_rng([seed, number]), start
     )
     monitor = Monitor(Run(max_time=deadline - time.time()), HISTORY_KEYS)
     model, n_steps = passes.run(monitor)
-    return Trained(model, data.total_weight, n_steps)
+    return PartitionModel(model, data.total_weight, n_steps)
 
 
 def _join(
-    problem: PrimalProblem, budget: int | None, left: Trained, right: Trained
-) -> Trained:
-    """Average two models. Maintenance picks the vectors, and projection the rest."""
+    problem: PrimalProblem,
+    budget: int | None,
+    left: PartitionModel,
+    right: PartitionModel,
+) -> PartitionModel:
+    """Average two models. Maintenance picks vectors, and projection coefficients."""
     settings, space, pool = problem.settings, problem.space, ThreadPool(1)
     weight = left.weight + right.weight
     a, b = left.weight / weight, right.weight / weight
@@ -278,4 +289,4 @@ def _join(
         model = Iterate(
             vectors, space.interpolate(vectors, values, pool), model.intercept
         )
-    return Trained(model, weight, left.n_steps + right.n_steps)
+    return PartitionModel(model, weight, left.n_steps + right.n_steps)

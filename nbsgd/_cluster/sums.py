@@ -19,7 +19,7 @@ _HESSIAN_PARTITIONS = 32
 
 
 class ClusterSums:
-    """`RowSums` for partitions that hold tables of `lengths` rows."""
+    """`RowSums` for partitions of `lengths` rows."""
 
     def __init__(
         self,
@@ -46,18 +46,18 @@ class ClusterSums:
         n_rows = sum(self.lengths[number] for number in numbers)
         problem = self.problem._replace(n_rows=n_rows)
         visit = partial(_hessian, problem, self._query, n_samples, basis, self._seed())
-        hessian, missed = self.partitions.select(numbers.tolist()).total(visit, _add)
-        return hessian, missed
+        hessian, unsampled = self.partitions.select(numbers.tolist()).total(visit, _add)
+        return hessian, unsampled
 
     def draw(self, count: int) -> Matrix:
         visit = partial(_draw, self.problem, self._query, count, self._seed())
         drawn = self.partitions.gather(visit)
-        # Take turns, each partition as often as its share of the rows.
-        turns = [
+        # Interleave the partitions, in proportion to their rows.
+        ranks = [
             (np.arange(rows.shape[0]) + self.rng.random()) / length
             for rows, length in zip(drawn, self.lengths, strict=True)
         ]
-        return stack(drawn)[np.argsort(np.concatenate(turns))[:count]]
+        return stack(drawn)[np.argsort(np.concatenate(ranks))[:count]]
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**63))
@@ -85,8 +85,8 @@ def _hessian(
 ) -> tuple[np.ndarray, float]:
     share = data.n_rows / problem.n_rows
     sums = _swept(problem, query, data, seed, number)[0]
-    hessian, missed = sums.hessian(max(share * n_samples, 1), basis)
-    return hessian, share * missed
+    hessian, unsampled = sums.hessian(max(share * n_samples, 1), basis)
+    return hessian, share * unsampled
 
 
 def _draw(
@@ -97,7 +97,7 @@ def _draw(
     data: Dataset,
     number: int,
 ) -> Matrix:
-    # More than its share, since other partitions may have no rows with a slope.
+    # More than its share, since other partitions may have no candidate rows.
     own = math.ceil(count * min(4 * data.n_rows / problem.n_rows, 1))
     return _swept(problem, query, data, seed, number)[0].draw(own)
 

@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import nbsgd
-from nbsgd._cluster import cells, source
+from nbsgd._cluster import cells, loading
 from nbsgd._cluster.partitions import Partitions
+from nbsgd._cluster.sample import mixed_sample
+from nbsgd._cluster.source import ClusterSource
 from nbsgd._cluster.sums import ClusterSums
 from nbsgd._common.monitor import Monitor
 
@@ -47,23 +49,19 @@ def test_sorted_partitions_reach_one_machine_s_objective(loss, n_classes):
 
 
 @pytest.mark.parametrize("storage", [np.array, sp.csr_array])
-def test_a_sample_stands_for_the_weight_of_all_partitions(storage, monkeypatch):
+def test_a_sample_stands_for_the_weight_of_all_partitions(storage):
     X, y = make_data(9000, 0)
     X, y = X[np.argsort(y)], np.sort(y)
     weight = np.repeat([0.0, 1, 4], 3000)
     weight[-3:] = 2000
-    samples, draw = [], source.mixed_sample
-
-    def watched(*arguments):
-        samples.append(draw(*arguments))
-        return samples[-1]
-
-    monkeypatch.setattr(source, "mixed_sample", watched)
-    model = make_model("squared_error", budget=30)
+    settings = make_model("squared_error")._learner().settings
     with dask.config.set(scheduler="sync"):
-        nbsgd.dask.fit(model, blocks(storage(X), 5), y, sample_weight=weight)
-    [sample] = samples
-    assert 500 < sample.n_rows <= 32 * 30
+        rows = blocks(storage(X), 5)
+        parts = loading.load(rows, y, weight, numeric_target=True, pinned=False)
+        source = ClusterSource(parts, loading.check_partitions(parts))
+        problem, rng = source.pose(settings)[0], np.random.default_rng(0)
+        sample = mixed_sample(problem, source.partitions, source.schema, 960, rng)
+    assert 500 < sample.n_rows <= 960
     assert sample.y.min() >= y[3000]
     assert np.isin(y[-3:], sample.y).all()
     assert_allclose(sample.weight.mean(), weight[3000:].mean())
@@ -178,7 +176,7 @@ def test_partitions_stay_on_their_workers(client):
     assert largest < X.nbytes / 4 / 2
 
 
-def test_predict_is_lazy_and_keeps_the_model_of_now(client):
+def test_predict_is_lazy_and_ignores_a_later_fit(client):
     X, y = make_data(500, 0)
     model = make_model("squared_error", budget=20).fit(X, y)
     expected, lazy = model.predict(X), nbsgd.dask.predict(model, blocks(X))
@@ -357,7 +355,7 @@ def test_a_lost_worker_changes_nothing(client, monkeypatch):
 
     def sweep_and_lose_a_worker(self, *arguments):
         if self.n_visited and not lost:
-            lost.append(self.partitions._parts[0].home)
+            lost.append(self.partitions._parts[0].worker)
             pid = client.run(os.getpid, workers=lost)[lost[0]]
             os.kill(pid, signal.SIGKILL)  # a worker of this module's own cluster
         return sweep(self, *arguments)

@@ -94,7 +94,7 @@ def arguments(rows, labels, change_rows=None, change_labels=None):
 
 
 def assert_paired(X, y, weight):
-    data = loading.load(X, y, weight, numeric_target=True, tied=True)
+    data = loading.load(X, y, weight, numeric_target=True, pinned=True)
     parts = data.gather(lambda part, number: (part.X[:, 0], part.y, part.weight))
     a, y, weight = map(np.concatenate, zip(*parts, strict=True))
     assert_array_equal(np.sort(a), np.sort(TABLE.a))

@@ -26,7 +26,7 @@ def ascend(
 
     Changes `coef` (rows x classes), `scores` (classes x rows, without the intercept)
     and `intercept`, a weight on a constant feature. `gram` and `scores` are the bytes
-    of matrices in the kernel's precision. Returns the sum of the parts that it met.
+    of matrices in the kernel's precision. Returns the gap summed over `order`.
     """
     cdef Py_ssize_t size = coef.shape[0], n = loss.n_outputs, stride = padded(size)
     if not (
@@ -63,7 +63,7 @@ def ascend(
                 f[r] -= own * coef[i, r]
             f[label] += own * bounds[i]
             loss.smoothed(f, targets[i], 2 * own * bounds[i], a, &curvature)
-            # The rivals' shares are exact zeros where they vanish; the label's is not.
+            # The other classes' slopes vanish exactly, so derive the label's from them.
             a[label] = 0
             for r in range(n):
                 a[label] -= a[r] * (r != label)

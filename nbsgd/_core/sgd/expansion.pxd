@@ -42,7 +42,7 @@ cdef class Expansion:
     cdef Py_ssize_t append(
         self, const Row* row, Py_ssize_t birth, Py_ssize_t source
     ) except -1 nogil
-    cdef int place(self, Py_ssize_t slot, const Row* row) except -1 nogil
+    cdef int set_vector(self, Py_ssize_t slot, const Row* row) except -1 nogil
     cdef int retire(self, Py_ssize_t slot) except -1 nogil
     cdef int remove(self, Py_ssize_t slot) except -1 nogil
     cdef void add(self, Py_ssize_t slot, double factor, const double* c) noexcept nogil
@@ -58,7 +58,7 @@ cdef class Expansion:
     cdef void score(self, void* values, double* scores) noexcept nogil
     cdef Tile mirrored(self) noexcept nogil
     cdef double* coef(self, Py_ssize_t slot) noexcept nogil
-    cdef void publish(self, Py_ssize_t slot) noexcept nogil
+    cdef void sync_slot(self, Py_ssize_t slot) noexcept nogil
     cdef int pack(self, Py_ssize_t slot) except -1 nogil
     cdef void take_sum(self, Py_ssize_t slot, double* out) noexcept nogil
     cdef RowList new_list(self)

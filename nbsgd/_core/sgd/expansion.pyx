@@ -1,4 +1,4 @@
-"""The iterate w = scale * sum of stored[j] phi(vectors[j]), with its running mean.
+"""The iterate w = scale * sum of stored[j] phi(vectors[j]), with its Polyak average.
 
 Shrinking w changes `scale` alone. The sum of the iterates is stored * scale_sum -
 offset, so a step updates the mean only where it changes a coefficient. A vector that
@@ -61,12 +61,12 @@ cdef class Expansion:
         cdef Py_ssize_t slot = self.size
         if slot == self.capacity:
             self.grow()
-        self.place(slot, row)
+        self.set_vector(slot, row)
         self.vectors[slot].birth, self.vectors[slot].source = birth, source
         self.size += 1
         return slot
 
-    cdef int place(self, Py_ssize_t slot, const Row* row) except -1 nogil:
+    cdef int set_vector(self, Py_ssize_t slot, const Row* row) except -1 nogil:
         """Store a vector in the kernel's one form, so that it always packs alike."""
         cdef Row* own = &self.vectors[slot].row
         cdef Py_ssize_t k
@@ -118,11 +118,11 @@ cdef class Expansion:
             vectors[slot], vectors[last] = vectors[last], vectors[slot]
             memcpy(self.coef(slot), self.coef(last), n_bytes)
             self.pack(slot)
-            self.publish(slot)
+            self.sync_slot(slot)
         memset(self.coef(last), 0, n_bytes)
         self.size = self.panel.size = last
         self.newest_row = NULL
-        self.publish(last)
+        self.sync_slot(last)
         return 0
 
     cdef double* coef(self, Py_ssize_t slot) noexcept nogil:
@@ -139,12 +139,12 @@ cdef class Expansion:
             coef[self.n_outputs + o] += change * self.scale_sum
             coef[o] += change
         if slot != INTERCEPT:
-            self.publish(slot)
+            self.sync_slot(slot)
 
     cdef int alter(
         self, Py_ssize_t slot, double factor, const double* c
     ) except -1 nogil:
-        """`add`, for maintenance: see to `norm` too."""
+        """Like `add`, but also update `norm`, or mark it as unknown."""
         cdef double* scores = <double*>self.scores.data
         if self.keeps_norm:
             self.newest_row = NULL
@@ -166,8 +166,8 @@ cdef class Expansion:
         if self.norm >= 0:
             self.norm = max(self.norm + self.scale * self.scale * change, 0.0)
 
-    cdef void publish(self, Py_ssize_t slot) noexcept nogil:
-        """Pass a slot's coefficients on to the mirror and the ranking."""
+    cdef void sync_slot(self, Py_ssize_t slot) noexcept nogil:
+        """Copy a slot's coefficients to `mirror`, and update its rank."""
         cdef double* coef = self.coef(slot)
         cdef double norm = dot(coef, coef, self.n_outputs)
         cdef Py_ssize_t o
@@ -198,7 +198,7 @@ cdef class Expansion:
                 coef[self.n_outputs + o] -= coef[o] * self.scale_sum
                 coef[o] *= self.scale
             if slot != INTERCEPT:
-                self.publish(slot)
+                self.sync_slot(slot)
         self.scale, self.scale_sum = 1, 0
 
     cdef void count_iterate(self) noexcept nogil:
@@ -207,7 +207,7 @@ cdef class Expansion:
         self.n_summed += 1
 
     cdef void* kernel_row(self, Py_ssize_t slot) except NULL nogil:
-        """One vector's kernel values, which last until the next vector's."""
+        """One vector's kernel values, valid until the next call."""
         if slot == self.size - 1 and self.newest_row != NULL:
             return self.newest_row
         self.batch.load_row(&self.vectors[slot].row)
@@ -237,7 +237,7 @@ cdef class Expansion:
         self.ranking.reset(capacity)
         self.capacity = capacity
         for slot in range(self.size):
-            self.publish(slot)
+            self.sync_slot(slot)
         return 0
 
     cdef RowList new_list(self):
@@ -314,6 +314,6 @@ cdef class Expansion:
             self.append(&self.spare, births[i], -1)
         memcpy(self.stored.data, &stored[0, 0, 0], stored.nbytes)
         for i in range(self.size):
-            self.publish(i)
+            self.sync_slot(i)
         self.scale, self.norm, self.scale_sum = totals[:3]
         self.n_summed = int(totals[3])

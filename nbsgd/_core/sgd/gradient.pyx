@@ -1,7 +1,7 @@
 """The loss of a model and its gradient, summed over rows in one fused sweep.
 
 Kernel values are computed for a few rows, turned into scores and slopes, and summed
-into the gradient while they are in cache. Each task sums into a lane of its own, and
+into the gradient while they are in cache. Each task has an accumulator (a lane), and
 lanes are added in order, so the result does not depend on the threads.
 """
 
@@ -48,10 +48,10 @@ cdef struct Piece:
 cdef inline void add_lane(
     const cython.floating* lane, Py_ssize_t stride, double[:, ::1] total
 ) noexcept nogil:
-    cdef Py_ssize_t line, slot
-    for line in range(total.shape[0]):
+    cdef Py_ssize_t row, slot
+    for row in range(total.shape[0]):
         for slot in range(total.shape[1] - 1):
-            total[line, slot] += lane[line * stride + slot]
+            total[row, slot] += lane[row * stride + slot]
 
 
 @cython.final
@@ -62,10 +62,10 @@ cdef class LossSweep(RowJob):
     cdef ValueCache cache
     cdef const double[::1] targets, weights
     cdef const double[::1] intercept
-    cdef float[:, ::1] notes
+    cdef float[:, ::1] row_stats
     cdef double unit, smoothing, least_slope
-    cdef Py_ssize_t count, stride, piece_rows, n_lines
-    cdef Buffer coef, lines, totals
+    cdef Py_ssize_t count, stride, piece_rows, n_sums
+    cdef Buffer coef, sums, totals
     cdef ThreadPool pool
     cdef const Routines* routines
     cdef Py_ssize_t itemsize
@@ -87,7 +87,7 @@ cdef class LossSweep(RowJob):
         self.routines = panel.kernel.routines
         self.itemsize, self.float32 = panel.kernel.itemsize, panel.kernel.float32
         self.unit, self.pool = 1 / mean_weight, pool
-        self.coef, self.lines, self.totals = Buffer(), Buffer(), Buffer()
+        self.coef, self.sums, self.totals = Buffer(), Buffer(), Buffer()
         # Products with a smaller slope would be slow subnormal numbers.
         self.least_slope = 1e-15 if panel.kernel.float32 else 1e-150
         # The extra cache line keeps rows from competing for the same cache sets.
@@ -102,12 +102,12 @@ cdef class LossSweep(RowJob):
         self, const double[:, :] coef not None, const double[::1] intercept not None,
         double smoothing, const Py_ssize_t[::1] chosen, bint positions,
     ):
-        """Return the loss, the loss smoothed over `smoothing`, its gradient, and notes.
+        """Return the loss, the smoothed loss, its gradient, and `row_stats`.
 
         The gradient has a column for each vector and then one for the intercept. It
-        has a line for each output: sum a k, for the slopes a and kernel values k. With
+        has a row for each output: sum a k, for the slopes a and kernel values k. With
         `positions`, one for each feature follows: sum (a.c) k x, for packed rows x.
-        The notes are each chosen row's excess and its weighted curvature.
+        `row_stats` has each chosen row's margin violation and weighted curvature.
         """
         cdef Py_ssize_t n = self.loss.n_outputs, size = self.panel.size
         cdef Py_ssize_t o, slot
@@ -122,24 +122,24 @@ cdef class LossSweep(RowJob):
                 )
         self.chosen, self.n_rows = chosen, self.rows.count_chosen(chosen)
         self.intercept, self.smoothing = intercept, smoothing
-        self.n_lines = n + positions * self.rows.n_features
-        self.notes = notes = np.empty((2, self.n_rows), np.float32)
-        gradient, totals = np.zeros((self.n_lines, size + 1)), np.zeros(SLOPES + n)
+        self.n_sums = n + positions * self.rows.n_features
+        self.row_stats = row_stats = np.empty((2, self.n_rows), np.float32)
+        gradient, totals = np.zeros((self.n_sums, size + 1)), np.zeros(SLOPES + n)
         self.run_waves(gradient, totals)
         gradient[:n, size] = totals[SLOPES:]
-        return totals[LOSS], totals[SMOOTHED], gradient, notes
+        return totals[LOSS], totals[SMOOTHED], gradient, row_stats
 
     cdef int run_waves(self, double[:, ::1] gradient, double[::1] totals) except -1:
         """Give each lane a task and add the lanes up, until no rows are left."""
-        cdef Py_ssize_t lane_bytes = self.n_lines * self.stride * self.itemsize
+        cdef Py_ssize_t lane_bytes = self.n_sums * self.stride * self.itemsize
         cdef Py_ssize_t lane, i, n_lanes = MOST_LANES
         while n_lanes > LEAST_LANES and n_lanes * lane_bytes > LANE_BYTES:
             n_lanes //= 2
-        self.lines.reserve(n_lanes * lane_bytes)
+        self.sums.reserve(n_lanes * lane_bytes)
         self.totals.reserve(n_lanes * padded(totals.shape[0]) * sizeof(double))
         self.first_task, self.task_rows = 0, self.even_share(n_lanes)
         cdef Py_ssize_t n_tasks = (self.n_rows + self.task_rows - 1) // self.task_rows
-        cdef Tile lines
+        cdef Tile sums
         while self.first_task < n_tasks:
             n_lanes = min(n_lanes, n_tasks - self.first_task)
             with nogil:
@@ -147,11 +147,11 @@ cdef class LossSweep(RowJob):
                 for lane in range(n_lanes):
                     for i in range(totals.shape[0]):
                         totals[i] += self.lane_totals(lane)[i]
-                    lines = self.line(lane, 0)
+                    sums = self.lane_sums(lane, 0)
                     if self.float32:
-                        add_lane(<float*>lines.data, lines.stride, gradient)
+                        add_lane(<float*>sums.data, sums.stride, gradient)
                     else:
-                        add_lane(<double*>lines.data, lines.stride, gradient)
+                        add_lane(<double*>sums.data, sums.stride, gradient)
             self.first_task += n_lanes
             PyErr_CheckSignals()
         return 0
@@ -166,17 +166,19 @@ cdef class LossSweep(RowJob):
         cdef Py_ssize_t n_groups = 1 + self.n_rows // (n_tasks * TILE_ROWS)
         return max(n_groups * TILE_ROWS, <Py_ssize_t>BLOCK_ROWS)
 
-    cdef Tile line(self, Py_ssize_t lane, Py_ssize_t i) noexcept nogil:
-        """A lane's lines from the i-th on."""
-        cdef Py_ssize_t start = (lane * self.n_lines + i) * self.stride
-        return Tile(real_at(self.lines.data, start, self.float32), self.stride)
+    cdef Tile lane_sums(self, Py_ssize_t lane, Py_ssize_t i) noexcept nogil:
+        """A lane's partial gradient, from its i-th row on."""
+        cdef Py_ssize_t start = (lane * self.n_sums + i) * self.stride
+        return Tile(real_at(self.sums.data, start, self.float32), self.stride)
 
     cdef double* lane_totals(self, Py_ssize_t lane) noexcept nogil:
         return <double*>self.totals.data + lane * padded(SLOPES + self.loss.n_outputs)
 
     cdef int work(self, Py_ssize_t task, int worker) except -1 nogil:
         cdef Py_ssize_t i, n = self.loss.n_outputs
-        memset(self.line(task, 0).data, 0, self.n_lines * self.stride * self.itemsize)
+        memset(
+            self.lane_sums(task, 0).data, 0, self.n_sums * self.stride * self.itemsize
+        )
         memset(self.lane_totals(task), 0, (SLOPES + n) * sizeof(double))
         cdef Py_ssize_t n_bytes = self.piece_rows * self.stride * self.itemsize
         cdef char* scratch = <char*>(<Buffer>item(self.buffers, worker)).reserve(
@@ -213,21 +215,21 @@ cdef class LossSweep(RowJob):
             piece.values, piece.count, self.count, Tile(self.coef.data, self.stride), n,
             piece.scores,
         )
-        self.take_slopes(piece, self.lane_totals(lane))
-        self.close_gaps(piece)
+        self.compute_slopes(piece, self.lane_totals(lane))
+        self.compact(piece)
         self.routines.combine(
             piece.values, piece.n_kept, self.count, piece.slopes, n, 1, n,
-            self.line(lane, 0),
+            self.lane_sums(lane, 0),
         )
-        if self.n_lines > n and piece.n_kept:
+        if self.n_sums > n and piece.n_kept:
             if not is_packed:
                 for i in range(piece.n_kept):
                     piece.rows[i], piece.kept[i] = piece.rows[piece.kept[i]], i
                 batch.load(self.rows, piece.rows, 0, piece.n_kept)
-            self.pull_vectors(piece, batch, self.line(lane, n))
+            self.add_positions(piece, batch, self.lane_sums(lane, n))
         return 0
 
-    cdef int take_slopes(self, Piece* piece, double* totals) except -1 nogil:
+    cdef int compute_slopes(self, Piece* piece, double* totals) except -1 nogil:
         """Sum the losses, and keep the rows that have a slope."""
         cdef Py_ssize_t i, o, row, n = self.loss.n_outputs
         cdef bint has_slope, float32 = self.float32
@@ -240,8 +242,8 @@ cdef class LossSweep(RowJob):
                 self.loss.check_target(y)
             if not self.loss.is_smooth:
                 excess = self.loss.excess(piece.scores + i * n, y)
-                self.notes[0, piece.first + i] = excess
-                self.notes[1, piece.first + i] = 0
+                self.row_stats[0, piece.first + i] = excess
+                self.row_stats[1, piece.first + i] = 0
                 if excess <= -self.smoothing / 2:
                     continue
             weight = 1 if self.weights is None else self.unit * self.weights[row]
@@ -249,8 +251,8 @@ cdef class LossSweep(RowJob):
                 piece.scores + i * n, y, self.smoothing, piece.a, &curvature
             )
             if self.loss.is_smooth:
-                self.notes[0, piece.first + i] = excess = smoothed
-            self.notes[1, piece.first + i] = weight * curvature
+                self.row_stats[0, piece.first + i] = excess = smoothed
+            self.row_stats[1, piece.first + i] = weight * curvature
             totals[LOSS] += weight * max(excess, 0.0)
             totals[SMOOTHED] += weight * smoothed
             has_slope = False
@@ -264,7 +266,7 @@ cdef class LossSweep(RowJob):
             piece.n_kept += has_slope
         return 0
 
-    cdef void close_gaps(self, Piece* piece) noexcept nogil:
+    cdef void compact(self, Piece* piece) noexcept nogil:
         """Bring the kept rows to the front. Only those that are not there yet move."""
         cdef Py_ssize_t[BLOCK_ROWS] ascending = piece.kept
         cdef Py_ssize_t i, first = 0, last = piece.n_kept - 1
@@ -287,7 +289,7 @@ cdef class LossSweep(RowJob):
                 count * self.itemsize,
             )
 
-    cdef void pull_vectors(self, Piece* piece, Batch batch, Tile lines) noexcept nogil:
+    cdef void add_positions(self, Piece* piece, Batch batch, Tile sums) noexcept nogil:
         """Add (a.c) k x. This uses up the piece's kernel values and packed rows."""
         cdef Py_ssize_t i, d = self.rows.n_features
         cdef bint float32 = self.float32
@@ -301,11 +303,11 @@ cdef class LossSweep(RowJob):
                 self.routines.spread(
                     &batch.packed, piece.kept[i],
                     real_at(piece.values.data, i * self.stride, float32), self.count,
-                    lines,
+                    sums,
                 )
             else:
                 self.copy_row(Tile(rows, d), piece.kept[i], i, d)
         if not batch.skips_zeros:
             self.routines.combine(
-                piece.values, piece.n_kept, self.count, rows, d, 1, d, lines
+                piece.values, piece.n_kept, self.count, rows, d, 1, d, sums
             )

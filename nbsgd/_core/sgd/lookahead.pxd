@@ -20,5 +20,5 @@ cdef class Lookahead:
         self, Rows rows, const Py_ssize_t* chosen, Py_ssize_t first, Py_ssize_t end
     ) except -1 nogil
     cdef void* kernel_row(self, Py_ssize_t i) except NULL nogil
-    cdef bint pays(self) noexcept nogil
-    cdef int mend(self, Py_ssize_t slot, Py_ssize_t first_row) except -1 nogil
+    cdef bint is_worthwhile(self) noexcept nogil
+    cdef int update_column(self, Py_ssize_t slot, Py_ssize_t first_row) except -1 nogil

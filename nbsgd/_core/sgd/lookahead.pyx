@@ -27,7 +27,7 @@ from .expansion cimport Expansion
 
 cdef enum:
     BATCH_ROWS = 60  # whole register tiles of six, within one strip of SIMD_PAD
-    # With fewer rows, vectors or columns, mending costs more than the tile saves.
+    # With fewer rows, vectors or columns, column updates cost more than tiles save.
     LEAST_ROWS = 12
     LEAST_SLOTS = 192
     LEAST_COLUMNS = 12
@@ -46,7 +46,7 @@ cdef class Lookahead:
     ) except -1 nogil:
         """Hold the first few of the rows `chosen[first:end]`, as `Batch.load` does."""
         self.batch.load(rows, chosen, first, min(<Py_ssize_t>BATCH_ROWS, end - first))
-        self.is_ahead, self.is_transposed = self.pays(), False
+        self.is_ahead, self.is_transposed = self.is_worthwhile(), False
         # Each step may add a vector. The slack keeps the rows in different cache sets.
         self.stride = padded(self.expansion.size + self.batch.size) + SIMD_SLACK
         self.values.reserve(
@@ -60,8 +60,8 @@ cdef class Lookahead:
             )
         return 0
 
-    cdef bint pays(self) noexcept nogil:
-        """Inverted lists gain nothing, and the Laplacian's rounding is one-sided."""
+    cdef bint is_worthwhile(self) noexcept nogil:
+        """Inverted lists gain nothing, and the Laplacian rounds asymmetrically."""
         return (
             self.batch.size >= LEAST_ROWS and self.expansion.size >= LEAST_SLOTS
             and self.expansion.kernel.n_features >= LEAST_COLUMNS
@@ -79,10 +79,10 @@ cdef class Lookahead:
             return self.values.data
         for k in range(n_changed):
             if changed[k] < self.expansion.size:
-                self.mend(changed[k], i)
+                self.update_column(changed[k], i)
         return real_at(self.values.data, i * self.stride, self.expansion.kernel.float32)
 
-    cdef int mend(self, Py_ssize_t slot, Py_ssize_t first_row) except -1 nogil:
+    cdef int update_column(self, Py_ssize_t slot, Py_ssize_t first_row) except -1 nogil:
         """Compute a slot's column anew, from `first_row` on."""
         cdef double[SIMD_PAD] column
         cdef Py_ssize_t i, n_rows = self.batch.size

@@ -5,15 +5,15 @@ cdef class Loss:
     cdef readonly bint is_smooth
 
     cdef int check_target(self, double y) except -1 nogil
-    # The loss where that is positive; below 0, how far the row is from mattering.
+    # The margin violation: the loss if positive, else minus the distance to a loss.
     # Only a loss that is not smooth is asked for it.
     cdef double excess(self, const double* f, double y) noexcept nogil
     # Returns the loss.
     cdef double slope(self, const double* f, double y, double* a) noexcept nogil
-    # The t in [0, 1] that minimises loss(f - t reach a) + t^2 reach |a|^2 / 2, for the
-    # slopes a at f. `spare` has room for two rows of scores.
+    # The t in [0, 1] that minimises loss(f - t eta_k a) + t^2 eta_k |a|^2 / 2, for the
+    # slopes a at f and eta_k = eta k(x, x). `spare` has room for two rows of scores.
     cdef double implicit_share(
-        self, const double* f, double y, const double* a, double reach, double* spare
+        self, const double* f, double y, const double* a, double eta_k, double* spare
     ) noexcept nogil
     # The Huber-smoothed loss, for that width. Also gives its mean curvature.
     cdef double smoothed(

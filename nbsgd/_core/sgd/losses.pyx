@@ -39,9 +39,9 @@ cdef class Loss:
         return 0
 
     cdef double implicit_share(
-        self, const double* f, double y, const double* a, double reach, double* spare
+        self, const double* f, double y, const double* a, double eta_k, double* spare
     ) noexcept nogil:
-        cdef double excess = self.excess(f, y), drop = reach * dot(a, a, self.n_outputs)
+        cdef double excess = self.excess(f, y), drop = eta_k * dot(a, a, self.n_outputs)
         return excess / drop if excess < drop else 1
 
     cdef double smoothed(
@@ -50,7 +50,7 @@ cdef class Loss:
         return 0
 
 
-cdef inline double rounded_ramp(
+cdef inline double huber_hinge(
     double x, double smoothing, double* slope, double* curvature
 ) noexcept nogil:
     """max(x, 0), with a parabola where |x| < smoothing / 2."""
@@ -70,7 +70,7 @@ cdef class Hinge(Loss):
     cdef double smoothed(
         self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
-        cdef double value = rounded_ramp(1 - y * f[0], smoothing, a, curvature)
+        cdef double value = huber_hinge(1 - y * f[0], smoothing, a, curvature)
         a[0] *= -y
         return value
 
@@ -89,19 +89,20 @@ cdef class Insensitive(Loss):
     cdef double smoothed(
         self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
-        cdef double slope = 0, bend = 0, residual = f[0] - y
+        cdef double slope = 0, other = 0, residual = f[0] - y
         cdef double tube = self.epsilon
-        cdef double over = rounded_ramp(residual - tube, smoothing, a, curvature)
-        cdef double under = rounded_ramp(-residual - tube, smoothing, &slope, &bend)
+        cdef double over = huber_hinge(residual - tube, smoothing, a, curvature)
+        cdef double under = huber_hinge(-residual - tube, smoothing, &slope, &other)
         a[0] -= slope
-        curvature[0] += bend
+        curvature[0] += other
         return over + under
 
 
 cdef class CrammerSinger(Loss):
     """max over classes r of z_r, where z_r = 1 + f_r - f_y, but z_y = 0."""
 
-    cdef Py_ssize_t rival(self, const double* f, Py_ssize_t label) noexcept nogil:
+    cdef Py_ssize_t runner_up(self, const double* f, Py_ssize_t label) noexcept nogil:
+        """The class of highest score other than `label`."""
         cdef Py_ssize_t r, best = label == 0
         for r in range(self.n_outputs):
             if f[r] > f[best] and r != label:
@@ -109,20 +110,20 @@ cdef class CrammerSinger(Loss):
         return best
 
     cdef double excess(self, const double* f, double y) noexcept nogil:
-        return 1 + f[self.rival(f, <Py_ssize_t>y)] - f[<Py_ssize_t>y]
+        return 1 + f[self.runner_up(f, <Py_ssize_t>y)] - f[<Py_ssize_t>y]
 
     cdef double slope(self, const double* f, double y, double* a) noexcept nogil:
-        cdef Py_ssize_t r, label = <Py_ssize_t>y, rival = self.rival(f, label)
+        cdef Py_ssize_t r, label = <Py_ssize_t>y, runner_up = self.runner_up(f, label)
         for r in range(self.n_outputs):
             a[r] = 0
-        if f[label] - f[rival] <= 1:
-            a[rival], a[label] = 1, -1
-        return max(1 + f[rival] - f[label], 0.0)
+        if f[label] - f[runner_up] <= 1:
+            a[runner_up], a[label] = 1, -1
+        return max(1 + f[runner_up] - f[label], 0.0)
 
     cdef double smoothed(
         self, const double* f, double y, double smoothing, double* a, double* curvature
     ) noexcept nogil:
-        # The most of p.z + smoothing (1 - |p|^2) / 4 over shares p, which is reached at
+        # Maximise p.z + smoothing (1 - |p|^2) / 4 over the simplex, by the projection
         # p = (2 z / smoothing - level)+, with the level that makes them sum to 1.
         cdef Py_ssize_t r, count, previous = -1, label = <Py_ssize_t>y
         cdef double total, level, top = -INFINITY
@@ -147,7 +148,7 @@ cdef class CrammerSinger(Loss):
 
 
 cdef class SmoothLoss(Loss):
-    """A loss without kinks, all of which follows from `smoothed`."""
+    """A differentiable loss, whose other methods are derived from `smoothed`."""
 
     def __cinit__(self, Py_ssize_t n_outputs):
         self.is_smooth = True
@@ -157,17 +158,17 @@ cdef class SmoothLoss(Loss):
         return self.smoothed(f, y, 0, a, &curvature)
 
     cdef double implicit_share(
-        self, const double* f, double y, const double* a, double reach, double* spare
+        self, const double* f, double y, const double* a, double eta_k, double* spare
     ) noexcept nogil:
-        # No curvature exceeds 1, so the share is at least 1 / (1 + reach). Bisect its
+        # No curvature exceeds 1, so the share is at least 1 / (1 + eta_k). Bisect its
         # logarithm until the slope after the step matches the step.
         cdef Py_ssize_t r, n = self.n_outputs
         cdef double share, high = 0, norm = dot(a, a, n)
-        cdef double low = -log1p(min(reach, 1e300))
+        cdef double low = -log1p(min(eta_k, 1e300))
         while high - low > SHARE_TOLERANCE:
             share = exp((low + high) / 2)
             for r in range(n):
-                spare[r] = f[r] - share * reach * a[r]
+                spare[r] = f[r] - share * eta_k * a[r]
             self.slope(spare, y, spare + n)
             if dot(a, spare + n, n) > share * norm:
                 low = (low + high) / 2
@@ -178,9 +179,9 @@ cdef class SmoothLoss(Loss):
 
 cdef class Squared(SmoothLoss):
     cdef double implicit_share(
-        self, const double* f, double y, const double* a, double reach, double* spare
+        self, const double* f, double y, const double* a, double eta_k, double* spare
     ) noexcept nogil:
-        return 1 / (1 + reach)
+        return 1 / (1 + eta_k)
 
     cdef double smoothed(
         self, const double* f, double y, double smoothing, double* a, double* curvature

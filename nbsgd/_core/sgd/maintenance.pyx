@@ -1,4 +1,4 @@
-"""Budget maintenance: four ways to do without one vector, the victim."""
+"""Budget maintenance: four ways to remove one support vector, the victim."""
 
 from libc.math cimport exp, fabs, log
 from libc.string cimport memcpy
@@ -18,7 +18,7 @@ cdef enum:
     NEIGHBOURS = 4
     MERGE_ROUNDS = 3
 
-# Times each vector's own k(x, x), so that an outlying one drowns no other.
+# Times each vector's own k(x, x), so that an outlier's ridge swamps no other.
 cdef double RIDGE = 1e-6
 cdef double LEAST_DIAGONAL = 1e-194
 cdef double LEAST_KERNEL = 1e-30
@@ -41,7 +41,7 @@ def make_maintenance(str name, Expansion expansion not None):
 
 
 cdef class Maintenance:
-    """Removal, in which the other rules end too."""
+    """Plain removal, which is also the last step of the other strategies."""
 
     def __cinit__(self, Expansion expansion not None):
         self.expansion, self.scratch = expansion, Buffer()
@@ -100,7 +100,7 @@ cdef class Merging(Maintenance):
         )
 
     cdef int merge(self, Py_ssize_t p, Py_ssize_t q, double k) except -1 nogil:
-        """Put z in the partner's place, unless removal errs less."""
+        """Replace the partner by z, unless removal degrades w less."""
         cdef Py_ssize_t o, n = self.expansion.n_outputs
         cdef double* c_p = self.expansion.coef(p)
         cdef double* c_q = self.expansion.coef(q)
@@ -122,7 +122,7 @@ cdef class Merging(Maintenance):
         )
         self.expansion.alter(q, -1, c_q)
         self.expansion.retire(q)
-        self.expansion.place(q, &self.expansion.spare)
+        self.expansion.set_vector(q, &self.expansion.spare)
         return self.expansion.alter(q, 1, c_z)
 
 

@@ -32,7 +32,7 @@ cdef inline double uniform(uint64_t seed, uint64_t step) noexcept nogil:
     return ((z ^ (z >> 31)) >> 11) / 9007199254740992.0
 
 
-# What no step changes. A step's size is `rate` times the row's weight. If it `decays`,
+# Fixed settings. A step's size is `rate` times the row's weight. If it `decays`,
 # that is divided by t times `mean_weight` (if 0, the mean so far), and w shrinks.
 cdef struct Rules:
     double rate, mean_weight
@@ -46,7 +46,7 @@ cdef struct Progress:
     uint64_t seed
     Py_ssize_t step, n_maintained
     double total_weight, y_max
-    # Two sums of the rows' losses, each taken before its step, for the caller to reset.
+    # Two sums of the prequential loss (taken before each step), which Python resets.
     double recent_loss, recent_weight, block_loss, block_weight
 
 
@@ -109,7 +109,7 @@ cdef class Descent:
     ):
         """Step on the rows `order[first:end]`, or on that range if `order` is None.
 
-        Returns after a bounded amount of work, with the place to go on from.
+        Returns after a bounded amount of work, with the index to resume from.
         """
         cdef Py_ssize_t n_chosen = rows.n_rows if order is None else order.shape[0]
         if not (
@@ -139,7 +139,7 @@ cdef class Descent:
         return first
 
     def settle(self):
-        """Work for a while towards a size within `cap`. Returns whether it is done."""
+        """Run a bounded amount of maintenance. Return whether the size fits `cap`."""
         cdef bint busy
         self.work, self.expansion.tiles.pool = 0, None
         with nogil:
@@ -240,7 +240,7 @@ cdef class Descent:
         if slot == size and size >= self.budget and (
             size >= self.cap or uniform(self.state.seed, step) * step < self.beta
         ):
-            if not rows.sparse:  # whose norms round otherwise than the vector's
+            if not rows.sparse:  # a sparse row's norm rounds differently
                 self.expansion.newest_row = values  # it is the likeliest victim
             self.maintain()
         return 0

@@ -1,4 +1,4 @@
-"""Kernel values of a few rows against a whole panel, on threads where that pays."""
+"""Kernel values of a few rows against a whole panel, on threads if they are many."""
 
 cimport cython
 
@@ -17,7 +17,7 @@ cdef enum:
 
 @cython.final
 cdef class TileJob(Job):
-    """Each task takes a strip of the slots. No value depends on who computes it."""
+    """Each task takes a strip of the slots. No value depends on its thread."""
 
     def __cinit__(self, Panel panel not None):
         self.panel = panel

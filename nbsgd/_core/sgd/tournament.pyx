@@ -1,4 +1,4 @@
-"""The weakest of a changing set of slots, in logarithmic time."""
+"""A tournament tree, which finds the slot of least |c|^2 k(x, x) in O(log size)."""
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX

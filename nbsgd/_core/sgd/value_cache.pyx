@@ -13,7 +13,7 @@ import numpy as np
 
 
 cpdef Py_ssize_t row_bytes(Panel panel) except -1:
-    """The room that one row's values take."""
+    """The bytes of one row's kernel values."""
     return padded(panel.size) * panel.kernel.itemsize
 
 
@@ -41,7 +41,7 @@ cdef class ValueCache:
         cdef Py_ssize_t[BLOCK_ROWS] missing
         cdef Py_ssize_t i, row, n_missing = 0
         cdef bint float32 = self.panel.kernel.float32
-        cdef void* place
+        cdef void* target
         cdef void* computed
         for i in range(count):
             missing[n_missing] = row = chosen[i]
@@ -51,15 +51,15 @@ cdef class ValueCache:
             self.panel.tile(batch, 0, n_missing, 0, self.panel.size, out)
         cdef bint is_all_new = n_missing == count
         for i in range(count - 1, -1, -1):  # last first, to spread the new rows out
-            row, place = chosen[i], real_at(out.data, i * out.stride, float32)
+            row, target = chosen[i], real_at(out.data, i * out.stride, float32)
             if n_missing == 0 or missing[n_missing - 1] != row:
-                memcpy(place, &self.store[row * self.row_bytes], self.row_bytes)
+                memcpy(target, &self.store[row * self.row_bytes], self.row_bytes)
                 continue
             n_missing -= 1
             computed = real_at(out.data, n_missing * out.stride, float32)
-            if computed != place:
-                memcpy(place, computed, self.row_bytes)
+            if computed != target:
+                memcpy(target, computed, self.row_bytes)
             if row < self.capacity:
-                memcpy(&self.store[row * self.row_bytes], place, self.row_bytes)
+                memcpy(&self.store[row * self.row_bytes], target, self.row_bytes)
                 self.is_held[row] = True
         return is_all_new

@@ -20,6 +20,7 @@ from nbsgd._solvers.primal.state import (
 )
 from nbsgd._solvers.refine.coefficients import CoefficientSolver
 from nbsgd._solvers.refine.incumbent import Incumbent
+from nbsgd._solvers.refine.plan import DEFAULT_PLAN, Plan
 from nbsgd._solvers.refine.row_sums import Query, RowSums
 from nbsgd._solvers.refine.schedule import refine
 from nbsgd._solvers.sgd.epochs import Start, count_passes, require_fit_memory
@@ -31,6 +32,7 @@ def fit_source(
     run: Run,
     rng: np.random.Generator,
     previous: BudgetedFit | None,
+    plan: Plan = DEFAULT_PLAN,
 ) -> BudgetedFit:
     """Fit from w = 0, or from the `previous` fit."""
     n_passes = count_passes(settings, source.n_rows)
@@ -46,7 +48,8 @@ def fit_source(
     with single_threaded_blas(), pool, monitor:
         model, n_taken = source.run_passes(problem, start, monitor, pool, rng)
         incumbent = Incumbent(monitor, model, monitor.first_step + n_taken)
-        _finish(problem, source.sums(problem, pool, rng), incumbent, pool, start.model)
+        sums = source.sums(problem, pool, rng)
+        _finish(problem, sums, incumbent, pool, start.model, plan)
     n_steps = start.step + n_taken
     counters = Counters(
         n_steps=n_steps,
@@ -78,13 +81,14 @@ def _finish(
     sums: RowSums,
     incumbent: Incumbent,
     pool: ThreadPool,
-    rival: Iterate | None,
+    warm_start: Iterate | None,
+    plan: Plan,
 ) -> None:
-    """Measure what the passes left, and refine it or a better `rival`."""
+    """Evaluate SGD's model, and refine it, or the `warm_start` if that is better."""
     if incumbent.stopped:
         return
     if problem.settings.refine:
-        refine(CoefficientSolver(problem, sums, incumbent, pool), rival)
+        refine(CoefficientSolver(problem, sums, incumbent, pool, plan), warm_start)
         return
     model = incumbent.best
     float32 = problem.allows_float32 and problem.is_float32

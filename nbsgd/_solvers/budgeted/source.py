@@ -1,4 +1,4 @@
-"""What a fit needs of its rows, and how one table in reach provides it."""
+"""A fit's interface to its training rows, and the implementation for one process."""
 
 from typing import Protocol
 
@@ -31,7 +31,7 @@ class Source(Protocol):
     schema: Schema
 
     def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, TargetScaler]:
-        """Settle gamma, the centre and the targets' scale. This comes first."""
+        """Resolve gamma, the centre and the targets' scale. Call this first."""
 
     def run_passes(
         self,
@@ -52,9 +52,11 @@ class Source(Protocol):
 class LocalSource:
     """A `Source` in this process's memory, or mapped into it."""
 
-    def __init__(self, data: Dataset, advises: bool) -> None:
+    def __init__(
+        self, data: Dataset, advises: bool, cache_bytes: int = _CACHE_BYTES
+    ) -> None:
         self.data, self.n_rows, self.schema = data, data.n_rows, data.schema
-        self._advises = advises
+        self._advises, self._cache_bytes = advises, cache_bytes
 
     def pose(self, settings: BudgetedSettings) -> tuple[PrimalProblem, TargetScaler]:
         X, y, weight, chosen, *_ = self.data
@@ -103,5 +105,5 @@ class LocalSource:
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
         is_expensive = problem.value_cost >= _EXPENSIVE_VALUE
-        cache_bytes = affordable(_CACHE_BYTES) if is_expensive else 0
+        cache_bytes = affordable(self._cache_bytes) if is_expensive else 0
         return LocalSums(problem, self.data, pool, rng, cache_bytes)

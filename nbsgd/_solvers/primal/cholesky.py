@@ -13,13 +13,13 @@ from nbsgd._core.base.thread_pool import ThreadPool
 _TILE = 256
 # LAPACK factorises up to this size alone. Beyond it, threads share the work, and
 # Ctrl-C gets through between the panels.
-_WHOLE = 1024
+_MAX_UNBLOCKED = 1024
 
 
 class Cholesky:
     """The factor of `matrix + ridge I`. Only the lower triangle is read.
 
-    The ridge is raised until there is one, which also serves an indefinite kernel.
+    The ridge is raised until the factorisation succeeds, as for an indefinite kernel.
     It is a number, or one for each row where their scales differ.
     """
 
@@ -59,7 +59,7 @@ class Cholesky:
         return to_matrix(1.0, self._upper, rows.T, trans_a=not transposed).T
 
     def whiten(self, rows: np.ndarray) -> np.ndarray:
-        """`divide` in place: the rows' dot products become the inverse's."""
+        """Apply `divide` in place, so that u.v becomes u' (matrix + ridge I)^-1 v."""
         for part in _tiles(len(rows)):
             rows[part] = self.divide(rows[part])
         return rows
@@ -73,11 +73,11 @@ def add_outer_products(
     def add(tile: tuple[slice, slice]) -> None:
         right, left = tile
         with single_threaded_blas():
-            product, place = rows[:, left].T @ rows[:, right], total[left, right]
-        (np.subtract if subtract else np.add)(place, product, out=place)
+            product, block = rows[:, left].T @ rows[:, right], total[left, right]
+        (np.subtract if subtract else np.add)(block, product, out=block)
 
     tiles = combinations_with_replacement(_tiles(len(total)), 2)
-    pool.map(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]))  # halves go last
+    pool.map(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]))  # cheap ones last
 
 
 def _tiles(size: int) -> list[slice]:
@@ -89,7 +89,7 @@ def _factorise(matrix: np.ndarray, pool: ThreadPool) -> bool:
     """Overwrite the lower triangle with its Cholesky factor, if it has one."""
     while len(matrix):
         CancelToken().check()  # Ctrl-C, off the main thread
-        width = len(matrix) if len(matrix) <= _WHOLE else _TILE
+        width = len(matrix) if len(matrix) <= _MAX_UNBLOCKED else _TILE
         corner, below = matrix[:width, :width], matrix[width:, :width]
         upper, failed = lapack.dpotrf(corner.T, overwrite_a=1, clean=0)
         if failed:

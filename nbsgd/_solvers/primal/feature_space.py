@@ -96,7 +96,7 @@ class FeatureSpace:
 
     @property
     def is_unbounded(self) -> bool:
-        """Whether this is an inner product space in which rows can be of any length."""
+        """Whether the kernel is positive definite and its k(x, x) is unbounded."""
         return self.spec.is_definite and not self.spec.is_radial
 
     @property

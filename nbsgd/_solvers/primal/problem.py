@@ -12,8 +12,8 @@ from nbsgd._solvers.primal.feature_space import FeatureSpace
 from nbsgd._solvers.primal.settings import BudgetedSettings
 
 _STEP_RANGE = (1e-60, 1e40)
-_MOST_POINTS = 200  # about twice the objective of a constant model
-# A class is rare below this share of the mean class's weight, and no rarer than this.
+_MAX_REDUCIBLE = 200  # loss units: about twice the objective of a constant model
+# A class is rare below this share of the mean class weight. `balance` has this floor.
 _RARE_SHARE = 0.25
 _LEAST_BALANCE = 0.01
 
@@ -112,5 +112,5 @@ class PrimalProblem(NamedTuple):
         return self.objective.loss_unit(self.y_spread)
 
     def reducible(self, objective: float) -> float:
-        """Leave out what only outlying targets can have added, which no model mends."""
-        return min(objective, _MOST_POINTS * self.loss_unit)
+        """Cap an objective: the excess comes from outliers, which no model can fit."""
+        return min(objective, _MAX_REDUCIBLE * self.loss_unit)

@@ -1,6 +1,6 @@
 """Refinement: grow the support, move its vectors, solve for their coefficients.
 
-exact_route.py takes large models from the dual instead.
+exact_route.py solves the dual instead, where that is cheaper for a large model.
 
-May import primal/ and the layers up to _exact. Start with schedule.py.
+May import primal/, dual/ and the layers below _solvers. Start with schedule.py.
 """

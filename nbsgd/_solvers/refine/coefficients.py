@@ -19,6 +19,7 @@ from nbsgd._solvers.refine.evaluation import Evaluation, clip, tolerance
 from nbsgd._solvers.refine.hessian import Hessian
 from nbsgd._solvers.refine.incumbent import Incumbent
 from nbsgd._solvers.refine.lbfgs import LBFGS
+from nbsgd._solvers.refine.plan import Plan
 from nbsgd._solvers.refine.row_sums import Query, RowSums
 from nbsgd._solvers.refine.support import Support
 
@@ -27,11 +28,12 @@ _ROUNDS = 8  # in a stage, each with a new Hessian
 _ROUND_STEPS = 12
 _NARROWING = 3
 _FIRST_BAND = 0.25  # of the targets' spread: a round seldom moves a score further
-_ROWS_TO_HOLD_OUT = 4000  # a tenth of fewer would tell too little
+_ROWS_TO_HOLD_OUT = 4000  # with fewer, the validation tenth would be too noisy
 
-# These are in tolerances. A Newton step gains half of its predicted decrease.
+# Stopping thresholds, as multiples of the tolerance.
+# A Newton step gains half of its predicted decrease.
 _STEP_GAIN = 0.5
-_FIRST_STEP_GAIN = 1e-9  # a sampled Hessian alone may be far off, so try its step
+_FIRST_STEP_GAIN = 1e-9  # the sampled Hessian may be poor, so always try one step
 _ROUND_GAIN = 4  # a round costs a Hessian and a full sweep, or about four steps
 _STAGE_GAIN = 8  # the smoothing's error overstates what narrowing it would gain
 
@@ -42,12 +44,12 @@ _BACKTRACK_RANGE = (0.02, 0.6)  # safeguards on the interpolated step length
 
 @dataclass
 class SolverState:
-    """All that one call of the solver leaves for the next."""
+    """The state that is carried from one solve to the next."""
 
-    float32: bool  # whether sweeps are in float32; once given up, it stays so
-    band: float = _FIRST_BAND  # rows that are further from a loss sit out a round
-    is_growing: bool = False  # then solves are rough, and some rows are held out
-    last: Evaluation | None = None  # what the row sums' active rows refer to
+    float32: bool  # whether sweeps use float32; once False, it stays False
+    band: float = _FIRST_BAND  # shrinking skips rows this far inside zero loss
+    is_growing: bool = False  # if so, tolerances are loose and rows are held out
+    last: Evaluation | None = None  # the sweep that determined the active rows
     hessian: Hessian | None = None
 
 
@@ -60,8 +62,9 @@ class CoefficientSolver:
         sums: RowSums,
         incumbent: Incumbent,
         pool: ThreadPool,
+        plan: Plan,
     ) -> None:
-        self.problem, self.sums = problem, sums
+        self.problem, self.sums, self.plan = problem, sums, plan
         self.incumbent, self.pool = incumbent, pool
         self.is_smooth = problem.make_loss().is_smooth
         float32 = kernel_suits_float32(problem.space.spec.is_radial)
@@ -77,16 +80,16 @@ class CoefficientSolver:
         support.release(keep_factor=hessian is not None and hessian.support is support)
 
     def forget(self) -> None:
-        """Free all that is kept for the next solve."""
+        """Free the cached evaluation and Hessian."""
         self.state.last = self.state.hessian = None
 
     def record(self, stage: str) -> None:
         """Report the best model so far."""
         self.incumbent.record(stage, self.sums.n_visited)
 
-    def tolerance(self, point: Evaluation) -> float:
-        """A gain that is not worth a step."""
-        return tolerance(self.problem, point, rough=self.state.is_growing)
+    def tolerance(self, evaluation: Evaluation) -> float:
+        """The decrease of the objective below which a step is negligible."""
+        return tolerance(self.problem, evaluation, loose=self.state.is_growing)
 
     def evaluate(
         self,
@@ -107,37 +110,37 @@ class CoefficientSolver:
         support: Support,
         model: Iterate,
         query: Query,
-        narrow: bool = True,
+        shrink: bool = True,
         positions: bool = False,
     ) -> Evaluation:
-        """Sweep the rows last swept or, with `narrow`, those that mattered then.
+        """Sweep the active rows, after shrinking that set if `shrink` is true.
 
-        Under a smooth loss that is all rows, and only then is `positions` heeded.
+        Under a smooth loss all rows are active, and only then is `positions` used.
         """
         band = math.inf
-        if narrow:
+        if shrink:
             band = query.smoothing / 2 + self.state.band * self.problem.y_spread
         query = query._replace(model=model, positions=positions and self.is_smooth)
         return self._sweep(support, query, None if self.is_smooth else band)
 
-    def was_last(self, point: Evaluation) -> bool:
+    def was_last(self, evaluation: Evaluation) -> bool:
         """Whether the last sweep was of this point."""
-        return self.state.last is point
+        return self.state.last is evaluation
 
-    def complete(self, point: Evaluation, positions: bool) -> Evaluation:
-        """Evaluate the result of `descend` on all rows, unless it was."""
+    def complete(self, evaluation: Evaluation, positions: bool) -> Evaluation:
+        """Evaluate the result of `descend` on all rows, unless that has been done."""
         if self.is_smooth:
-            return self.resume(point, positions)
+            return self.resume(evaluation, positions)
         return self.evaluate(
-            point.support, point.model, point.query.smoothing, positions
+            evaluation.support, evaluation.model, evaluation.query.smoothing, positions
         )
 
-    def resume(self, point: Evaluation, positions: bool = False) -> Evaluation:
-        """Make a point the one last evaluated, unless it is."""
-        if self.was_last(point) and point.query.positions >= positions:
-            return point
+    def resume(self, evaluation: Evaluation, positions: bool = False) -> Evaluation:
+        """Evaluate a point again, unless the last sweep was of this point."""
+        if self.was_last(evaluation) and evaluation.query.positions >= positions:
+            return evaluation
         return self.evaluate(
-            point.support, point.model, point.query.smoothing, positions
+            evaluation.support, evaluation.model, evaluation.query.smoothing, positions
         )
 
     def descend(
@@ -145,7 +148,7 @@ class CoefficientSolver:
     ) -> tuple[Evaluation, bool]:
         """Step from the point last evaluated, and tell whether that converged.
 
-        The result may rest on some of the rows only: evaluate it before trusting it.
+        The result may cover only the active rows: pass it to `complete`.
         `reuse` allows the last Hessian, which must be of these vectors, moved or not.
         `positions` is passed to the sweeps of the last step.
         """
@@ -154,30 +157,30 @@ class CoefficientSolver:
             state.hessian = None  # frees its memory first
             state.hessian = Hessian(self.problem, self.sums, start.support, self.pool)
         precondition = partial(state.hessian.solve, start.support)
-        lbfgs, here, scaled = LBFGS(), start, precondition(start.gradient)
+        lbfgs, current, scaled = LBFGS(), start, precondition(start.gradient)
         for n_left in reversed(range(n_steps)):
-            direction = lbfgs.direction(here.gradient, scaled)
-            predicted_decrease = -float(np.vdot(direction, here.gradient))
+            direction = lbfgs.direction(current.gradient, scaled)
+            predicted_decrease = -float(np.vdot(direction, current.gradient))
             least = _STEP_GAIN if lbfgs else _FIRST_STEP_GAIN
-            if predicted_decrease <= least * self.tolerance(here):
-                return here, True
-            there = self._search(
-                here, direction, predicted_decrease, positions and n_left == 0
+            if predicted_decrease <= least * self.tolerance(current):
+                return current, True
+            candidate = self._search(
+                current, direction, predicted_decrease, positions and n_left == 0
             )
-            if there is None:
-                state.float32 = False  # rounding may be to blame
-                return here, not here.query.float32
+            if candidate is None:
+                state.float32 = False  # rounding may have failed the line search
+                return current, not current.query.float32
             if n_left == 0 or self.incumbent.stopped:
-                return there, False
-            step = _flatten(there.model) - _flatten(here.model)
-            before, scaled = scaled, precondition(there.gradient)
-            lbfgs.learn(step, there.gradient - here.gradient, scaled - before)
-            here = there
-        return here, False
+                return candidate, False
+            step = _flatten(candidate.model) - _flatten(current.model)
+            before, scaled = scaled, precondition(candidate.gradient)
+            lbfgs.update(step, candidate.gradient - current.gradient, scaled - before)
+            current = candidate
+        return current, False
 
     def converge(
         self,
-        point: Evaluation,
+        evaluation: Evaluation,
         stage: str,
         positions: bool = False,
         reuse: bool = False,
@@ -186,51 +189,54 @@ class CoefficientSolver:
         for _ in range(_ROUNDS):
             if self.incumbent.stopped:
                 break
-            end, converged = self.descend(point, _ROUND_STEPS, reuse)
-            start, reuse = point, False
+            end, converged = self.descend(evaluation, _ROUND_STEPS, reuse)
+            start, reuse = evaluation, False
             negligible = _ROUND_GAIN * self.tolerance(end)
-            converged |= point.value - end.value < negligible
+            converged |= evaluation.value - end.value < negligible
             # Only the last round's gradient for the positions is of use.
-            point = self.complete(end, positions and converged)
+            evaluation = self.complete(end, positions and converged)
             self.record(stage)
-            if point.value > start.value + negligible:
-                # Rows that sat out have undone the whole round. Keep all in from now.
-                self.state.band, point = math.inf, self.resume(start)
-            elif point.value - end.value > negligible:
-                self.state.band *= 2  # rows that sat out have gained a loss
+            if evaluation.value > start.value + negligible:
+                # The inactive rows undid the round's decrease, so stop shrinking.
+                self.state.band, evaluation = math.inf, self.resume(start)
+            elif evaluation.value - end.value > negligible:
+                self.state.band *= 2  # some inactive rows now have a loss
             elif converged:
                 break
-        return point
+        return evaluation
 
-    def anneal_smoothing(self, point: Evaluation) -> None:
+    def anneal_smoothing(self, evaluation: Evaluation) -> None:
         """Narrow the smoothing and solve, until its error no longer matters."""
         for _ in range(_STAGES):
-            negligible = _STAGE_GAIN * self.tolerance(point)
-            if self.incumbent.stopped or point.smoothing_error <= negligible:
+            negligible = _STAGE_GAIN * self.tolerance(evaluation)
+            if self.incumbent.stopped or evaluation.smoothing_error <= negligible:
                 break
-            # Fewer rows are then curved, and each more so: the Hessian stays alike.
-            query = point.query._replace(
-                smoothing=point.query.smoothing / _NARROWING, float32=self.state.float32
+            # Fewer rows have curvature, but each has more, so the Hessian is reused.
+            query = evaluation.query._replace(
+                smoothing=evaluation.query.smoothing / _NARROWING,
+                float32=self.state.float32,
             )
-            narrow = self.was_last(point)
-            point = self.evaluate_active(point.support, point.model, query, narrow)
-            point = self.converge(point, "polish", reuse=True)
+            shrink = self.was_last(evaluation)
+            evaluation = self.evaluate_active(
+                evaluation.support, evaluation.model, query, shrink
+            )
+            evaluation = self.converge(evaluation, "polish", reuse=True)
 
     def _sweep(self, support: Support, query: Query, band: float | None) -> Evaluation:
         sums = self.sums.sweep(query, band)
         lam, coef = self.problem.lam, query.model.coef
         scores = coef @ support.gram
-        pull = lam * scores
-        penalty = float(np.vdot(pull, coef)) / 2
+        penalty_gradient = lam * scores
+        penalty = float(np.vdot(penalty_gradient, coef)) / 2
         if band is None or self.is_smooth:
             loss = sums.loss + float(sums.held_out.sum())
             self.incumbent.offer(query.model, penalty + loss, loss)
         gradient = sums.gradient[: len(coef)].copy()
-        gradient[:, :-1] += pull + lam * support.ridge * coef
+        gradient[:, :-1] += penalty_gradient + lam * support.ridge * coef
         gradient[:, -1] *= self.problem.settings.fit_intercept
         value = sums.smoothed + penalty + lam / 2 * np.vdot(support.ridge * coef, coef)
         smoothing_error = sums.smoothed - sums.loss
-        swing = float(np.linalg.norm(scores)) / math.sqrt(max(query.model.size, 1))
+        rms_score = float(np.linalg.norm(scores)) / math.sqrt(max(query.model.size, 1))
         self.state.last = Evaluation(
             support,
             query,
@@ -239,34 +245,34 @@ class CoefficientSolver:
             smoothing_error,
             sums.loss,
             sums.gradient,
-            swing,
+            rms_score,
             sums.held_out,
-            sums.n_lossy,
-            sums.n_sloped,
+            sums.n_violators,
+            sums.n_with_gradient,
         )
         return self.state.last
 
     def _search(
         self,
-        here: Evaluation,
+        current: Evaluation,
         direction: np.ndarray,
         predicted_decrease: float,
         positions: bool,
     ) -> Evaluation | None:
         """Backtrack, by quadratic interpolation, until the value falls enough."""
-        length, model = 1.0, here.model
+        length, model = 1.0, current.model
         for attempt in range(_BACKTRACKS):
             step = length * direction
             trial = Iterate(
                 model.vectors, model.coef + step[:, :-1], model.intercept + step[:, -1]
             )
-            # A failed step says nothing of which rows matter.
-            there = self.evaluate_active(
-                here.support, trial, here.query, attempt == 0, positions
+            # Shrink only on the first attempt: a rejected step's margins mislead.
+            candidate = self.evaluate_active(
+                current.support, trial, current.query, attempt == 0, positions
             )
-            rise = there.value - here.value
+            rise = candidate.value - current.value
             if rise <= -_ARMIJO * length * predicted_decrease:
-                return there
+                return candidate
             expected = length * predicted_decrease
             length *= clip(expected / (2 * (rise + expected)), *_BACKTRACK_RANGE)
         return None

@@ -17,8 +17,8 @@ from nbsgd._solvers.refine.row_sums import LocalSums
 
 _GAP = 0.02  # of the dual objective; the predictions settle long before the gap closes
 _MOST_EPOCHS = 200
-# Where vectors must be dropped, that costs more than a rough solve does. The epochs
-# then take about as long as the Gram matrix did, at this many multiply-adds an entry.
+# Pruning vectors costs more accuracy than a loose solve does. So those solves get about
+# as much time as the Gram matrix took, at this many multiply-adds for each entry.
 _LEAST_EPOCHS = 6
 _EPOCH_COST = 32
 # Rows with less than this share of the last epoch's mean gap are not worth a step.
@@ -29,7 +29,7 @@ _INTERCEPT_SHARE = 0.01
 
 
 class ChunkDual:
-    """The dual on some `rows` of a table, from a start. `coef` is rows x classes."""
+    """The dual on some `rows`, from a warm start. `coef` is rows x classes."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class ChunkDual:
 
     @property
     def support(self) -> np.ndarray:
-        """The places in `rows` that have coefficients."""
+        """The indices into `rows` of the support vectors."""
         return np.flatnonzero(self.coef.any(axis=1))
 
     @property
@@ -81,8 +81,10 @@ class ChunkDual:
 
     def solve(self, cap: int, incumbent: Incumbent) -> bool:
         """Solve with at most `cap` vectors, and tell whether any had to be dropped."""
-        n_rough = max(int(self._sums.problem.value_cost / _EPOCH_COST), _LEAST_EPOCHS)
-        self._ascend(n_rough, incumbent)
+        n_loose_epochs = max(
+            int(self._sums.problem.value_cost / _EPOCH_COST), _LEAST_EPOCHS
+        )
+        self._ascend(n_loose_epochs, incumbent)
         if len(self.support) <= cap:
             self._ascend(_MOST_EPOCHS, incumbent)
         if len(self.support) <= cap:
@@ -92,12 +94,12 @@ class ChunkDual:
         is_dropped[np.argsort(-sizes, kind="stable")[:cap]] = False
         self._add_scores(-self.coef * is_dropped[:, None])
         self.coef[is_dropped] = self._bounds[is_dropped] = 0
-        self._ascend(n_rough, incumbent)
+        self._ascend(n_loose_epochs, incumbent)
         return True
 
     def _ascend(self, n_epochs: int, incumbent: Incumbent) -> None:
         """Visit the rows in random orders, until the duality gap is small."""
-        problem, places = self._sums.problem, np.flatnonzero(self._bounds)
+        problem, indices = self._sums.problem, np.flatnonzero(self._bounds)
         share = _INTERCEPT_SHARE * float(np.median(self._gram.diagonal()))
         share *= problem.settings.fit_intercept
         gap = 0.0
@@ -109,17 +111,17 @@ class ChunkDual:
                 self._targets,
                 self._bounds,
                 share,
-                self._sums.rng.permutation(places),
-                _LEAST_GAP * gap / len(places),
+                self._sums.rng.permutation(indices),
+                _LEAST_GAP * gap / len(indices),
                 self.coef,
                 self._scores.view(np.uint8),
                 self.intercept,
             )
             if gap <= _GAP * self.value or incumbent.stopped:
                 break
-            # The method of multipliers, which frees the intercept of its penalty.
+            # The method of multipliers, which removes the penalty on the intercept.
             self.intercept += share * self.coef.sum(axis=0)
 
     def _add_scores(self, coef: np.ndarray) -> None:
-        # A row has coefficients for its own class and a rival or two.
+        # A row has coefficients for its own class and one or two others.
         self._scores += sp.csc_array(coef.T.astype(self._gram.dtype)) @ self._gram

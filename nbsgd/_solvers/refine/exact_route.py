@@ -1,8 +1,8 @@
 """Large models from the dual problem, where that is cheaper than growing them.
 
 Refinement costs the cube of the vectors, and a dual solver only their product with the
-rows. It needs the rows in reach, and a solution that has about as few vectors as the
-budget allows.
+rows. It needs the rows in this process, and a solution whose support roughly fits the
+budget.
 """
 
 import math
@@ -29,96 +29,96 @@ from nbsgd._solvers.refine.sizing import exact_work, least_gain
 # dropped have the least coefficients, and cost little.
 _OVERSIZE = 1.5
 _CHUNKS = 5
-# Once vectors are dropped, a further chunk only trades them for others. That is worth
-# doing once, and only if the rows left out have a loss of this many points.
-_TRADING_POINTS = 4
-_SPARE_ROWS = 3  # in the first chunk, for each row that has a slope
-# The rest of it is random: hard rows alone would teach the opposite of the others.
+# After pruning, a further chunk only swaps support vectors. That is done once, and only
+# if the loss of the rows outside the support exceeds this many loss units.
+_MIN_SWAP_LOSS = 4
+_SPARE_ROWS = 3  # in the first chunk, for each row of non-zero gradient
+# The first chunk's share of highest-loss rows. The rest is random, because a model of
+# misclassified rows alone would invert the decision boundary.
 _HARD_SHARE = 0.8
 _LARGEST_GAP = 0.1  # of the objective; beyond it, refinement goes on
 _TOL = 1e-3  # LIBSVM's
 _CACHE_BYTES = 1 << 28
-# SMO takes a few steps for each vector. Far beyond that, growing is the cheaper way.
-_STEPS_PER_VECTOR = 200
 
 
 class ExactRoute:
-    """Offers the dual's solutions, cut down to `cap` vectors, to the incumbent.
+    """Offers the dual's solutions, pruned to `cap` vectors, to the incumbent.
 
-    Each solver returns its dual value, below which no objective can fall.
+    Each solver returns its dual objective, which is a lower bound on the primal.
     """
 
     def __init__(self, solver: CoefficientSolver, cap: int, stage: str) -> None:
         self.solver, self.cap, self.stage = solver, cap, stage
         self.problem, self.pool = solver.problem, solver.pool
-        self.is_capped = False  # whether `cap` has cost more than a point
-        self._is_cut = False
+        self.is_capped = False  # whether pruning cost more than one loss unit
+        self._is_pruned = False
         is_definite = self.problem.space.spec.is_definite
-        self._is_open = is_definite and self.problem.objective.has_quadratic_dual
+        self._is_available = is_definite and self.problem.objective.has_quadratic_dual
 
-    def try_within(self, limit: float, point: Evaluation) -> bool:
-        """Solve once, if that is less work. Tell whether that ends the fit."""
+    def try_within(self, limit: float, evaluation: Evaluation) -> bool:
+        """Solve, once, if the work is below `limit`. Return whether the fit is done."""
         sums, incumbent = self.solver.sums, self.solver.incumbent
-        if not (isinstance(sums, LocalSums) and self._is_open) or incumbent.stopped:
+        if (
+            not (isinstance(sums, LocalSums) and self._is_available)
+            or incumbent.stopped
+        ):
             return False
-        if not self._work(point) < limit:
+        if not self._work(evaluation) < limit:
             return False
-        self._is_open, before = False, incumbent.objective
+        self._is_available, before = False, incumbent.objective
         self.solver.forget()
         self.sums, self.data = sums, sums.data
         if self.problem.n_outputs > 1:
-            least = self._solve_in_chunks(point)
+            lower_bound = self._solve_in_chunks(evaluation)
         elif self.problem.objective.is_quadratic:
-            least = self._solve_ridge()
+            lower_bound = self._solve_ridge()
         else:
-            least = self._solve_by_smo(point)
-        if self._is_cut:
+            lower_bound = self._solve_by_smo(evaluation)
+        if self._is_pruned:
             return incumbent.objective < before
-        # At a very large C, the dual's solvers can fall far short.
-        gap = incumbent.objective - least
+        # At a very large C, the dual solvers can stop with a large duality gap.
+        gap = incumbent.objective - lower_bound
         return gap <= _LARGEST_GAP * self.problem.reducible(incumbent.objective)
 
-    def _work(self, point: Evaluation) -> float:
-        """Infinite if the solution would not fit."""
-        problem, work = self.problem, exact_work(self.problem, point)
+    def _work(self, evaluation: Evaluation) -> float:
+        """Estimate the dual's work: infinite if its support would exceed the cap."""
+        problem, work = self.problem, exact_work(self.problem, evaluation)
         if problem.objective.is_quadratic:  # every row is a vector
             factor_work = problem.n_rows**3 / 2  # in float64
             return work + factor_work if problem.n_rows <= self.cap else math.inf
-        room = self.cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
-        return work if point.n_lossy <= room else math.inf
+        max_size = self.cap * (_OVERSIZE if problem.n_outputs > 1 else 1)
+        return work if evaluation.n_violators <= max_size else math.inf
 
-    def _solve_in_chunks(self, point: Evaluation) -> float:
-        """Solve on some rows, and replace those that do not matter by those that do."""
+    def _solve_in_chunks(self, evaluation: Evaluation) -> float:
+        """Chunking: solve on a working set, and swap non-support rows for violators."""
         problem, incumbent = self.problem, self.solver.incumbent
-        float32, intercept = self.solver.state.float32, point.model.intercept
-        most = int(_OVERSIZE * self.cap)
-        size = min(_SPARE_ROWS * (point.n_sloped + 1), most)
-        _, ranked = self._sweep(point.model, float32)
+        float32, intercept = self.solver.state.float32, evaluation.model.intercept
+        max_size = int(_OVERSIZE * self.cap)
+        size = min(_SPARE_ROWS * (evaluation.n_with_gradient + 1), max_size)
+        _, ranked = self._sweep(evaluation.model, float32)
         hard, easy = np.split(ranked, [int(_HARD_SHARE * size)])
         rows = np.r_[hard, self.sums.rng.permutation(easy)][:size]
         coef = np.zeros((len(rows), problem.n_outputs))
         for n_done in range(_CHUNKS):
             _require_matrices(1, len(rows))
             dual = ChunkDual(self.sums, rows, coef, intercept, float32)
-            self._is_cut = dual.solve(self.cap, incumbent)
-            model, least = dual.model(), problem.lam * dual.value
+            self._is_pruned = dual.solve(self.cap, incumbent)
+            model, lower_bound = dual.model(), problem.lam * dual.value
             rows, coef = rows[dual.support], dual.coef[dual.support]
             left_out, ranked = self._sweep(model, float32, without=rows)
             loss = left_out + problem.lam * dual.support_loss
             objective = self._record(model, dual.squared_norm, loss)
             del dual  # frees its matrix before the next is made
-            self.is_capped = self._is_cut and left_out > problem.loss_unit
-            is_worth_trading = (
-                n_done == 0 and left_out > _TRADING_POINTS * problem.loss_unit
-            )
-            if self._is_cut and not is_worth_trading:
+            self.is_capped = self._is_pruned and left_out > problem.loss_unit
+            should_swap = n_done == 0 and left_out > _MIN_SWAP_LOSS * problem.loss_unit
+            if self._is_pruned and not should_swap:
                 break
             if left_out <= least_gain(problem, objective) or incumbent.stopped:
                 break
-            size, intercept = min(max(size, 2 * len(rows)), most), model.intercept
+            size, intercept = min(max(size, 2 * len(rows)), max_size), model.intercept
             rows = np.r_[rows, ranked][:size]
             coef = np.pad(coef, [(0, len(rows) - len(coef)), (0, 0)])
-        return least
+        return lower_bound
 
     def _solve_ridge(self) -> float:
         """Solve (K + 1/C) c + b = y, with sum c = 0 if there is an intercept b."""
@@ -135,7 +135,7 @@ class ExactRoute:
         self._offer(Iterate(vectors, coef[None], np.array([intercept])))
         return self.problem.lam * float(coef @ right[0]) / 2
 
-    def _solve_by_smo(self, point: Evaluation) -> float:
+    def _solve_by_smo(self, evaluation: Evaluation) -> float:
         data, space, settings = self.data, self.problem.space, self.problem.settings
         bounds = self.problem.bounds(data)
         weighted = Dataset.of(data.X, data.y, bounds / bounds.max(), data.schema)
@@ -143,7 +143,7 @@ class ExactRoute:
             weighted = weighted._replace(y=class_codes(data.y))
         problems = DualProblems(weighted, settings.objective)
         training = Training(
-            problems, self._smo_settings(point), space.spec.gamma, [bounds.max()]
+            problems, self._smo_settings(evaluation), space.spec.gamma, [bounds.max()]
         )
         run = self.solver.incumbent.monitor.run.nested()
         progress = SolveProgress(Monitor(run, ["step"]))
@@ -152,20 +152,25 @@ class ExactRoute:
         model = Iterate(vectors, solution.coef[None], np.array([solution.intercept]))
         # The exact solver's linear kernel is not centred.
         vectors = (model := space.to_solver(model)).vectors
-        least = self.problem.lam * (solution.status.objective - solution.status.gap)
-        self._is_cut = model.size > self.cap
-        if not self._is_cut:
+        lower_bound = self.problem.lam * (
+            solution.status.objective - solution.status.gap
+        )
+        self._is_pruned = model.size > self.cap
+        if not self._is_pruned:
             self._offer(model)
-            return least
+            return lower_bound
         kept = np.sort(np.argsort(-np.abs(solution.coef), kind="stable")[: self.cap])
         values = space.product(vectors[kept], vectors, model.coef, self.pool)
         coef = space.interpolate(vectors[kept], values, self.pool)
         objective = self._offer(Iterate(vectors[kept], coef, model.intercept))
-        self.is_capped = objective - least > self.problem.loss_unit
-        return least
+        self.is_capped = objective - lower_bound > self.problem.loss_unit
+        return lower_bound
 
-    def _smo_settings(self, point: Evaluation) -> SolverSettings:
-        settings = self.problem.settings
+    def _smo_settings(self, evaluation: Evaluation) -> SolverSettings:
+        settings, n_vectors = (
+            self.problem.settings,
+            evaluation.n_violators + evaluation.model.size,
+        )
         return SolverSettings(
             kernel=settings.kernel,
             degree=settings.degree,
@@ -175,13 +180,13 @@ class ExactRoute:
             shrinking=True,
             tol=_TOL * self.problem.y_spread,
             cache_bytes=affordable(_CACHE_BYTES),
-            max_iter=_STEPS_PER_VECTOR * (point.n_lossy + point.model.size),
+            max_iter=self.solver.plan.smo_steps_per_vector * n_vectors,
         )
 
     def _sweep(
         self, model: Iterate, float32: bool, without: np.ndarray | None = None
     ) -> tuple[float, np.ndarray]:
-        """Return the loss on the rows, and their numbers from the greatest loss on."""
+        """Return the loss, and the rows' indices in descending order of loss."""
         data = self.data
         if without is not None:
             rows = data.rows

@@ -7,7 +7,7 @@ from nbsgd._solvers.primal.feature_space import Iterate
 
 
 class Incumbent:
-    """Every model that is measured on all rows is offered here, and none is lost."""
+    """Keeps the model of least objective among those evaluated on all rows."""
 
     def __init__(self, monitor: Monitor, model: Iterate, step: int) -> None:
         self.monitor, self.best, self.step = monitor, model, step

@@ -21,7 +21,7 @@ class Secant(NamedTuple):
 
 
 class LBFGS:
-    """What the last steps, and the changes in the gradient, say of the Hessian.
+    """The inverse-Hessian approximation from the last few secant pairs.
 
     The preconditioner is linear, so the caller need only apply it once to each
     gradient. `scaled` is a gradient, or its change, after that.
@@ -33,8 +33,8 @@ class LBFGS:
     def __bool__(self) -> bool:
         return bool(self._secants)
 
-    def learn(self, step: np.ndarray, change: np.ndarray, scaled: np.ndarray) -> None:
-        """Note a step, unless the gradient's change shows no positive curvature."""
+    def update(self, step: np.ndarray, change: np.ndarray, scaled: np.ndarray) -> None:
+        """Store a secant pair, unless it violates the curvature condition."""
         product = float(np.vdot(step, change))
         if product > 0 and np.vdot(change, scaled) > 0:
             self._secants.append(Secant(step, change, scaled, product))

@@ -21,19 +21,19 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._solvers.primal.cholesky import Cholesky, add_outer_products
 from nbsgd._solvers.primal.feature_space import Iterate
 from nbsgd._solvers.primal.problem import PrimalProblem
-from nbsgd._solvers.refine.leverage import bounding_curvature, mark_heavy_rows
+from nbsgd._solvers.refine.leverage import bounding_curvature, high_leverage_mask
 
 _HESSIAN_VALUES = 1 << 18  # kernel values at a time, which then stay in cache
-# A tenth of the rows can be held out, in folds that tell how sure a gain on them is.
+# A tenth of the rows can be held out, in folds that give a gain's standard error.
 N_FOLDS = 8
 HELD_OUT_SHARE = 0.1
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples keep step with no order of the rows
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # a low-discrepancy sequence, for any row order
 
 
 class Query(NamedTuple):
     """What to sweep: see `LossSweep.sum`. `float32` allows float32 kernel values.
 
-    With `holds_out`, some rows add to nothing but the loss.
+    With `holds_out`, the validation rows count only in `Sums.held_out`.
     """
 
     model: Iterate
@@ -50,13 +50,13 @@ class Sums(NamedTuple):
     smoothed: float
     gradient: np.ndarray
     held_out: np.ndarray  # each fold's loss, which is not part of the others
-    # Not divided: the rows that have a loss, and those that have a smoothed one.
-    n_lossy: int
-    n_sloped: int
+    # Counts: the margin violators, and the rows whose smoothed loss has a gradient.
+    n_violators: int
+    n_with_gradient: int
 
 
 class RowSums(Protocol):
-    """All but `sweep` speak of the query that was last swept."""
+    """`hessian` and `draw` refer to the query of the last `sweep`."""
 
     n_visited: int
 
@@ -76,11 +76,11 @@ class RowSums(Protocol):
         """
 
     def draw(self, count: int) -> Matrix:
-        """Draw up to `count` rows that have a slope, those of great loss first."""
+        """Sample up to `count` rows of non-zero gradient, favouring a large loss."""
 
 
 class LocalSums:
-    """`RowSums` for one table. Up to `cache_bytes` of kernel values are kept."""
+    """`RowSums` for one data set. Up to `cache_bytes` of kernel values are kept."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class LocalSums:
         if band is None:
             self._chosen = self._split[0] if query.holds_out else self.data.chosen
         else:
-            matters = (self._excess > -band) | self._marks_heavy()
+            matters = (self._excess > -band) | self._active_leverage_mask()
             self._chosen = self._rows_at(np.flatnonzero(matters))
         self._pack(query)
         model, n_rows = query.model, self.problem.n_rows
@@ -116,80 +116,99 @@ class LocalSums:
         )
         self.n_visited += len(self._excess)
         gradient /= n_rows
-        n_lossy = int(np.count_nonzero(self._excess > 0))
-        n_sloped = int(np.count_nonzero(self._excess > -query.smoothing / 2))
+        n_violators = int(np.count_nonzero(self._excess > 0))
+        n_with_gradient = int(np.count_nonzero(self._excess > -query.smoothing / 2))
         return Sums(
-            loss / n_rows, smoothed / n_rows, gradient, held_out, n_lossy, n_sloped
+            loss / n_rows,
+            smoothed / n_rows,
+            gradient,
+            held_out,
+            n_violators,
+            n_with_gradient,
         )
 
     def hessian(
         self, n_samples: float, basis: Cholesky | None
     ) -> tuple[np.ndarray, float]:
-        is_heavy = self._marks_heavy()
-        curved = np.flatnonzero((self._curvature > 0) & ~is_heavy)
-        curvature = self._curvature[curved].astype(np.float64)
+        is_high_leverage = self._active_leverage_mask()
+        with_curvature = np.flatnonzero((self._curvature > 0) & ~is_high_leverage)
+        curvature = self._curvature[with_curvature].astype(np.float64)
         # Systematic sampling, with chances in proportion to the curvature.
-        chance = np.ones(len(curved))
-        if len(curved) > n_samples:
-            chance = np.minimum(curvature * (n_samples / curvature.sum()), 1)
-        ticks = np.floor(np.cumsum(chance) + self.rng.random())
+        probability = np.ones(len(with_curvature))
+        if len(with_curvature) > n_samples:
+            probability = np.minimum(curvature * (n_samples / curvature.sum()), 1)
+        ticks = np.floor(np.cumsum(probability) + self.rng.random())
         taken = np.flatnonzero(np.diff(ticks, prepend=0))
-        heavy = np.flatnonzero(is_heavy)
-        weights = np.r_[curvature[taken] / chance[taken], self._heavy_curvature(heavy)]
-        rows, n_rows = self._rows_at(np.r_[curved[taken], heavy]), self.problem.n_rows
+        leverage_rows = np.flatnonzero(is_high_leverage)
+        weights = np.r_[
+            curvature[taken] / probability[taken],
+            self._leverage_curvature(leverage_rows),
+        ]
+        rows, n_rows = (
+            self._rows_at(np.r_[with_curvature[taken], leverage_rows]),
+            self.problem.n_rows,
+        )
         total = self._outer_products(rows, np.sqrt(weights / n_rows), basis)
-        missed = curvature.sum() - curvature[taken].sum()
-        return total, float(missed) / n_rows / max(len(taken), 1)
+        unsampled = curvature.sum() - curvature[taken].sum()
+        return total, float(unsampled) / n_rows / max(len(taken), 1)
 
     def draw(self, count: int) -> Matrix:
         assert self._query is not None
-        urge = self._excess.astype(np.float64) + self._query.smoothing / 2
-        rows = self._rows_at(np.flatnonzero(urge > 0))
-        # The root keeps outliers from taking every place.
-        urge = np.sqrt(urge[urge > 0])
+        sampling_weight = self._excess.astype(np.float64) + self._query.smoothing / 2
+        rows = self._rows_at(np.flatnonzero(sampling_weight > 0))
+        # The square root keeps outliers from dominating the sample.
+        sampling_weight = np.sqrt(sampling_weight[sampling_weight > 0])
         if self.data.weight is not None:
-            urge *= self.data.weight[rows]
-        first = np.argsort(self.rng.exponential(size=len(rows)) / urge)[:count]
+            sampling_weight *= self.data.weight[rows]
+        first = np.argsort(self.rng.exponential(size=len(rows)) / sampling_weight)[
+            :count
+        ]
         return self.problem.space.store(self.data.X[rows[first]])
 
     def ranked_rows(self) -> np.ndarray:
-        """Number the rows last swept, from the greatest excess to the least."""
+        """Return the indices of the rows last swept, by descending margin violation."""
         return self._rows_at(np.argsort(-self._excess, kind="stable"))
 
     @cached_property
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows to learn from, those held out, and the folds of the latter."""
         rows = self.data.rows
-        lots = np.arange(1, len(rows) + 1) * _GOLDEN_RATIO % 1
-        folds = (lots * (N_FOLDS / HELD_OUT_SHARE)).astype(np.intp)
+        uniform = np.arange(1, len(rows) + 1) * _GOLDEN_RATIO % 1
+        folds = (uniform * (N_FOLDS / HELD_OUT_SHARE)).astype(np.intp)
         is_held = folds < N_FOLDS
         return rows[~is_held], rows[is_held], folds[is_held]
 
     def _sweep_held_out(self, query: Query) -> np.ndarray:
         (_, rows, folds), model = self._split, query.model
-        notes = self._sweep.sum(
+        row_stats = self._sweep.sum(
             model.coef, model.intercept, query.smoothing, rows, False
         )[3]
         self.n_visited += len(rows)
-        return np.bincount(folds, self._weigh(np.maximum(notes[0], 0), rows), N_FOLDS)
+        return np.bincount(
+            folds, self._weigh(np.maximum(row_stats[0], 0), rows), N_FOLDS
+        )
 
     @cached_property
-    def _is_heavy(self) -> np.ndarray:
-        return mark_heavy_rows(self.problem, self.data)
+    def _is_high_leverage(self) -> np.ndarray:
+        return high_leverage_mask(self.problem, self.data)
 
-    def _marks_heavy(self) -> np.ndarray:
+    def _active_leverage_mask(self) -> np.ndarray:
         """A mask over the rows last swept."""
-        return self._is_heavy if self._chosen is None else self._is_heavy[self._chosen]
+        return (
+            self._is_high_leverage
+            if self._chosen is None
+            else self._is_high_leverage[self._chosen]
+        )
 
-    def _heavy_curvature(self, places: np.ndarray) -> np.ndarray:
+    def _leverage_curvature(self, indices: np.ndarray) -> np.ndarray:
         assert self._query is not None
-        rows, model = self._rows_at(places), self._query.model
+        rows, model = self._rows_at(indices), self._query.model
         coef = pad_coefficients(self._panel, model.coef)
         scores = kernel_product(self._panel, self._rows, coef, self.pool, rows)
         bound = bounding_curvature(
             self.problem, scores + model.intercept, self.data.y[rows]
         )
-        return np.maximum(self._curvature[places], self._weigh(bound, rows))
+        return np.maximum(self._curvature[indices], self._weigh(bound, rows))
 
     def _weigh(self, losses: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if self.data.weight is None:
@@ -214,14 +233,14 @@ class LocalSums:
         )
 
     def _make_store(self) -> np.ndarray:
-        """Return room for the values of new vectors. Fresh memory would be slow."""
+        """Return the kernel cache's buffer, which is reused to avoid page faults."""
         n_bytes = min(row_bytes(self._panel) * len(self.data.y), self.cache_bytes)
         if n_bytes > len(self._store):
             self._store = np.empty(n_bytes, np.uint8)
         return self._store
 
-    def _rows_at(self, places: np.ndarray) -> np.ndarray:
-        return places if self._chosen is None else self._chosen[places]
+    def _rows_at(self, indices: np.ndarray) -> np.ndarray:
+        return indices if self._chosen is None else self._chosen[indices]
 
     def _outer_products(
         self, rows: np.ndarray, factors: np.ndarray, basis: Cholesky | None

@@ -15,14 +15,9 @@ from nbsgd._solvers.refine.evaluation import Evaluation
 from nbsgd._solvers.refine.exact_route import ExactRoute
 from nbsgd._solvers.refine.growth import add_vectors, rebase
 from nbsgd._solvers.refine.positions import move_vectors
-from nbsgd._solvers.refine.sizing import (
-    CHEAP_SIZE,
-    Doubling,
-    next_size,
-    refinement_work,
-)
+from nbsgd._solvers.refine.sizing import Doubling, next_size, refinement_work
 
-# A point to go on from, and the size that it may have; None if the fit is over.
+# The iterate to continue from and its budget, or None if the fit is done.
 Solved: TypeAlias = tuple[Evaluation, int] | None
 
 FIRST_AUTO_SIZE = 100
@@ -39,39 +34,39 @@ def require_refinement_memory(size: int) -> None:
     )
 
 
-def refine(solver: CoefficientSolver, rival: Iterate | None) -> None:
-    """Improve on the model in `solver.incumbent`, or on a `rival` that is better."""
-    settings, model = solver.problem.settings, _best_start(solver, rival)
+def refine(solver: CoefficientSolver, warm_start: Iterate | None) -> None:
+    """Improve on the model in `solver.incumbent`, or on a better `warm_start`."""
+    settings, model = solver.problem.settings, _best_start(solver, warm_start)
     require_refinement_memory(model.size)
     solver.state.is_growing = settings.budget == "auto"
-    point = solver.evaluate(
+    evaluation = solver.evaluate(
         solver.support(model.vectors), model, _first_smoothing(solver)
     )
     solver.incumbent.record("average", 0)
     if solver.problem.space.is_unbounded and not solver.incumbent.stopped:
-        point = rebase(solver, point)
+        evaluation = rebase(solver, evaluation)
     if solver.state.is_growing:
-        solved = _solve_auto(solver, point)
+        solved = _solve_auto(solver, evaluation)
     else:
         size = settings.budget if isinstance(settings.budget, int) else model.size
-        solved = _solve_budget(solver, point, size)
+        solved = _solve_budget(solver, evaluation, size)
     if solved is None:
         return
-    point, size = solved
-    moved = _move(solver, point, size, _MOVES)
-    if moved is not point:
-        point = solver.converge(solver.resume(moved), "polish", reuse=True)
-    solver.anneal_smoothing(point)
+    evaluation, size = solved
+    moved = _move(solver, evaluation, size, _MOVES)
+    if moved is not evaluation:
+        evaluation = solver.converge(solver.resume(moved), "polish", reuse=True)
+    solver.anneal_smoothing(evaluation)
     if not (solver.incumbent.is_recorded or solver.incumbent.stopped):
-        solver.record("move")  # a probe can gain where no move is worth its cost
+        solver.record("move")  # a trial step can improve the model without a move
 
 
-def _best_start(solver: CoefficientSolver, rival: Iterate | None) -> Iterate:
+def _best_start(solver: CoefficientSolver, warm_start: Iterate | None) -> Iterate:
     """Choose by the objective, where SGD's model is not the only candidate."""
     problem, model = solver.problem, solver.incumbent.best
     largest, others = problem.settings.largest_size, []
-    if rival is not None and rival.size <= (largest or rival.size):
-        others.append(rival)
+    if warm_start is not None and warm_start.size <= (largest or warm_start.size):
+        others.append(warm_start)
     if not problem.space.spec.is_definite:  # then SGD may have diverged
         others.append(Iterate(model.vectors, 0 * model.coef, 0 * model.intercept))
     if others:
@@ -91,7 +86,7 @@ def _first_smoothing(solver: CoefficientSolver) -> float:
 
 
 def _fill(
-    solver: CoefficientSolver, point: Evaluation, size: int, stage: str
+    solver: CoefficientSolver, evaluation: Evaluation, size: int, stage: str
 ) -> Evaluation:
     """Add vectors up to `size`, for as long as there are rows that need them.
 
@@ -99,102 +94,114 @@ def _fill(
     """
     is_solved = False
     while not solver.incumbent.stopped:
-        before, n_vectors = point, point.model.size
+        before, n_vectors = evaluation, evaluation.model.size
         count = min(size - n_vectors, max(n_vectors, FIRST_AUTO_SIZE))
         if count > 0:
-            point = add_vectors(solver, point, count)
-        if is_solved and point.model.size == n_vectors:
+            evaluation = add_vectors(solver, evaluation, count)
+        if is_solved and evaluation.model.size == n_vectors:
             break
-        point = solver.converge(point, stage, _should_move(solver, point, size))
-        is_starved = point.model.size < n_vectors + count
+        evaluation = solver.converge(
+            evaluation, stage, _should_move(solver, evaluation, size)
+        )
+        lacks_candidates = evaluation.model.size < n_vectors + count
         if (
             is_solved
-            and is_starved
-            and before.value - point.value < solver.tolerance(point)
+            and lacks_candidates
+            and before.value - evaluation.value < solver.tolerance(evaluation)
         ):
             break
         is_solved = True
-    return point
+    return evaluation
 
 
-def _should_move(solver: CoefficientSolver, point: Evaluation, size: int) -> bool:
-    """With room to spare, every row that matters already has a vector of its own."""
+def _should_move(solver: CoefficientSolver, evaluation: Evaluation, size: int) -> bool:
+    """Only a full budget gains: below it, every violator is a support vector."""
     settings, space = solver.problem.settings, solver.problem.space
     is_tight = settings.budget is not None and 0 < size < solver.problem.n_rows
-    is_full = is_tight and point.model.size >= size
+    is_full = is_tight and evaluation.model.size >= size
     return is_full and settings.kernel == "rbf" and not space.wide
 
 
 def _move(
-    solver: CoefficientSolver, point: Evaluation, size: int, n_moves: int
+    solver: CoefficientSolver, evaluation: Evaluation, size: int, n_moves: int
 ) -> Evaluation:
-    if solver.incumbent.stopped or not (n_moves and _should_move(solver, point, size)):
-        return point
-    moved = move_vectors(solver, solver.resume(point, positions=True), n_moves)
-    return point if moved.model is point.model else moved
+    if solver.incumbent.stopped or not (
+        n_moves and _should_move(solver, evaluation, size)
+    ):
+        return evaluation
+    moved = move_vectors(solver, solver.resume(evaluation, positions=True), n_moves)
+    return evaluation if moved.model is evaluation.model else moved
 
 
-def _solve_budget(solver: CoefficientSolver, point: Evaluation, size: int) -> Solved:
+def _solve_budget(
+    solver: CoefficientSolver, evaluation: Evaluation, size: int
+) -> Solved:
     """Fill the budget or, if it is large and leaves room to spare, solve the dual."""
     budget, n_rows = solver.problem.settings.budget, solver.problem.n_rows
     cap = n_rows if budget is None else min(size, n_rows)
-    needed = min(max(point.n_sloped, point.model.size), solver.problem.space.dimension)
-    if CHEAP_SIZE < needed <= cap:
-        work = refinement_work(solver.problem, needed)
-        if ExactRoute(solver, cap, "polish").try_within(work, point):
+    needed = min(
+        max(evaluation.n_with_gradient, evaluation.model.size),
+        solver.problem.space.dimension,
+    )
+    if solver.plan.min_dual_size < needed <= cap:
+        work = solver.plan.dual_work_ratio * refinement_work(solver.problem, needed)
+        if ExactRoute(solver, cap, "polish").try_within(work, evaluation):
             return None
-    return _fill(solver, point, size, "polish"), size
+    return _fill(solver, evaluation, size, "polish"), size
 
 
-def _solve_auto(solver: CoefficientSolver, point: Evaluation) -> Solved:
-    """Grow, and then solve closely and with the rows that were held out."""
-    if (grown := _grow(solver, point)) is None or solver.incumbent.stopped:
+def _solve_auto(solver: CoefficientSolver, evaluation: Evaluation) -> Solved:
+    """Grow, and then solve to full tolerance, with the held-out rows included."""
+    if (grown := _grow(solver, evaluation)) is None or solver.incumbent.stopped:
         return None
-    (point, size), solver.state.is_growing = grown, False
-    point = solver.evaluate(point.support, point.model, point.query.smoothing)
-    if point.model.size < size:
-        point = _fill(solver, point, size, "polish")
+    (evaluation, size), solver.state.is_growing = grown, False
+    evaluation = solver.evaluate(
+        evaluation.support, evaluation.model, evaluation.query.smoothing
+    )
+    if evaluation.model.size < size:
+        evaluation = _fill(solver, evaluation, size, "polish")
     else:
-        positions = _should_move(solver, point, size)
-        point = solver.converge(point, "polish", positions, reuse=True)
-    return point, point.model.size
+        positions = _should_move(solver, evaluation, size)
+        evaluation = solver.converge(evaluation, "polish", positions, reuse=True)
+    return evaluation, evaluation.model.size
 
 
-def _grow(solver: CoefficientSolver, point: Evaluation) -> Solved:
-    """Double the size for as long as that pays, or until the dual is cheaper."""
+def _grow(solver: CoefficientSolver, evaluation: Evaluation) -> Solved:
+    """Double the size while the gain justifies it, or until the dual is cheaper."""
     problem, incumbent = solver.problem, solver.incumbent
     cap = min(problem.settings.max_budget, problem.n_rows)
-    size = min(max(FIRST_AUTO_SIZE, point.model.size), cap)
+    size = min(max(FIRST_AUTO_SIZE, evaluation.model.size), cap)
     route, last = ExactRoute(solver, cap, "grow"), None
 
     def is_solved_within(work: float) -> bool:
-        is_solved = route.try_within(work, point)
+        is_solved = route.try_within(solver.plan.dual_work_ratio * work, evaluation)
         if is_solved and route.is_capped:
             _warn_of_cap(problem, cap)
         return is_solved
 
-    if size > CHEAP_SIZE and is_solved_within(refinement_work(problem, size)):
+    is_large = size > solver.plan.min_dual_size
+    if is_large and is_solved_within(refinement_work(problem, size)):
         return None  # a warm start, from a large model
-    point = _fill(solver, point, size, "polish")
-    while point.model.size >= size and not incumbent.stopped:
+    evaluation = _fill(solver, evaluation, size, "polish")
+    while evaluation.model.size >= size and not incumbent.stopped:
         if size >= cap:
             _warn_of_cap(problem, cap)
             break
-        before, size = point, next_size(size, cap)
+        before, size = evaluation, next_size(size, cap)
         require_refinement_memory(size)
-        point = _fill(solver, point, size, "grow")
+        evaluation = _fill(solver, evaluation, size, "grow")
         solver.release(before.support)
-        if point.model.size < size or incumbent.stopped:
+        if evaluation.model.size < size or incumbent.stopped:
             break
         # The dual is considered before the moves too, which it would make needless.
         for n_moves in (0, _GROWING_MOVES):
-            point = _move(solver, point, size, n_moves)
-            doubling = Doubling.between(problem, before, point, last)
-            if is_solved_within(doubling.work_to_spare(cap)):
+            evaluation = _move(solver, evaluation, size, n_moves)
+            doubling = Doubling.between(problem, before, evaluation, last)
+            if is_solved_within(doubling.remaining_work(cap)):
                 return None
-        if not (last := doubling).has_paid:
+        if not (last := doubling).justifies_another:
             break
-    return point, size
+    return evaluation, size
 
 
 def _warn_of_cap(problem: PrimalProblem, cap: int) -> None:

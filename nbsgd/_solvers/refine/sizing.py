@@ -10,10 +10,10 @@ from nbsgd._solvers.primal.problem import PrimalProblem
 from nbsgd._solvers.refine.evaluation import Evaluation
 from nbsgd._solvers.refine.row_sums import HELD_OUT_SHARE
 
-# A doubling pays if it gains this many points, or this share of the objective.
-_PAYING_POINTS = 0.25
-_PAYING_SHARE = 0.1
-CHEAP_SIZE = 800  # beyond it, the gain that is asked for rises with the size
+# A doubling must gain this many loss units, or this share of the objective.
+_MIN_GAIN_UNITS = 0.25
+_MIN_GAIN_SHARE = 0.1
+_CHEAP_SIZE = 800  # beyond it, the required gain rises with the size
 # It rises further with work beyond that of an exact fit, or beyond this much, which
 # takes a second or so.
 _FREE_WORK = 6e10
@@ -21,7 +21,7 @@ _FREE_WORK = 6e10
 # a class is rare: its recall comes last, and its dual solution is small.
 _SLIGHT_WORK = _FREE_WORK / 3
 _LONGEST_GROWTH = 3  # a doubling stretches this far to reach the cap
-_DECISIVE_POINTS = 4  # a gain that pays at any cost
+_DECISIVE_GAIN = 4  # loss units: a gain that justifies any cost
 
 # Refinement at one size takes about this many sweeps, and for its Hessians and factors,
 # which are in float64, this many times the cube of the size.
@@ -39,9 +39,9 @@ def refinement_work(problem: PrimalProblem, size: float) -> float:
     return n_sweeps * problem.n_rows * size * _score_cost(problem) + _CUBES * size**3
 
 
-def exact_work(problem: PrimalProblem, point: Evaluation) -> float:
-    """The cost of solving the dual, whose vectors are the rows that have a slope."""
-    n_pairs = problem.n_rows * point.n_sloped
+def exact_work(problem: PrimalProblem, evaluation: Evaluation) -> float:
+    """The cost of solving the dual, whose support is the rows of non-zero gradient."""
+    n_pairs = problem.n_rows * evaluation.n_with_gradient
     return n_pairs * (_DUAL_VALUES * _score_cost(problem) + _DUAL_STEPS)
 
 
@@ -51,16 +51,16 @@ def next_size(size: int, cap: int) -> int:
 
 
 def least_gain(problem: PrimalProblem, objective: float) -> float:
-    """The fall in the objective for which a cheap doubling pays."""
-    points = _PAYING_POINTS * problem.loss_unit * problem.balance
-    return min(points, _PAYING_SHARE * objective)
+    """The least decrease of the objective that justifies a cheap doubling."""
+    absolute = _MIN_GAIN_UNITS * problem.loss_unit * problem.balance
+    return min(absolute, _MIN_GAIN_SHARE * objective)
 
 
 class Doubling(NamedTuple):
-    """What a growth to `point` has gained, for each doubling of the size."""
+    """The gain of growing to `evaluation`, per doubling of the size."""
 
     problem: PrimalProblem
-    point: Evaluation
+    evaluation: Evaluation
     gain: float  # in the objective
     held_out_gain: float  # infinite if unknown
     decay: float  # the factor by which the gains are expected to fall
@@ -73,7 +73,7 @@ class Doubling(NamedTuple):
         after: Evaluation,
         last: "Doubling | None",
     ) -> "Doubling":
-        """Without a `last` one, `before` has SGD's vectors, which saw all rows."""
+        """Without `last` there is no held-out gain, since SGD saw all of the rows."""
         count = math.log2(after.model.size / before.model.size)
         held_out_gain = math.inf
         if after.query.holds_out and last is not None:
@@ -85,36 +85,40 @@ class Doubling(NamedTuple):
         return cls(problem, after, gain, float(held_out_gain) / count, decay)
 
     @property
-    def has_paid(self) -> bool:
-        """Whether it has gained enough for another."""
-        problem, size = self.problem, self.point.model.size
-        allowance = max(exact_work(problem, self.point), _FREE_WORK)
+    def justifies_another(self) -> bool:
+        """Whether the gain justifies another doubling."""
+        problem, size = self.problem, self.evaluation.model.size
+        allowance = max(exact_work(problem, self.evaluation), _FREE_WORK)
         overrun = max(refinement_work(problem, 2 * size) / allowance, 1)
-        asked = least_gain(problem, self.point.value) * max(size / CHEAP_SIZE, 1)
-        asked = min(asked * overrun**2, _DECISIVE_POINTS * problem.loss_unit)
-        return self._credit > asked
+        required = least_gain(problem, self.evaluation.value) * max(
+            size / _CHEAP_SIZE, 1
+        )
+        required = min(required * overrun**2, _DECISIVE_GAIN * problem.loss_unit)
+        return self._discounted_gain > required
 
     @property
-    def _credit(self) -> float:
-        """The lesser gain, marked down if the gains fall faster than by half."""
+    def _discounted_gain(self) -> float:
+        """The lesser gain, discounted if the gains fall faster than by half."""
         return min(self.gain, self.held_out_gain) * 2 / self.decay
 
-    def work_to_spare(self, cap: int) -> float:
-        """The cost of growing on, or 0 if the dual's larger model is not worth it."""
-        problem, point = self.problem, self.point
-        least = least_gain(problem, point.value)
-        if not self._credit > least > 0:
+    def remaining_work(self, cap: int) -> float:
+        """The cost of further growth, or 0 if the dual's larger model is not wanted."""
+        problem, evaluation = self.problem, self.evaluation
+        least = least_gain(problem, evaluation.value)
+        if not self._discounted_gain > least > 0:
             return 0.0
-        next_work = refinement_work(problem, 2 * point.model.size)
-        is_smaller = _LONGEST_GROWTH * point.model.size < point.n_sloped
+        next_work = refinement_work(problem, 2 * evaluation.model.size)
+        is_smaller = (
+            _LONGEST_GROWTH * evaluation.model.size < evaluation.n_with_gradient
+        )
         if is_smaller and next_work < _SLIGHT_WORK * problem.balance:
             return 0.0
         n_doublings = max(math.log(self.gain / least, self.decay), 1)
-        size = point.model.size * 2**n_doublings
+        size = evaluation.model.size * 2**n_doublings
         size = min(size, cap, problem.space.dimension)
         work = refinement_work(problem, size)
-        is_much_smaller = 2 * size < point.n_lossy
-        if size <= point.model.size or (is_much_smaller and work < _FREE_WORK):
+        is_much_smaller = 2 * size < evaluation.n_violators
+        if size <= evaluation.model.size or (is_much_smaller and work < _FREE_WORK):
             return 0.0
         return _ALL_SIZES * work
 

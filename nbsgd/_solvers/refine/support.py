@@ -22,13 +22,13 @@ def ridge_share(space: FeatureSpace) -> float:
 
 
 class Support:
-    """The two matrices are made when they are needed."""
+    """Support vectors, whose Gram matrix and Cholesky factor are computed lazily."""
 
     def __init__(self, space: FeatureSpace, vectors: Matrix, pool: ThreadPool) -> None:
         self.vectors, self._space, self._pool = vectors, space, pool
         self.largest = float(np.abs(self.gram.diagonal()).max(initial=0.0))
         self.ridge: Any = self.largest * ridge_share(space)
-        if space.is_unbounded:  # an outlier's ridge would silence the other vectors
+        if space.is_unbounded:  # an outlier's ridge would swamp the other vectors
             self.ridge = self.gram.diagonal() * ridge_share(space)
         if not space.spec.is_definite:
             self.ridge = 2 * self.factor.ridge
@@ -42,7 +42,7 @@ class Support:
         return Cholesky(self.gram, self.ridge, self._pool)
 
     def release(self, keep_factor: bool) -> None:
-        """Free their memory."""
+        """Free the Gram matrix and, unless `keep_factor`, its factor."""
         vars(self).pop("gram", None)
         if not keep_factor:
             vars(self).pop("factor", None)

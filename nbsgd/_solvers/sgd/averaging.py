@@ -1,4 +1,4 @@
-"""The mean of the last iterates, as a model that keeps to the budget.
+"""Polyak (suffix) averaging of the iterates, as a model within the budget.
 
 Maintenance changes the vectors, so coefficients cannot simply be averaged. The run is
 cut into windows, each with a snapshot: the exact mean of its iterates or, if
@@ -20,7 +20,7 @@ from nbsgd._solvers.primal.feature_space import FeatureSpace, Iterate
 
 # Snapshots keep their own vectors up to this size, and are then projected early.
 _SNAPSHOT_BYTES = 1 << 26
-# An endless run cannot keep all its windows. The first thousandth may go.
+# A stream cannot keep all its windows, so the first thousandth may be dropped.
 _LARGEST_SHARE = 0.999
 
 
@@ -98,7 +98,7 @@ def trim(groups: list[Snapshots], share: float, origin: int) -> list[Snapshots]:
 
 
 def is_bulky(groups: list[Snapshots]) -> bool:
-    """Whether it is time to `fold`, to save memory."""
+    """Whether the snapshots exceed their memory limit, and need `fold`."""
     return sum(group.n_bytes for group in groups) > _SNAPSHOT_BYTES
 
 
@@ -158,7 +158,7 @@ def mean_model(
 
 
 def _without_repeats(parts: list[Iterate]) -> Iterator[Iterate]:
-    """Pass a dense vector's coefficients on while the next part has it in its slot."""
+    """Merge the coefficients of dense vectors that consecutive parts share."""
     last = parts[0]
     for part in parts[1:]:
         size = min(last.size, part.size)

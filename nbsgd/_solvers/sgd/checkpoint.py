@@ -1,4 +1,4 @@
-"""All that the next steps of an SGD run, and its average, depend on."""
+"""The state from which an SGD run and its average can be resumed."""
 
 from typing import Annotated, NamedTuple
 

@@ -54,14 +54,14 @@ def require_fit_memory(problem: PrimalProblem) -> None:
 
 
 class Start(NamedTuple):
-    """The model to go on from, if not w = 0, and the steps that it stands for."""
+    """The warm start's model, or None for w = 0, and its number of steps."""
 
     model: Iterate | None = None
     step: int = 0
 
 
 class Passes:
-    """Runs SGD over a table, which may hold only some of the problem's rows."""
+    """Runs SGD over a data set, which may hold only some of the problem's rows."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class Passes:
 
     def _make_learner(self) -> SGDRun:
         problem, settings = self.problem, self.problem.settings
-        # Only a start for refinement needs no more than float32.
+        # float32 is enough where the result is only refinement's starting point.
         float32 = problem.allows_float32 and (settings.refine or problem.is_float32)
         size = settings.max_budget if self.beta is not None else self.budget
         learner = SGDRun(
@@ -113,7 +113,7 @@ class Passes:
             and settings.objective.has_margin
         ):
             # The best start: implicit steps keep the scores on the margin's scale, and
-            # the size that 1/(lam t) has at the end shrinks no margin away again.
+            # a constant step, the final 1/(lam t), avoids weight decay.
             n_steps = self.first_step + self.n_steps * problem.n_rows / self.data.n_rows
             rate = 1 / (problem.lam * n_steps * problem.mean_weight)
             return rules._replace(implicit=True, decays=False, rate=rate)
@@ -133,8 +133,10 @@ class Passes:
                 self._advance(steps, learner.exact_mean_start(end), monitor)
                 learner.start_exact_mean()
             self._advance(steps, end, monitor)
-            has_news = descent.export_state()["recent_weight"] > 0
-            if has_news and (self._is_record_due(recorded, last) or monitor.stopped):
+            has_new_rows = descent.export_state()["recent_weight"] > 0
+            if has_new_rows and (
+                self._is_record_due(recorded, last) or monitor.stopped
+            ):
                 recorded = descent.step
                 record = learner.take_record(self.problem.lam, self.pool)
                 step = monitor.first_step + descent.step - self.first_step
@@ -154,7 +156,7 @@ class Passes:
 
     def _window_ends(self, begin: int, last: int) -> list[int]:
         count, first = _WINDOWS[self.problem.settings.refine], self.first_step
-        # Doubling windows come first, so that the history shows the early bend.
+        # Doubling windows come first, so that the history resolves the first steps.
         early = first + 2 ** np.arange(4, np.log2(self.n_steps / (2 * count)))
         before = np.linspace(first, begin, 1 + count * (1 if begin < last else 2))
         within = np.linspace(begin, last, 1 + count)
@@ -170,14 +172,14 @@ class Passes:
             next(steps)
 
     def _take_steps(self) -> Iterator[None]:
-        """Do a bounded piece of work towards `_goal`, pass after pass."""
+        """Yield after each bounded batch of steps towards `_goal`, pass after pass."""
         data, descent, rows = self.data, self.learner.descent, Rows(self.data.X)
         while True:
             shuffle = self.problem.settings.shuffle
-            order, place = data.shuffled(self.rng) if shuffle else data.chosen, 0
-            while place < data.n_rows:
-                end = min(place + self._goal - descent.step, data.n_rows)
-                place = descent.run(
-                    rows, data.y, data.weight, order, place, end, self.pool
+            order, index = data.shuffled(self.rng) if shuffle else data.chosen, 0
+            while index < data.n_rows:
+                end = min(index + self._goal - descent.step, data.n_rows)
+                index = descent.run(
+                    rows, data.y, data.weight, order, index, end, self.pool
                 )
                 yield

@@ -30,7 +30,7 @@ _BLOCK_SUMS = ("block_loss", "block_weight")
 
 
 class StepRules(NamedTuple):
-    """What no step changes. `Rules` in _core/sgd/step.pyx explains the fields."""
+    """The step's fixed settings. `Rules` in _core/sgd/step.pyx explains the fields."""
 
     rate: float
     decays: bool
@@ -109,7 +109,7 @@ class SGDRun:
         self.descent.limit(budget, cap, beta or 0.0)
 
     def start_from(self, model: Iterate, step: int, pool: ThreadPool) -> None:
-        """Go on as if `step` steps had all given this model. Call `limit` first."""
+        """Warm-start as if `step` iterates were this model. Call `limit` first."""
         vectors = self.space.store(model.vectors)
         stored = np.zeros((model.size + 1, 2, len(model.intercept)))
         stored[0, 0] = model.intercept
@@ -173,7 +173,7 @@ class SGDRun:
         self.snapshots = list(saved.snapshots) if self.settings.average else []
 
     def settle(self) -> None:
-        """Bring the size within the cap."""
+        """Run budget maintenance until the size is within the cap."""
         while not self.descent.settle():
             pass
 
@@ -195,7 +195,7 @@ class SGDRun:
         self.expansion.keeps_retired = self.settings.average > 0
 
     def snapshot(self) -> Snapshots:
-        """Stand for the steps since the last window was closed."""
+        """Return the mean of the iterates since the last window was closed."""
         if self.expansion.n_summed and self._mean_is_exact():
             retired, table = self.expansion.mean()
             model = _model(stack([self.expansion.copy_vectors(), retired]), table)
@@ -255,13 +255,13 @@ class SGDRun:
             self.snapshots = trim(self.snapshots, share, self.origin)
 
     def take_block_loss(self) -> float:
-        """The mean loss since the last call, each row's before its step."""
+        """Return the mean prequential loss since the last call."""
         loss, weight = map(self.descent.export_state().__getitem__, _BLOCK_SUMS)
         self.descent.restore(block_loss=0, block_weight=0)
         return float(loss / weight) if weight else 0.0
 
     def take_record(self, lam: float, pool: ThreadPool) -> dict[str, Any]:
-        """Describe the steps since the last record, by the loss before each."""
+        """Return a history record, with the prequential loss since the last one."""
         progress, norm = self.descent.export_state(), self.expansion.norm
         if norm < 0:
             float32 = self.expansion.kernel.float32

@@ -74,7 +74,7 @@ def least_objective(F, y, loss):
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_error", "absolute_error"])
 @pytest.mark.parametrize("size", [10, 60])
-def test_a_polynomial_bears_outlying_rows(loss, size):
+def test_a_polynomial_kernel_reaches_the_optimum_with_outlying_rows(loss, size):
     X, y = make_data(800, 2 if loss == "hinge" else 0, n_features=4)
     X[:8] *= size
     model = make_model(loss, kernel="poly", gamma=1, coef0=1).fit(X, y)

@@ -27,13 +27,12 @@ from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.sgd.gradient import LossSweep
 from nbsgd._core.sgd.losses import make_loss
 from nbsgd._core.sgd.value_cache import ValueCache
-from nbsgd._data import dataset as training_rows
+from nbsgd._data.dataset import Dataset
 from nbsgd._kernel.spec import KernelSpec
 from nbsgd._solvers.primal.cholesky import Cholesky
 from nbsgd._solvers.primal.feature_space import FeatureSpace
 from nbsgd._solvers.refine.hessian import Hessian
 from nbsgd._solvers.refine.support import Support
-from nbsgd._solvers.sgd import averaging
 
 from plain_sgd import kernel_of, losses, objective, targets_of
 from problems import TASKS, assert_same_model, make_data, make_model
@@ -85,7 +84,7 @@ def test_cholesky(size):
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
 @pytest.mark.parametrize("C", [0.1, 30])
 @pytest.mark.parametrize("loss", ["hinge", "epsilon_insensitive"])
-def test_with_room_to_spare_the_objective_is_an_exact_svm_s(kernel, C, loss):
+def test_an_ample_budget_reaches_libsvm_s_objective(kernel, C, loss):
     X, y = make_data(300, 2 if loss == "hinge" else 0)
     weight = np.random.default_rng(0).uniform(0.3, 2, 300)
     shared = {"C": C, "kernel": kernel, "gamma": 0.5, "coef0": 1, "degree": 2}
@@ -150,7 +149,7 @@ def test_a_callback_stops_any_stage_with_the_best_model(stage):
         assert_allclose(history["objective"][-1], objective(model, X, y), rtol=1e-3)
 
 
-def test_a_warm_start_never_loses_ground():
+def test_a_warm_start_never_raises_the_objective():
     X, y = make_data(1000, 2)
     model = make_model("hinge", C=10, budget=15, warm_start=True)
     first = objective(model.fit(X, y), X, y)
@@ -183,7 +182,7 @@ def test_on_small_data_the_defaults_are_as_good_as_svc_and_svr(load):
     X, ours, theirs = scale(X), NBSGDClassifier(random_state=0), SVC()
     if load is load_diabetes:
         y, ours, theirs = scale(y), NBSGDRegressor(random_state=0), SVR()
-    # From one split to another, the gap between two losses varies by over a point.
+    # From one split to another, the gap between two losses varies by over 0.01.
     folds = RepeatedKFold(n_splits=3, n_repeats=3, random_state=0)
     scores = [cross_val_score(model, X, y, cv=folds).mean() for model in (ours, theirs)]
     assert scores[0] > scores[1] - 0.005
@@ -195,25 +194,27 @@ def test_an_indefinite_kernel_still_learns():
     assert model.score(X, y) > 0.65
 
 
-def test_large_data_is_shuffled_in_runs(monkeypatch):
-    monkeypatch.setattr(training_rows, "_WINDOW_BYTES", 8000)
-    monkeypatch.setattr(training_rows, "_RUN_BYTES", 80)
-    rows = training_rows.Dataset.of(np.zeros((10_005, 1)), np.zeros(10_005), None)
-    order = rows.shuffled(np.random.default_rng(0))
-    assert sorted(order) == list(range(10_005))
-    assert len(np.unique(order[:1000] // 10)) <= 101
-    assert np.ptp(order[:50]) > 8000
+def test_large_data_is_shuffled_in_runs():
+    """Each gigabyte of the order comes from 64 kB runs all over the array."""
+    n_rows, per_run, per_gigabyte = 1_300_005, 8, 1 << 17
+    X = np.broadcast_to(0.0, (n_rows, 1024))  # 10 GB, of which 8 bytes are stored
+    order = Dataset.of(X, np.zeros(n_rows), None).shuffled(np.random.default_rng(0))
+    np.testing.assert_array_equal(np.sort(order), np.arange(n_rows))
+    runs = order[:per_gigabyte] // per_run
+    assert len(np.unique(runs)) <= per_gigabyte // per_run + 1
+    assert np.ptp(order[:50]) > 0.8 * n_rows
 
 
-def test_bulky_snapshots_are_folded_at_little_loss(monkeypatch):
-    X, y = make_data(4000, 0)
+def test_large_snapshots_are_projected_early_at_little_loss():
+    X, y = make_data(8000, 0)
     model = make_model("squared_error", budget=150, refine=False)
     expected = model.fit(X, y).predict(X)
-    monkeypatch.setattr(averaging, "_SNAPSHOT_BYTES", 20_000)
-    assert 0 < np.std(model.fit(X, y).predict(X) - expected) < 0.01
+    # Zero columns leave the kernel as it is, but take the snapshots beyond 64 MB.
+    padded = np.pad(X, [(0, 0), (0, 1020)])
+    assert 1e-8 < np.std(model.fit(padded, y).predict(padded) - expected) < 0.01
 
 
-def test_a_hessian_carried_to_reordered_vectors_stays_an_inverse():
+def test_a_hessian_transported_to_reordered_vectors_stays_an_inverse():
     """With the same span and a Hessian in proportion to K, carrying it is exact."""
     X, _ = make_data(30, 2)
     space, pool = FeatureSpace.around(KernelSpec("rbf", 0.5), X), ThreadPool(1)
@@ -265,7 +266,7 @@ def test_auto_has_no_more_vectors_than_rows():
     assert len(model.support_vectors_) <= 300
 
 
-def test_going_on_without_an_intercept_drops_it_or_is_refused():
+def test_continuing_without_an_intercept_drops_it_or_is_refused():
     X, _ = make_data(300, 2)
     y = X[:, 0] + 10
     model = NBSGDRegressor(warm_start=True, budget=30).fit(X, y)

@@ -1,6 +1,7 @@
-"""`budget="auto"` grows while that pays, and large models come from the dual."""
+"""`budget="auto"` grows while the fit improves, and large models come from the dual."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,30 +12,34 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC, SVR
 
 from nbsgd import NBSGDClassifier
+from nbsgd._common.run import Run
 from nbsgd._objective.names import CLASSIFICATION_LOSSES
-from nbsgd._solvers.budgeted import source
+from nbsgd._solvers.budgeted.fit import fit_source
+from nbsgd._solvers.budgeted.source import LocalSource
 from nbsgd._solvers.primal.settings import BudgetedSettings
-from nbsgd._solvers.refine import exact_route, schedule
+from nbsgd._solvers.refine.plan import DEFAULT_PLAN, Plan
 
 from plain_sgd import objective
 from problems import assert_same_model, make_data, make_model
 
 WEIGHT = np.arange(400) % 4 / 2
+DUAL = Plan(min_dual_size=0, dual_work_ratio=np.inf)
 
 
-@pytest.fixture
-def dual_first(monkeypatch):
-    """Take the dual's route on small data too, and allow nothing after it."""
-    monkeypatch.setattr(schedule, "CHEAP_SIZE", 0)
-    monkeypatch.setattr(schedule, "refinement_work", lambda *_: np.inf)
-    monkeypatch.setattr(schedule, "_fill", None)
+def fit_by(plan, model, X, y, weight=None, **source_options):
+    learner = model._learner()
+    data = learner.settings.objective.encode(
+        model._dataset(learner, X, y, weight, None)
+    )
+    source, rng = LocalSource(data, False, **source_options), np.random.default_rng(0)
+    return model._install(fit_source(learner.settings, source, Run(), rng, None, plan))
 
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("loss", ["hinge", "epsilon_insensitive", "absolute_error"])
-def test_the_dual_s_route_reaches_libsvm_s_objective(dual_first, loss, store):
+def test_the_dual_route_reaches_libsvm_s_objective(loss, store):
     X, y = make_data(400, 2 if loss == "hinge" else 0)
-    model = make_model(loss, C=5, budget=None).fit(store(X), y, WEIGHT)
+    model = fit_by(DUAL, make_model(loss, C=5, budget=None), store(X), y, WEIGHT)
     epsilon = 0.1 * (loss == "epsilon_insensitive")
     exact = SVC() if loss == "hinge" else SVR(epsilon=epsilon)
     exact.set_params(C=5, gamma=0.5).fit(X, y, WEIGHT)
@@ -42,15 +47,20 @@ def test_the_dual_s_route_reaches_libsvm_s_objective(dual_first, loss, store):
     reached = objective(model, X, y, WEIGHT)
     assert_allclose(reached, objective(exact, X, y, WEIGHT), rtol=1e-3)
     assert_allclose(model.history_["objective"][-1], reached)
+    # A dual solution, unlike a primal one, keeps to the box and sums to zero.
+    assert np.abs(model.dual_coef_).max() <= 5 * WEIGHT.max() * (1 + 1e-9)
+    assert abs(model.dual_coef_.sum()) < 1e-6
 
 
-def test_the_dual_s_route_gives_kernel_ridge(dual_first):
+def test_the_dual_route_gives_kernel_ridge():
     X, y = make_data(400, 0)
     model = make_model("squared_error", C=5, budget=None, fit_intercept=False)
     ridge = KernelRidge(alpha=1 / 5, kernel="rbf", gamma=0.5).fit(X, y, WEIGHT)
-    assert_allclose(model.fit(X, y, WEIGHT).predict(X), ridge.predict(X), atol=1e-8)
+    assert_allclose(
+        fit_by(DUAL, model, X, y, WEIGHT).predict(X), ridge.predict(X), atol=1e-8
+    )
     # At the optimum each coefficient is C times its residual, and they sum to zero.
-    model.set_params(fit_intercept=True).fit(X, y + 3, WEIGHT)
+    fit_by(DUAL, model.set_params(fit_intercept=True), X, y + 3, WEIGHT)
     expected = (5 * WEIGHT * (y + 3 - model.predict(X)))[WEIGHT > 0]
     assert_allclose(model.dual_coef_[0], expected, atol=1e-8)
     assert abs(expected.sum()) < 1e-6
@@ -58,13 +68,14 @@ def test_the_dual_s_route_gives_kernel_ridge(dual_first):
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_dual_and_primal_agree_for_several_classes(request, kernel, fit_intercept):
+def test_dual_and_primal_agree_for_several_classes(kernel, fit_intercept):
     X, y = make_data(400, 4)
     model = make_model("hinge", kernel=kernel, coef0=1, degree=2, budget=None)
     model.set_params(fit_intercept=fit_intercept)
     primal = objective(model.fit(X, y, WEIGHT), X, y, WEIGHT)
-    request.getfixturevalue("dual_first")
-    dual = objective(model.fit(X, y, WEIGHT), X, y, WEIGHT)
+    dual = objective(fit_by(DUAL, model, X, y, WEIGHT), X, y, WEIGHT)
+    # In a dual solution, only a vector's own class has a positive coefficient.
+    assert ((model.dual_coef_ > 0).sum(axis=0) == 1).all()
     assert_allclose(dual, primal, rtol=0.02)
     assert_allclose(model.history_["objective"][-1], dual, rtol=1e-4)
     assert model.intercept_.any() == fit_intercept
@@ -108,13 +119,14 @@ def test_a_rare_class_keeps_its_recall():
 
 
 @pytest.mark.parametrize("n_bytes", [50_000, 1 << 20])
-def test_kept_kernel_values_change_nothing(monkeypatch, n_bytes):
+def test_the_kernel_cache_changes_nothing(n_bytes):
     X, y = make_data(600, 4, n_features=60)
     model = make_model("hinge", gamma=0.02, budget=40)
-    monkeypatch.setattr(source, "_CACHE_BYTES", n_bytes)
-    expected = model.fit(X, y).decision_function(X)
-    monkeypatch.setattr(source, "_CACHE_BYTES", 0)
-    assert_array_equal(model.fit(X, y).decision_function(X), expected)
+    cached, uncached = (
+        fit_by(DEFAULT_PLAN, model, X, y, cache_bytes=size).decision_function(X)
+        for size in (n_bytes, 0)
+    )
+    assert_array_equal(cached, uncached)
 
 
 @pytest.mark.parametrize("maintenance", ["auto", "project"])
@@ -124,11 +136,9 @@ def test_without_a_budget_no_inverse_is_kept(maintenance):
     assert settings.choose_maintenance(False, 0) == "remove"
 
 
-def test_a_dual_solve_that_falls_short_is_not_the_last_word(monkeypatch):
+def test_refinement_continues_after_an_unconverged_dual_solve():
     X, y = make_data(400, 2)
     model = make_model("hinge", C=100, budget=None)
     expected = objective(model.fit(X, y), X, y)
-    monkeypatch.setattr(schedule, "CHEAP_SIZE", 0)
-    monkeypatch.setattr(schedule, "refinement_work", lambda *_: np.inf)
-    monkeypatch.setattr(exact_route, "_STEPS_PER_VECTOR", 1)
-    assert_allclose(objective(model.fit(X, y), X, y), expected, rtol=0.01)
+    fit_by(replace(DUAL, smo_steps_per_vector=1), model, X, y)
+    assert_allclose(objective(model, X, y), expected, rtol=0.01)

@@ -20,11 +20,11 @@ def last_iterate(model, X, y, stride, n_threads=1):
     rules = StepRules.of(settings, space, n_outputs)
     run = SGDRun(settings, space, n_outputs, settings.budget, True, rules)
     run.limit(settings.budget, settings.beta)
-    rows, targets, place = Rows(X), y.astype(np.float64), 0
+    rows, targets, index = Rows(X), y.astype(np.float64), 0
     with ThreadPool(n_threads) as pool:
-        while place < len(y):
-            end = min(place + stride, len(y))
-            place = run.descent.run(rows, targets, None, None, place, end, pool)
+        while index < len(y):
+            end = min(index + stride, len(y))
+            index = run.descent.run(rows, targets, None, None, index, end, pool)
     return run.iterate()
 
 
