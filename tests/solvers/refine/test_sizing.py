@@ -31,7 +31,8 @@ def fit_by(plan, model, X, y, weight=None, **source_options):
     data = learner.settings.objective.encode(
         model._dataset(learner, X, y, weight, None)
     )
-    source, rng = LocalSource(data, False, **source_options), np.random.default_rng(0)
+    source = LocalSource(data, False, **source_options)
+    rng = np.random.default_rng(learner.draw_seed(2**63))  # as `fit` does
     return model._install(fit_source(learner.settings, source, Run(), rng, None, plan))
 
 
