@@ -41,7 +41,7 @@ def make_rows(n_rows, n_features, density, seed):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-@pytest.mark.parametrize("single", [True, False])
+@pytest.mark.parametrize("float32", [True, False])
 @pytest.mark.parametrize("layout", ["dense", "fortran", "csr", "wide", "wide dense"])
 @pytest.mark.parametrize(
     ("n_rows", "n_vectors", "n_features", "density"),
@@ -61,7 +61,7 @@ def test_kernel_values(name, float32, layout, n_rows, n_vectors, n_features, den
     np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("single", [True, False])
+@pytest.mark.parametrize("float32", [True, False])
 def test_exponential_over_its_whole_range(float32):
     spec = KernelSpec("laplacian", np.log(2))
     kernel = spec.around(np.zeros((1, 1)), float32=float32, wide=False)

@@ -6,7 +6,9 @@ import pytest
 from nbsgd import ScreenedSVC, ScreenedSVR
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.simd import routines as simd
+from nbsgd._data.dataset import Dataset
 from nbsgd._kernel.spec import KERNELS, KernelSpec
+from nbsgd._objective.regression import EpsilonInsensitive
 from nbsgd._solvers.dual import dual_solver, grams
 from nbsgd._solvers.dual.dual_solver import DualSolver
 from nbsgd._solvers.dual.grams import BuiltInKernel
@@ -91,9 +93,8 @@ def test_rounding_bound_holds(instructions, name, kind, monkeypatch):
     spec, previous = KernelSpec(name, 0.1, 3, 0.5), simd.selected()
     simd.select(instructions)
     try:
-        source = BuiltInKernel(
-            spec, DualProblems(X, coef, abs(coef)), has_intercept=False
-        )
+        problems = DualProblems(Dataset.of(X, coef, None), EpsilonInsensitive(0.0))
+        source = BuiltInKernel(spec, problems, has_intercept=False)
         rough = source.grams(rows, ThreadPool(1), bool, 1 << 20)[1]
         scores, error = source.rounding.scores(rough, coef, rows)
     finally:

@@ -12,6 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from nbsgd import ScreenedSVC
 from nbsgd._common import memory
 from nbsgd._common.monitor import Monitor
+from nbsgd._common.run import Run
+from nbsgd._data.dataset import Dataset
+from nbsgd._objective.classification import Hinge
 from nbsgd._solvers.dual.grams import BuiltInKernel
 from nbsgd._solvers.dual.problem import DualProblems
 from nbsgd._solvers.dual.progress import Deadline, SolveProgress
@@ -30,11 +33,24 @@ from exact_oracle import (
 )
 
 
+def pair_coefficients(model):
+    """Unpack LIBSVM's layout of `dual_coef_` into one row for each pair of classes."""
+    packed, n_classes = dense(model.dual_coef_), len(model.classes_)
+    class_of = np.arange(n_classes).repeat(model.n_support_)
+    return np.array(
+        [
+            packed[second - 1] * (class_of == first)
+            + packed[first] * (class_of == second)
+            for first, second in combinations(range(n_classes), 2)
+        ]
+    )
+
+
 def check_pairs(model, K, y, weight=None, tol=1e-3):
     """Assert that each pair is optimal, and that their gaps add up."""
     weight = np.ones(len(y)) if weight is None else weight
     coef, gap = np.zeros((len(model.intercept_), len(y))), 0.0
-    coef[:, model.support_] = model._model.pair_coef.toarray()
+    coef[:, model.support_] = pair_coefficients(model)
     for pair, (first, second) in enumerate(combinations(model.classes_, 2)):
         rows = np.flatnonzero(np.isin(y, [first, second]))
         block, own = K[np.ix_(rows, rows)], coef[pair, rows]
@@ -111,9 +127,12 @@ def test_hard_pairs_leave_their_batch_along_a_path():
     X, y = classification(300, 12, 3, noise=4)
     X *= np.geomspace(0.01, 30, 12)
     params = ScreenedSVC(kernel="linear").get_params()
-    Cs, data = [1e-4, 1e-3, 1e3], DualProblems(X, y, np.ones(len(y)), np.arange(3))
+    Cs, data = (
+        [1e-4, 1e-3, 1e3],
+        DualProblems(Dataset.of(X, y, None).with_classes(None), Hinge()),
+    )
     training = Training(data, SolverSettings.check(params), 1.0, Cs)
-    path = training.run(SolveProgress(Monitor(["step"])), 1)
+    path = training.run(SolveProgress(Monitor(Run(), ["step"])), 1)
     # Only the solver of single problems keeps a record of screening.
     assert not any(len(each.at_zero) for each in path[0])
     assert any(len(each.at_zero) for each in path[2])
@@ -153,7 +172,7 @@ def test_many_classes_score_and_vote(kernel):
     assert len(model.support_) > 512
     rows = rng.normal(size=(100, 3))
     K = gram(rows, kernel, Z=model.support_vectors_)
-    expected = K @ model._model.pair_coef.T + model.intercept_
+    expected = K @ pair_coefficients(model).T + model.intercept_
     votes, sums = np.zeros((2, len(rows), 30))
     for score, pair in zip(expected.T, combinations(range(30), 2), strict=True):
         votes[:, pair] += np.c_[score >= 0, score < 0]
@@ -229,7 +248,7 @@ def test_slow_sweeps_give_way_to_the_cache(intercept, monkeypatch):
 
 
 def test_solver_stops_in_time_for_its_last_product():
-    deadline = Deadline(SolveProgress(Monitor(["step"], max_time=1000)))
+    deadline = Deadline(SolveProgress(Monitor(Run(max_time=1000), ["step"])))
     assert not deadline.poll()
     deadline.closing_seconds = lambda: 1000.0
     assert deadline.poll()
