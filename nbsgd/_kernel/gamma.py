@@ -61,7 +61,7 @@ def resolve_gamma(
     if not isinstance(gamma, str) and not (built_in and warn):
         return float(gamma)
     if not built_in:
-        return 1.0  # unused: the caller supplies the kernel values
+        return 1.0  # unused: the user supplies the kernel values
     weight = moment_weights(gamma, weight)
     moments = column_moments(X, weight)
     if warn and (
@@ -163,7 +163,7 @@ def _count_nonzero(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
         edges = X.indptr[start : start + step + 1]
         entries = slice(edges[0], edges[-1])
         counted = rows[block].repeat(np.diff(edges)) & (X.data[entries] != 0)
-        # With each column listed once more, the places are those in `columns`.
+        # With each column listed once more, the new indices are those in `columns`.
         listed = np.concatenate([columns, X.indices[entries][counted]])
         counts += np.bincount(renumber(listed, X.shape[1])[1]) - 1
     return counts

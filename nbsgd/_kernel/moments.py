@@ -44,14 +44,14 @@ def column_moments(X: Matrix, weight: np.ndarray | None = None) -> Moments:
             add_dense_moments(X[rows], weight[rows], origin, sums, squares)
     else:
         if width > max(X.nnz, _LISTED_COLUMNS):
-            columns, places = renumber(X.indices, width)
+            columns, indices = renumber(X.indices, width)
         else:
-            columns, places = np.arange(width), X.indices
+            columns, indices = np.arange(width), X.indices
         origin, sums, squares, stored = np.zeros((4, len(columns)))
         entries = slice(X.indptr[first], X.indptr[first + 1])
-        origin[places[entries]] = X.data[entries]
+        origin[indices[entries]] = X.data[entries]
         total = add_sparse_moments(
-            X.data, places, X.indptr, weight, origin, sums, squares, stored
+            X.data, indices, X.indptr, weight, origin, sums, squares, stored
         )
         sums -= (total - stored) * origin
         squares += (total - stored) * origin**2
@@ -65,8 +65,8 @@ def pool_moments(parts: list[Moments], weights: list[float]) -> Moments:
     columns = np.unique(np.concatenate([part.columns for part in parts]))
     means, variances = np.zeros((2, len(parts), len(columns)))
     for part, mean, variance in zip(parts, means, variances, strict=True):
-        places = columns.searchsorted(part.columns)
-        mean[places], variance[places] = part.mean, part.variance
+        indices = columns.searchsorted(part.columns)
+        mean[indices], variance[indices] = part.mean, part.variance
     offsets = means - means[0]
     offset = np.average(offsets, 0, weights)
     variance = np.average(variances + (offsets - offset) ** 2, 0, weights)

@@ -1,7 +1,7 @@
 """Whether float32 is safe. Every such decision is made here.
 
 Float32 kernel values are about twice as fast. A matrix that is inverted or factorised
-is in float64 whatever is said here. So is the exact solver's last check, of all rows
+is in float64 whatever is said here. So is the exact solver's final check, of all rows
 but those that a worst-case bound on the rounding proves to have no loss.
 """
 
@@ -67,7 +67,7 @@ def sum_suits_float32(terms_norm: float, margin: float) -> bool:
     return bool(_EPS * terms_norm <= _SCORE_ERROR * margin)
 
 
-def rounding_room(coef: np.ndarray, sizes: np.ndarray, margin: np.ndarray) -> float:
+def largest_safe_size(coef: np.ndarray, sizes: np.ndarray, margin: np.ndarray) -> float:
     """Return the largest size of a row whose scores by an expansion survive rounding.
 
     A kernel value errs by eps times the sizes of its row and of its vector, as
@@ -79,8 +79,8 @@ def rounding_room(coef: np.ndarray, sizes: np.ndarray, margin: np.ndarray) -> fl
     ):
         return 0.0
     errors = _EPS * np.linalg.norm(coef * sizes, axis=1)
-    rooms = _SCORE_ERROR * margin[errors > 0] / errors[errors > 0]
-    return float(rooms.min(initial=np.sqrt(_FACTOR_RANGE[1])))
+    limits = _SCORE_ERROR * margin[errors > 0] / errors[errors > 0]
+    return float(limits.min(initial=np.sqrt(_FACTOR_RANGE[1])))
 
 
 def rounding_sizes(terms: np.ndarray, degree: int | None, coef0: float) -> np.ndarray:
@@ -103,6 +103,6 @@ def error_suits_float32(error: np.ndarray, margin: np.ndarray) -> bool:
     return bool((np.abs(error) <= _SCORE_ERROR * margin).all())
 
 
-def dual_suits_float32(reach: float) -> bool:
-    """Whether SMO can work where a bound times k(x, x) is up to `reach`."""
-    return reach <= _LARGEST_DUAL_STEP
+def dual_suits_float32(largest: float) -> bool:
+    """Whether SMO can work where a bound times k(x, x) is up to `largest`."""
+    return largest <= _LARGEST_DUAL_STEP

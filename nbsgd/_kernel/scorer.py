@@ -11,14 +11,18 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.panel import Panel, make_panel
 from nbsgd._core.kernel.products import kernel_product, pad_coefficients, row_terms
-from nbsgd._kernel.precision import error_suits_float32, rounding_room, rounding_sizes
+from nbsgd._kernel.precision import (
+    error_suits_float32,
+    largest_safe_size,
+    rounding_sizes,
+)
 from nbsgd._kernel.spec import KernelSpec, overflow_error
 
 # Multiply-adds below which starting a thread costs more than it saves.
 _THREADED_WORK = 1 << 24
 # Up to this many vectors, reading the rows is the cost, and float32 gains nothing.
 _FEW_VECTORS = 64
-_PROBES = 32
+_SAMPLE_SIZE = 32
 
 
 class Packed(NamedTuple):
@@ -50,12 +54,12 @@ class Scorer:
     def scores(self, X: Any, n_threads: int | None) -> np.ndarray:
         """Score checked rows: one column for each row of coefficients."""
         rows = Rows(X)
-        float32, room = self._float32 if rows.float32 else (None, 0.0)
+        float32, max_size = self._float32 if rows.float32 else (None, 0.0)
         scores = _product(float32 or self._float64, rows, n_threads)
         if self.spec.is_radial:
             return scores
         if float32:
-            large = np.flatnonzero(~(self._sizes(rows) <= room))
+            large = np.flatnonzero(~(self._sizes(rows) <= max_size))
             if len(large):
                 scores[large] = _product(self._float64, rows, n_threads, large)
         if not np.isfinite(scores).all():
@@ -77,20 +81,22 @@ class Scorer:
         if size <= _FEW_VECTORS:
             return None, 0.0
         vectors, pool = Rows(self.vectors), ThreadPool(1)
-        probes = np.arange(_PROBES) * size // _PROBES
+        sample = np.arange(_SAMPLE_SIZE) * size // _SAMPLE_SIZE
         panel, coef = self._pack(self._kernel)
-        exact = kernel_product(panel, vectors, coef, pool, probes)
+        exact = kernel_product(panel, vectors, coef, pool, sample)
         margin = np.minimum(exact.std(axis=0), self.unit)
         sizes = self._sizes(vectors)
-        room = rounding_room(self.coef, sizes, margin)
-        if room < (1 if self.spec.is_radial else np.median(sizes)):
+        max_size = largest_safe_size(self.coef, sizes, margin)
+        if max_size < (1 if self.spec.is_radial else np.median(sizes)):
             return None, 0.0
         # In class order, partial sums would grow far beyond their total.
         order = np.random.default_rng(0).permutation(size)
         float32 = self._pack(self.spec.build(self.vectors, float32=True), order)
-        # Copies of one vector err alike, which the bound does not know.
-        rough = kernel_product(float32.panel, vectors, float32.coef, pool, probes)
-        return (float32 if error_suits_float32(rough - exact, margin) else None), room
+        # Duplicate vectors have equal errors, where the bound assumes independence.
+        rounded = kernel_product(float32.panel, vectors, float32.coef, pool, sample)
+        return (
+            float32 if error_suits_float32(rounded - exact, margin) else None
+        ), max_size
 
     def _sizes(self, rows: Rows) -> np.ndarray:
         spec = self.spec

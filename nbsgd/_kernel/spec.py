@@ -73,7 +73,7 @@ class KernelSpec:
     def build(
         self, X: Any, *, float32: bool, chosen: np.ndarray | None = None
     ) -> Kernel:
-        """Prepare for rows like `X[chosen]`, in float32 if asked and safe."""
+        """Build the kernel for rows like `X[chosen]`, in float32 if asked and safe."""
         sample = sample_rows(X, chosen)
         centre, wide = self.centre(sample), is_wide(sample)
         kernel = self.around(centre, float32=False, wide=wide)
@@ -90,13 +90,13 @@ class KernelSpec:
         return self.terms_suit_float32(row_terms(kernel, Rows(X), chosen), X)
 
     def terms_suit_float32(self, terms: np.ndarray, X: Any) -> bool:
-        """The same for those rows of X that have these terms."""
+        """`suits_float32`, given the rows' terms (see `Batch.term`)."""
         if self.is_radial:
             return rows_suit_float32(terms)
         return factor_suits_float32(self.bound_values(terms, X))
 
     def around(self, centre: Any, *, float32: bool, wide: bool) -> Kernel:
-        """Prepare with choices that were made before."""
+        """Build the core's kernel with a given centre, precision and layout."""
         return Kernel(
             self.name, self.gamma, self.degree, self.coef0, centre, float32, wide
         )
@@ -128,7 +128,7 @@ class KernelSpec:
         return self.bound_values(row_terms(kernel, Rows(X), chosen), X)
 
     def bound_values(self, terms: np.ndarray, X: Any) -> float:
-        """The same for a kernel that is not radial, given the rows' terms."""
+        """`largest_diagonal` of a kernel that is not radial, from the rows' terms."""
         largest = replace(self, coef0=abs(self.coef0)).diagonal(terms.max(initial=0.0))
         if not largest < _LARGEST_DIAGONAL:
             raise overflow_error(self.name, X)
@@ -196,8 +196,8 @@ def sample_rows(X: Any, chosen: np.ndarray | None = None) -> Any:
     """Copy a few evenly spread rows of `X[chosen]`."""
     n_rows = X.shape[0] if chosen is None else len(chosen)
     count = min(n_rows, _SAMPLE_ROWS)
-    places = np.arange(count) * n_rows // max(count, 1)
-    return X[places if chosen is None else chosen[places]]
+    indices = np.arange(count) * n_rows // max(count, 1)
+    return X[indices if chosen is None else chosen[indices]]
 
 
 def is_wide(X: Any) -> bool:

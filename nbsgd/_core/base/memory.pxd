@@ -4,13 +4,13 @@ cimport cython
 cdef extern from "Python.h":
     # A borrowed item of a list, for loops that do not hold the GIL.
     void* item "PyList_GET_ITEM"(list items, Py_ssize_t i) noexcept nogil
-    void fetch_ahead "__builtin_prefetch"(const void* place) noexcept nogil
+    void fetch_ahead "__builtin_prefetch"(const void* address) noexcept nogil
 
 
-cdef inline void fetch_range(const void* place, Py_ssize_t n_bytes) noexcept nogil:
+cdef inline void fetch_range(const void* address, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t line
     for line in range(n_bytes // 64 + 1):
-        fetch_ahead(<const char*>place + 64 * line)
+        fetch_ahead(<const char*>address + 64 * line)
 
 
 @cython.final

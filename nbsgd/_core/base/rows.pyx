@@ -1,4 +1,4 @@
-"""The caller's matrix, read a row at a time and never copied.
+"""The user's matrix, read a row at a time and never copied.
 
 Only this module knows whether X is dense or CSR, float32 or float64.
 """
@@ -72,15 +72,15 @@ cdef int mix_rows(
 
 
 cdef inline Py_ssize_t integer_at(const Py_buffer* array, Py_ssize_t i) noexcept nogil:
-    cdef const char* place = <const char*>array.buf + i * array.strides[0]
-    return (<int32_t*>place)[0] if array.itemsize == 4 else (<int64_t*>place)[0]
+    cdef const char* address = <const char*>array.buf + i * array.strides[0]
+    return (<int32_t*>address)[0] if array.itemsize == 4 else (<int64_t*>address)[0]
 
 
 cdef inline void fetch_items(
     const Py_buffer* array, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    cdef const char* place = <const char*>array.buf + start * array.strides[0]
-    fetch_range(place, min(count * array.itemsize + 64, 512))
+    cdef const char* address = <const char*>array.buf + start * array.strides[0]
+    fetch_range(address, min(count * array.itemsize + 64, 512))
 
 
 cdef int borrow(array, Py_buffer* view, int ndim, str kind) except -1:

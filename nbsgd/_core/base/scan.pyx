@@ -1,4 +1,4 @@
-"""Single passes over a caller's arrays, made before the solvers trust them.
+"""Single passes over the user's arrays, made before the solvers trust them.
 
 NumPy would need a temporary array or several passes for each, and some microseconds
 a call, which is much of the cost of predicting one row.
@@ -13,16 +13,16 @@ ctypedef fused index_t:
     int64_t
 
 
-cdef inline bint _line_within(
-    const floating* line, Py_ssize_t length, Py_ssize_t step, floating limit
+cdef inline bint _values_within(
+    const floating* values, Py_ssize_t length, Py_ssize_t step, floating limit
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t within = 1
     for i in range(length):
         if floating is float:
-            within &= fabsf(line[i * step]) <= limit
+            within &= fabsf(values[i * step]) <= limit
         else:
-            within &= fabs(line[i * step]) <= limit
+            within &= fabs(values[i * step]) <= limit
     return within
 
 
@@ -31,15 +31,15 @@ cdef bint _all_within(const floating[:, :] X, floating limit) noexcept nogil:
     cdef int inner = X.shape[1] > 1 and not 0 < X.strides[0] < X.strides[1]
     cdef Py_ssize_t size = sizeof(floating)
     cdef Py_ssize_t step = X.strides[inner] // size
-    cdef const floating* line
+    cdef const floating* values
     cdef Py_ssize_t i
     for i in range(X.shape[1 - inner]):
-        line = &X[0, 0] + i * (X.strides[1 - inner] // size)
+        values = &X[0, 0] + i * (X.strides[1 - inner] // size)
         # The literal 1 gives the compiler a contiguous copy to vectorise.
         if step == 1:
-            if not _line_within(line, X.shape[inner], 1, limit):
+            if not _values_within(values, X.shape[inner], 1, limit):
                 return False
-        elif not _line_within(line, X.shape[inner], step, limit):
+        elif not _values_within(values, X.shape[inner], step, limit):
             return False
     return True
 

@@ -1,8 +1,8 @@
 """Parallel loops on short-lived Python threads.
 
 Between loops a worker spins briefly without the GIL and then sleeps, so loops of a
-few microseconds are worth sharing. The caller takes tasks too, and waits only for
-those that were claimed: a worker that the system has not scheduled delays nothing.
+few microseconds are worth sharing. The calling thread takes tasks too, and waits only
+for those that were claimed: a worker that the system has not scheduled delays nothing.
 """
 
 cimport cython
@@ -35,11 +35,11 @@ cdef extern from * nogil:
     #define relax() ((void)0)
     #endif
     """
-    Py_ssize_t atomic_get(Py_ssize_t* place)
-    Py_ssize_t atomic_swap(Py_ssize_t* place, Py_ssize_t value)
-    void atomic_add "__sync_fetch_and_add"(Py_ssize_t* place, Py_ssize_t value)
+    Py_ssize_t atomic_get(Py_ssize_t* address)
+    Py_ssize_t atomic_swap(Py_ssize_t* address, Py_ssize_t value)
+    void atomic_add "__sync_fetch_and_add"(Py_ssize_t* address, Py_ssize_t value)
     bint atomic_replace "__sync_bool_compare_and_swap"(
-        Py_ssize_t* place, Py_ssize_t expected, Py_ssize_t value
+        Py_ssize_t* address, Py_ssize_t expected, Py_ssize_t value
     )
     void relax()
     int yield_core()
@@ -69,25 +69,25 @@ cdef class MapJob(Job):
 
 @cython.final
 cdef class ThreadPool:
-    """The caller and, inside a `with` block, `n_threads - 1` more threads."""
+    """The calling thread and, inside a `with` block, `n_threads - 1` more threads."""
 
     def __cinit__(self, int n_threads):
         self.threads = []
-        self.beds = <Bed*>calloc(max(n_threads, 1), sizeof(Bed))
-        if self.beds == NULL:
+        self.slots = <WaitSlot*>calloc(max(n_threads, 1), sizeof(WaitSlot))
+        if self.slots == NULL:
             raise MemoryError
         self.size = max(n_threads, 1)
         for worker in range(1, self.size):
-            self.beds[worker].lock = PyThread_allocate_lock()
-            if self.beds[worker].lock == NULL:
+            self.slots[worker].lock = PyThread_allocate_lock()
+            if self.slots[worker].lock == NULL:
                 raise MemoryError
-            PyThread_acquire_lock(self.beds[worker].lock, WAIT_LOCK)
+            PyThread_acquire_lock(self.slots[worker].lock, WAIT_LOCK)
 
     def __dealloc__(self):
         for worker in range(1, self.size):
-            if self.beds[worker].lock != NULL:
-                PyThread_free_lock(self.beds[worker].lock)
-        free(self.beds)
+            if self.slots[worker].lock != NULL:
+                PyThread_free_lock(self.slots[worker].lock)
+        free(self.slots)
 
     def __enter__(self):
         self.closing = False
@@ -170,17 +170,18 @@ cdef class ThreadPool:
         return 0
 
     cdef void await_tasks(self, int worker) noexcept nogil:
-        cdef Bed* bed = &self.beds[worker]
+        cdef WaitSlot* slot = &self.slots[worker]
         for _ in range(SPINS_BEFORE_SLEEP):
-            if self.is_called():
+            if self.has_work():
                 return
             relax()
-        atomic_swap(&bed.occupied, True)
-        # Whoever empties the bed decides: the caller then releases the lock.
-        if not (self.is_called() and atomic_swap(&bed.occupied, False)):
-            PyThread_acquire_lock(bed.lock, WAIT_LOCK)
+        atomic_swap(&slot.is_waiting, True)
+        # If work came meanwhile and this thread clears its own flag, it need not wait.
+        # Otherwise `wake_workers` clears the flag and releases the lock.
+        if not (self.has_work() and atomic_swap(&slot.is_waiting, False)):
+            PyThread_acquire_lock(slot.lock, WAIT_LOCK)
 
-    cdef bint is_called(self) noexcept nogil:
+    cdef bint has_work(self) noexcept nogil:
         return (
             atomic_get(&self.claimed) < atomic_get(&self.end)
             or atomic_get(&self.closing)
@@ -189,5 +190,5 @@ cdef class ThreadPool:
     cdef void wake_workers(self) noexcept nogil:
         cdef int worker
         for worker in range(1, self.size):
-            if atomic_swap(&self.beds[worker].occupied, False):
-                PyThread_release_lock(self.beds[worker].lock)
+            if atomic_swap(&self.slots[worker].is_waiting, False):
+                PyThread_release_lock(self.slots[worker].lock)

@@ -1,7 +1,7 @@
 """Many small pairs of classes, each solved along a whole path without Python.
 
 They are solved in float64 and without shrinking, so their residuals need no stages.
-A pair that proves hard is left unfinished, for the solver that has all the means.
+A pair that converges slowly is left unfinished, for the full solver of stages.py.
 """
 
 cimport cython
@@ -18,12 +18,12 @@ import numpy as np
 
 cdef enum:
     # A pair is hard once one C takes this many steps for each row, or this many rounds
-    # where only shrinking could end their zigzag.
+    # if it exceeds one working set, where it needs shrinking.
     STEPS_PER_ROW = 100
-    MOST_ROUNDS = 100
+    MAX_ROUNDS = 100
     ROW_COST = 1 << 13  # of all that the grams do not count, in multiply-adds
 
-cdef double AIM = 0.9  # of the tolerance
+cdef double TOL_FRACTION = 0.9  # of the tolerance
 
 cdef struct Measures:
     Py_ssize_t step, n_active, n_screened
@@ -66,13 +66,13 @@ cdef class PairSolver:
         self, const Py_ssize_t* positions, const double* bound, const double* coef,
         Py_ssize_t size, double C,
     ) except -1 nogil:
-        """Take a pair, whose rows have these signed bounds at C=1, at a start."""
+        """Load a pair: its rows, their signed bounds at C=1, and a start at C."""
         cdef Py_ssize_t i, count = 0
         self.gram.take_rows(positions, size)
         self.size = self.box.size = size
         self.C, self.active.working.n_filled = C, 0
-        # Nothing may pass from one pair to the next, which the threads' race picks.
-        self.active.n_used = self.active.working.credit = 0
+        # Reset all state: which pair a thread gets next is not deterministic.
+        self.active.n_used = self.active.working.smo_work = 0
         for i in range(size):
             self.bound[i], self.coef[i] = bound[i], coef[i]
             self.residual[i] = 1 if bound[i] > 0 else -1
@@ -108,7 +108,7 @@ cdef class PairSolver:
         self.active.activate(&self.rows[0], self.size, &self.residual[0])
         if self.active.violation > tol:
             while unfinished and not (self.is_stopped or self.is_hard()):
-                unfinished = self.active.run_rounds(AIM * tol, max_steps, 1)
+                unfinished = self.active.run_rounds(TOL_FRACTION * tol, max_steps, 1)
                 self.is_stopped = self.gram.must_stop
         for i in range(self.size):
             self.residual[i] = self.active.residual[i]
@@ -116,7 +116,7 @@ cdef class PairSolver:
 
     cdef bint is_hard(self) noexcept nogil:
         return self.active.n_steps >= STEPS_PER_ROW * self.size or (
-            self.active.n_rounds >= MOST_ROUNDS and not self.active.fits_one_set()
+            self.active.n_rounds >= MAX_ROUNDS and not self.active.fits_one_set()
         )
 
     cdef int measure(self, Measures* out) except -1 nogil:
@@ -192,24 +192,24 @@ cdef class PairBatch(Job):
         return self.trace(<PairSolver>item(self.solvers, worker), task)
 
     cdef int trace(self, PairSolver solver, Py_ssize_t pair) except -1 nogil:
-        cdef Py_ssize_t i, place, first = self.starts[pair]
+        cdef Py_ssize_t i, index, first = self.starts[pair]
         cdef Py_ssize_t size = self.starts[pair + 1] - first
         cdef double began = perf_counter_ns()
         solver.begin(
             &self.positions[first], &self.bounds[first], &self.start_coef[first], size,
             self.start_Cs[pair],
         )
-        for place in range(self.Cs.shape[0]):
-            solver.move_to(self.Cs[place])
+        for index in range(self.Cs.shape[0]):
+            solver.move_to(self.Cs[index])
             solver.solve(self.tol, self.max_steps)
             if solver.is_hard():
                 break
-            solver.gram.spend(ROW_COST * size)
+            solver.gram.count_work(ROW_COST * size)
             solver.is_stopped |= solver.gram.must_stop
-            solver.measure(&self.measures[place, pair])
-            self.measures[place, pair].seconds = (perf_counter_ns() - began) / 1e9
+            solver.measure(&self.measures[index, pair])
+            self.measures[index, pair].seconds = (perf_counter_ns() - began) / 1e9
             began = perf_counter_ns()
             for i in range(size):
-                self.coef[place, first + i] = solver.coef[i]
-            self.n_solved[pair] = place + 1
+                self.coef[index, first + i] = solver.coef[i]
+            self.n_solved[pair] = index + 1
         return 0

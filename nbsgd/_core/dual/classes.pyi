@@ -8,7 +8,7 @@ from ..base.thread_pool import ThreadPool
 from .computed import ComputedGram
 
 @final
-class ClassLines:
+class ClassColumns:
     def __init__(
         self, gram: ComputedGram, members: np.ndarray, n_bytes: int
     ) -> None: ...
@@ -17,8 +17,8 @@ class ClassLines:
 class PairGram(ComputedGram):
     def __init__(
         self,
-        first: ClassLines,
-        second: ClassLines,
+        first: ClassColumns,
+        second: ClassColumns,
         pool: ThreadPool,
         poll: Callable[[], bool],
     ) -> None: ...

@@ -30,10 +30,10 @@ cdef class FunctionGram(Gram):
             chosen = np.array(<const Py_ssize_t[:count]>rows)
             block = np.asarray(<double[:count, :out.stride]><double*>out.data)
             block[:, :count] = self.function(chosen, chosen)
-        return self.spend(count * count * VALUE_COST)
+        return self.count_work(count * count * VALUE_COST)
 
-    cdef int fill_lines(
-        self, const Py_ssize_t* columns, Py_ssize_t count, void** lines
+    cdef int fill_columns(
+        self, const Py_ssize_t* columns, Py_ssize_t count, void** column_data
     ) except -1 nogil:
         cdef const double[:, ::1] values
         cdef Py_ssize_t i, j, done = 0
@@ -41,8 +41,8 @@ cdef class FunctionGram(Gram):
             with gil:
                 values = self.next_piece(columns + done, count - done)
             for j in range(values.shape[0]):
-                for i in range(self.n_focused):
-                    (<double*>lines[done + j])[i] = values[j, i]
+                for i in range(self.n_active):
+                    (<double*>column_data[done + j])[i] = values[j, i]
             done += values.shape[0]
         return 0
 
@@ -56,20 +56,20 @@ cdef class FunctionGram(Gram):
             with gil:
                 values = self.next_piece(columns + done, count - done)
             for j in range(values.shape[0]):
-                for i in range(self.n_focused):
+                for i in range(self.n_active):
                     residual[i] -= weights[done + j] * values[j, i]
             done += values.shape[0]
         return 0
 
     cdef object next_piece(self, const Py_ssize_t* columns, Py_ssize_t count):
-        """The focused rows' values in the first few of these columns."""
-        count = min(count, max(PIECE_VALUES // self.n_focused, 1))
+        """The active rows' values in the first few of these columns."""
+        count = min(count, max(PIECE_VALUES // self.n_active, 1))
         rows = None
-        if self.n_focused < self.size:
-            rows = np.array(<const Py_ssize_t[:self.n_focused]>self.focused)
+        if self.n_active < self.size:
+            rows = np.array(<const Py_ssize_t[:self.n_active]>self.active_rows)
         values = self.function(np.array(<const Py_ssize_t[:count]>columns), rows)
-        if values.shape != (count, self.n_focused):
+        if values.shape != (count, self.n_active):
             raise ValueError("The function returned a block of another shape.")
         self.work_done += values.size * VALUE_COST
-        self.check_in()
+        self.run_poll()
         return values

@@ -54,18 +54,18 @@ cdef class Gram(Job):
         """Return ``K[rows, piece] @ coef[piece]`` for each piece. None may be empty."""
         cdef const Py_ssize_t[::1] columns
         cdef const double[::1] negated
-        cdef Py_ssize_t place
+        cdef Py_ssize_t index
         self.check_rows(rows)
         result = np.zeros((len(pieces), len(rows)))
         cdef double[:, ::1] out = result
         with nogil:
-            self.focus(&rows[0], rows.shape[0])
-        for place, piece in enumerate(pieces):
+            self.set_active(&rows[0], rows.shape[0])
+        for index, piece in enumerate(pieces):
             columns, negated = piece, -coef[piece]
             self.check_rows(columns)
             with nogil:
                 self.subtract_product(
-                    &columns[0], &negated[0], columns.shape[0], &out[place, 0]
+                    &columns[0], &negated[0], columns.shape[0], &out[index, 0]
                 )
         return result
 
@@ -76,13 +76,13 @@ cdef class Gram(Job):
         cdef unsigned char[:, ::1] values = matrix.view(np.uint8)
         cdef const Py_ssize_t[::1] rows = np.arange(self.size, dtype=np.intp)
         cdef Buffer storage = Buffer()
-        cdef void** lines = <void**>storage.reserve(self.size * sizeof(void*))
+        cdef void** column_data = <void**>storage.reserve(self.size * sizeof(void*))
         with nogil:
             for j in range(self.size):
-                lines[j] = &values[j, 0]
-            self.focus(&rows[0], self.size)
-            self.fill_lines(&rows[0], self.size, lines)
-            self.focus(NULL, 0)
+                column_data[j] = &values[j, 0]
+            self.set_active(&rows[0], self.size)
+            self.fill_columns(&rows[0], self.size, column_data)
+            self.set_active(NULL, 0)
         return matrix
 
     cdef int check_rows(self, const Py_ssize_t[::1] rows) except -1:
@@ -97,8 +97,8 @@ cdef class Gram(Job):
     cdef void take_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
         memcpy(<void*>&self.positions[0], rows, count * sizeof(Py_ssize_t))
 
-    cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
-        self.focused, self.n_focused = rows, count
+    cdef int set_active(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
+        self.active_rows, self.n_active = rows, count
         return 0
 
     cdef int fill_block(
@@ -106,8 +106,8 @@ cdef class Gram(Job):
     ) except -1 nogil:
         return 0
 
-    cdef int fill_lines(
-        self, const Py_ssize_t* columns, Py_ssize_t count, void** lines
+    cdef int fill_columns(
+        self, const Py_ssize_t* columns, Py_ssize_t count, void** column_data
     ) except -1 nogil:
         return 0
 
@@ -121,14 +121,14 @@ cdef class Gram(Job):
         self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Py_ssize_t* columns,
         const double* weights, Py_ssize_t count, double* residual,
     ) except -1 nogil:
-        self.focus(rows, n_rows)
+        self.set_active(rows, n_rows)
         return self.subtract_product(columns, weights, count, residual)
 
-    cdef int share(
+    cdef int run_tasks(
         self, int stage, Py_ssize_t n_rows, Py_ssize_t width,
         Py_ssize_t task_rows=TASK_ROWS,
     ) except -1 nogil:
-        """Have the pool `work_on` so many rows, of `width` kernel values each."""
+        """Run `work_on` over `n_rows` rows, of `width` kernel values each."""
         cdef Py_ssize_t count, left
         cdef Py_ssize_t n_tasks = (n_rows + task_rows - 1) // task_rows
         cdef Py_ssize_t row_cost = (width + 1) * self.entry_cost
@@ -142,25 +142,25 @@ cdef class Gram(Job):
             self.pool.run(self, count)
             left = n_rows - self.first_task * task_rows
             self.first_task += count
-            self.spend(min(count * task_rows, left) * row_cost)
+            self.count_work(min(count * task_rows, left) * row_cost)
         return 0
 
-    cdef int spend(self, Py_ssize_t work) except -1 nogil:
+    cdef int count_work(self, Py_ssize_t work) except -1 nogil:
         """Count work that was done, and let Ctrl-C through after enough of it."""
         self.unpolled += work
         self.work_done += work
         if self.unpolled >= WORK_BETWEEN_POLLS:
             with gil:
-                self.check_in()
+                self.run_poll()
         return 0
 
-    cdef void absorb(self, Gram helper) noexcept nogil:
-        """Take over the count of a helper's work, and what its polls said."""
+    cdef void take_work_of(self, Gram helper) noexcept nogil:
+        """Take over another matrix's count of work, and its request to stop."""
         self.work_done += helper.work_done
         self.must_stop |= helper.must_stop
         helper.work_done, helper.must_stop = 0, False
 
-    cdef int check_in(self) except -1:
+    cdef int run_poll(self) except -1:
         self.unpolled = 0
         PyErr_CheckSignals()
         self.must_stop = self.poll()

@@ -6,6 +6,9 @@ Classification and regression share one dual, in signed coefficients ``c``::
 
 with ``sum(c) = 0`` if the intercept is free. The hinge loss has ``y = +-1``,
 ``epsilon = 0``, and zero for one bound of each row. A residual is ``y - K c``.
+
+In LIBSVM's terms, ``c = y alpha`` and the residual is ``-y G``. The rows whose
+coefficient can rise are I_up, and those whose coefficient can fall are I_low.
 """
 
 cimport cython
@@ -21,7 +24,7 @@ import numpy as np
 cpdef bint scaling_gains(
     double ratio, double linear_term, double squared_norm
 ) noexcept nogil:
-    """Whether a point must be scaled with C by this ratio, or gains by it."""
+    """Whether scaling c with C is needed to stay feasible, or raises the dual."""
     return ratio < 1 or (ratio > 1 and linear_term > (ratio + 1) * squared_norm / 2)
 
 
@@ -51,7 +54,7 @@ cdef class Box:
         return Box(lower[rows], upper[rows], self.epsilon, self.has_intercept)
 
     def rescaled(self, const double[::1] coef, Box old not None, double ratio):
-        """Return ``ratio * coef``, with rows at a bound of `old` exactly at ours."""
+        """Return ``ratio * coef``, keeping the rows at a bound of `old` at theirs."""
         cdef Py_ssize_t i
         self.check((coef, old.lower))
         result = np.zeros(self.size)

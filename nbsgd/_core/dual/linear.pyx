@@ -1,4 +1,4 @@
-"""The linear kernel, for which a change of the weight vector w can be kept itself.
+"""The linear kernel, for which the change of the weight vector w is kept explicitly.
 
 A product then costs one pass over the rows, however many coefficients have moved,
 and a step costs one row.
@@ -19,7 +19,7 @@ import numpy as np
 
 cdef enum:
     # A sweep that takes fewer steps than this has done less than a block would.
-    FEWEST_SWEPT = 1024
+    MIN_SWEPT = 1024
     RUN_ROWS = 16  # neighbours are visited together, since they are fetched together
 
 
@@ -63,8 +63,8 @@ cdef class LinearGram(ComputedGram):
     def product(self, rows, columns, weights):
         return Gram.product(self, rows, columns, weights)
 
-    cdef int focus(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
-        return Gram.focus(self, rows, count)
+    cdef int set_active(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil:
+        return Gram.set_active(self, rows, count)
 
     cdef int subtract_product(
         self, const Py_ssize_t* columns, const double* weights, Py_ssize_t count,
@@ -74,7 +74,7 @@ cdef class LinearGram(ComputedGram):
         for j in range(count):
             self.read(columns[j], &self.row)
             self.add(weights[j], &self.row)
-            self.spend(16 * self.row.count)
+            self.count_work(16 * self.row.count)
         return self.flush(residual)
 
     cdef int subtract_once(
@@ -100,10 +100,10 @@ cdef class LinearGram(ComputedGram):
         self.n_touched += row.count
 
     cdef int flush(self, double* residual) except -1 nogil:
-        """Apply the change of w to the focused rows' residuals, and forget it."""
+        """Apply the change of w to the active rows' residuals, and reset it."""
         cdef Py_ssize_t k
         self.residual = residual
-        self.share(PRODUCT, self.n_focused, 8)
+        self.run_tasks(PRODUCT, self.n_active, 8)
         if self.n_touched > self.touched.shape[0]:
             memset(&self.change[0], 0, self.change.shape[0] * sizeof(double))
         else:
@@ -121,7 +121,7 @@ cdef class LinearGram(ComputedGram):
             return ComputedGram.work_on(self, first, count, worker)
         try:
             for i in range(first, first + count):
-                self.read(self.focused[i], &row)
+                self.read(self.active_rows[i], &row)
                 self.residual[i] -= score(&row, &self.change[0])
         finally:
             free_row(&row)
@@ -152,12 +152,12 @@ cdef class LinearActiveSet(ActiveSet):
 
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil:
         cdef Py_ssize_t n_steps = 0
-        if (self.sweeps or self.n_rounds == 1) and self.size > FEWEST_SWEPT:
+        if (self.sweeps or self.n_rounds == 1) and self.size > MIN_SWEPT:
             with gil:
                 n_steps = self.sweep(self.shuffled(), max_steps)
-        self.sweeps = n_steps >= FEWEST_SWEPT
+        self.sweeps = n_steps >= MIN_SWEPT
         # Random steps keep the violation high, so it overstates how far rows will go.
-        self.reach = 0.25 if self.sweeps else 1
+        self.shrink_threshold = 0.25 if self.sweeps else 1
         return n_steps if n_steps else ActiveSet.improve(self, goal, max_steps)
 
     cdef object shuffled(self):
@@ -180,7 +180,7 @@ cdef class LinearActiveSet(ActiveSet):
                     n_steps += self.step_pair(&pair)
                 if n_steps == max_steps:
                     break
-                self.linear.spend(32 * self.first.count + 1024)
+                self.linear.count_work(32 * self.first.count + 1024)
             self.linear.flush(&self.residual[0])
         return n_steps
 
@@ -226,9 +226,9 @@ cdef class LinearActiveSet(ActiveSet):
         mix_rows(1, &self.first, -1, &self.second, &self.difference)
         cdef double top = rise_limit(self.coef[i_up], self.box.upper[i_up])
         cdef double bottom = fall_limit(self.coef[i_low], self.box.lower[i_low])
-        cdef double room = min(top - self.coef[i_up], self.coef[i_low] - bottom)
+        cdef double max_step = min(top - self.coef[i_up], self.coef[i_low] - bottom)
         cdef double step = self.move_along(
-            &self.difference, pair.top - pair.bottom, room
+            &self.difference, pair.top - pair.bottom, max_step
         )
         self.set_coef(i, moved_by(self.coef[i_up], step, top))
         self.set_coef(j, moved_by(self.coef[i_low], -step, bottom))
@@ -238,12 +238,12 @@ cdef class LinearActiveSet(ActiveSet):
         return 1
 
     cdef double move_along(
-        self, const Row* direction, double slope, double room
+        self, const Row* direction, double slope, double max_step
     ) noexcept nogil:
-        """Take the best step of a length of at most `room`, and return it."""
+        """Take the optimal step of a length of at most `max_step`, and return it."""
         cdef double curvature = dot(direction.values, direction.values, direction.count)
-        cdef double step = room if slope > 0 else -room
-        if abs(slope) < room * curvature:
+        cdef double step = max_step if slope > 0 else -max_step
+        if abs(slope) < max_step * curvature:
             step = slope / curvature
         self.linear.add(step, direction)
         self.gain += step * (slope - step * curvature / 2)

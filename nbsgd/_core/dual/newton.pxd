@@ -14,13 +14,13 @@ cdef class NewtonStep:
     cdef double* change
     cdef double* inverse
     cdef double* direction
-    cdef double* spare
+    cdef double* scratch
 
     cdef int resize(self, Py_ssize_t size) except -1 nogil
-    cdef double climb(self, double ridge, bint has_intercept) noexcept nogil
+    cdef double maximise(self, double ridge, bint has_intercept) noexcept nogil
     cdef void invert(self, double ridge) noexcept nogil
     cdef void eliminate(self, Py_ssize_t pivot) noexcept nogil
-    cdef void aim(self, bint has_intercept) noexcept nogil
+    cdef void find_direction(self, bint has_intercept) noexcept nogil
 
 
 cdef inline double dot(

@@ -14,7 +14,7 @@ from ..base.memory cimport Buffer
 
 @cython.final
 cdef class NewtonStep:
-    """`resize`, set `kernel`, `slope`, `low` and `high`, `climb`, and read `change`."""
+    """`resize`, set `kernel`, `slope`, `low`, `high`; `maximise`; read `change`."""
 
     def __cinit__(self):
         self.storage = Buffer()
@@ -28,33 +28,34 @@ cdef class NewtonStep:
         self.slope = self.inverse + size * size
         self.low, self.high = self.slope + size, self.slope + 2 * size
         self.change, self.direction = self.slope + 3 * size, self.slope + 4 * size
-        self.spare = self.slope + 5 * size
+        self.scratch = self.slope + 5 * size
         return 0
 
-    cdef double climb(self, double ridge, bint has_intercept) noexcept nogil:
-        """Step, fixing each row that gets in the way. Return the dual's gain.
+    cdef double maximise(self, double ridge, bint has_intercept) noexcept nogil:
+        """Step, fixing each coefficient that hits a bound. Return the dual's gain.
 
-        The ridge only bends the direction: its length is exact, so no step loses.
+        The ridge changes only the direction. The line search is exact, so the dual
+        never falls.
         """
         cdef Py_ssize_t i, blocker, _step, size = self.size
-        cdef double slope, curvature, length, room, gain = 0
+        cdef double slope, curvature, length, distance, gain = 0
         memset(self.change, 0, size * sizeof(double))
         self.invert(ridge)
         for _step in range(size):
-            self.aim(has_intercept)
-            multiply(self.kernel, self.direction, size, self.spare)
+            self.find_direction(has_intercept)
+            multiply(self.kernel, self.direction, size, self.scratch)
             slope = dot(self.direction, self.slope, size)
-            curvature = dot(self.direction, self.spare, size)
+            curvature = dot(self.direction, self.scratch, size)
             if not 0 < slope < INFINITY:
                 break
             length, blocker = slope / curvature if curvature > 0 else INFINITY, -1
             for i in range(size):
-                room = self.high[i] if self.direction[i] > 0 else self.low[i]
-                room = abs(room - self.change[i])
-                if room < length * abs(self.direction[i]):
-                    length, blocker = room / abs(self.direction[i]), i
+                distance = self.high[i] if self.direction[i] > 0 else self.low[i]
+                distance = abs(distance - self.change[i])
+                if distance < length * abs(self.direction[i]):
+                    length, blocker = distance / abs(self.direction[i]), i
             add(length, self.direction, size, self.change)
-            add(-length, self.spare, size, self.slope)
+            add(-length, self.scratch, size, self.slope)
             gain += length * (slope - length * curvature / 2)
             if blocker < 0:
                 break
@@ -64,9 +65,9 @@ cdef class NewtonStep:
         return gain
 
     cdef void invert(self, double ridge) noexcept nogil:
-        """Invert `kernel + ridge` by bordering. Rows that spoil it are left out."""
+        """Invert `kernel + ridge` by bordering, skipping rows of too small a pivot."""
         cdef Py_ssize_t i, j, size = self.size
-        cdef double* solved = self.spare
+        cdef double* solved = self.scratch
         cdef double pivot
         memset(self.inverse, 0, size * size * sizeof(double))
         for j in range(size):
@@ -82,14 +83,14 @@ cdef class NewtonStep:
     cdef void eliminate(self, Py_ssize_t pivot) noexcept nogil:
         """Make the inverse that of the other rows, with zeros for this one."""
         cdef Py_ssize_t i, size = self.size
-        cdef double* line = self.spare
-        memcpy(line, self.inverse + pivot * size, size * sizeof(double))
+        cdef double* row = self.scratch
+        memcpy(row, self.inverse + pivot * size, size * sizeof(double))
         for i in range(size):
-            add(-line[i] / line[pivot], line, size, self.inverse + i * size)
+            add(-row[i] / row[pivot], row, size, self.inverse + i * size)
             self.inverse[i * size + pivot] = 0
         memset(self.inverse + pivot * size, 0, size * sizeof(double))
 
-    cdef void aim(self, bint has_intercept) noexcept nogil:
+    cdef void find_direction(self, bint has_intercept) noexcept nogil:
         """Find the Newton direction, whose entries sum to zero if `has_intercept`."""
         cdef Py_ssize_t i, n_moving = 0, size = self.size
         cdef double excess
@@ -97,10 +98,10 @@ cdef class NewtonStep:
         if not has_intercept:
             return
         for i in range(size):
-            self.spare[i] = total(self.inverse + i * size, size)
+            self.scratch[i] = total(self.inverse + i * size, size)
             n_moving += self.inverse[i * size + i] != 0
-        excess = total(self.direction, size) / total(self.spare, size)
-        add(-excess, self.spare, size, self.direction)
+        excess = total(self.direction, size) / total(self.scratch, size)
+        add(-excess, self.scratch, size, self.direction)
         # Once more without the inverse, whose rounding errors are large.
         excess = total(self.direction, size) / n_moving
         for i in range(size):

@@ -1,7 +1,7 @@
 """The matrix of one small pair of classes after another, in float64.
 
 Each class's own block is given. The block between the two belongs to this pair alone,
-and is computed once. A line is put together from them when it is first needed.
+and is computed once. A column is put together from them when it is first needed.
 """
 
 from libc.string cimport memcpy, memset
@@ -23,10 +23,10 @@ cdef class PairMatrix(StoredGram):
     cdef ComputedGram source
     cdef const Py_ssize_t[::1] edges, starts, class_of, numbers
     cdef const double[::1] blocks
-    cdef Py_ssize_t first, second, n_first, n_second, focused_class
+    cdef Py_ssize_t first, second, n_first, n_second, active_class
     cdef bint has_cross
     cdef unsigned char[::1] is_ready
-    cdef Buffer cross_lines
+    cdef Buffer cross_pointers
 
     def __init__(self, ComputedGram source not None, edges, blocks, starts, n_rows):
         # An odd number of cache lines, or a column would fall into few cache sets.
@@ -41,8 +41,8 @@ cdef class PairMatrix(StoredGram):
         self.blocks, self.starts = blocks, starts
         self.class_of = np.arange(len(sizes)).repeat(sizes)
         self.numbers = np.arange(source.size)
-        self.is_ready, self.cross_lines = np.zeros(n_rows, np.uint8), Buffer()
-        self.focused_class = -1
+        self.is_ready, self.cross_pointers = np.zeros(n_rows, np.uint8), Buffer()
+        self.active_class = -1
 
     cdef void take_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
         self.first, self.second = self.class_of[rows[0]], self.class_of[rows[count - 1]]
@@ -50,7 +50,7 @@ cdef class PairMatrix(StoredGram):
         self.n_second, self.has_cross = count - self.n_first, False
         memset(&self.is_ready[0], 0, count)
 
-    cdef int find_lines(
+    cdef int find_columns(
         self, const Py_ssize_t* columns, Py_ssize_t count
     ) except -1 nogil:
         cdef Py_ssize_t j
@@ -58,41 +58,41 @@ cdef class PairMatrix(StoredGram):
             self.compute_cross()
         for j in range(count):
             if not self.is_ready[columns[j]]:
-                self.complete_line(columns[j])
-        return StoredGram.find_lines(self, columns, count)
+                self.complete_column(columns[j])
+        return StoredGram.find_columns(self, columns, count)
 
-    cdef double* line(self, Py_ssize_t row) noexcept nogil:
+    cdef double* column(self, Py_ssize_t row) noexcept nogil:
         return <double*>&self.matrix[row, 0]
 
     cdef int compute_cross(self) except -1 nogil:
-        """Fill the front of the second class's lines."""
-        cdef void** lines = <void**>self.cross_lines.reserve(
+        """Fill the front of the second class's columns."""
+        cdef void** column_data = <void**>self.cross_pointers.reserve(
             self.n_second * sizeof(void*)
         )
         cdef Py_ssize_t j
         for j in range(self.n_second):
-            lines[j] = self.line(self.n_first + j)
-        if self.focused_class != self.first:  # it stays packed for its next pairs
-            self.source.focus(&self.numbers[self.edges[self.first]], self.n_first)
-            self.focused_class = self.first
-        self.source.fill_lines(
-            &self.numbers[self.edges[self.second]], self.n_second, lines
+            column_data[j] = self.column(self.n_first + j)
+        if self.active_class != self.first:  # it stays packed for its next pairs
+            self.source.set_active(&self.numbers[self.edges[self.first]], self.n_first)
+            self.active_class = self.first
+        self.source.fill_columns(
+            &self.numbers[self.edges[self.second]], self.n_second, column_data
         )
-        self.absorb(self.source)
+        self.take_work_of(self.source)
         self.has_cross = True
         return 0
 
-    cdef void complete_line(self, Py_ssize_t row) noexcept nogil:
-        cdef double* line = self.line(row)
+    cdef void complete_column(self, Py_ssize_t row) noexcept nogil:
+        cdef double* column = self.column(row)
         cdef Py_ssize_t j, stride = self.matrix.shape[0]
-        cdef const double* below = self.line(self.n_first) + row
+        cdef const double* below = self.column(self.n_first) + row
         if row < self.n_first:
-            self.copy_own(self.first, row, self.n_first, line)
+            self.copy_own(self.first, row, self.n_first, column)
             for j in range(self.n_second):
-                line[self.n_first + j] = below[j * stride]
+                column[self.n_first + j] = below[j * stride]
         else:
             self.copy_own(
-                self.second, row - self.n_first, self.n_second, line + self.n_first
+                self.second, row - self.n_first, self.n_second, column + self.n_first
             )
         self.is_ready[row] = True
 

@@ -2,7 +2,7 @@ cimport cython
 
 
 cdef enum:
-    SHORTLIST_ROOM = 3072  # three times the most that may be wanted
+    TOP_K_CAPACITY = 3072  # three times the most that may be wanted
 
 
 cdef struct Weighted:
@@ -16,20 +16,20 @@ cdef double weighted_quantile(
 
 
 @cython.final
-cdef class Shortlist:
+cdef class TopK:
     cdef Py_ssize_t size, wanted
-    cdef double threshold  # that a merit must exceed
-    cdef double[SHORTLIST_ROOM] merits
-    cdef Py_ssize_t[SHORTLIST_ROOM] places
+    cdef double threshold  # that a score must exceed
+    cdef double[TOP_K_CAPACITY] scores
+    cdef Py_ssize_t[TOP_K_CAPACITY] indices
 
     cdef void start(self, Py_ssize_t wanted) noexcept nogil
     cdef void cut(self) noexcept nogil
 
     cdef inline void offer(
-        self, double merit, Py_ssize_t place, bint is_eligible
+        self, double score, Py_ssize_t index, bint is_eligible
     ) noexcept nogil:
         cdef Py_ssize_t size = self.size
-        self.merits[size], self.places[size] = merit, place
-        self.size = size + (is_eligible & (merit > self.threshold))
+        self.scores[size], self.indices[size] = score, index
+        self.size = size + (is_eligible & (score > self.threshold))
         if self.size == 3 * self.wanted:
             self.cut()

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 
 
 @cython.final
-cdef class Shortlist:
+cdef class TopK:
     """`start`, `offer` each candidate, `cut`, and read the first `size` entries.
 
     Offers are only appended, with no branch to mispredict. A full list is cut back.
@@ -16,21 +16,21 @@ cdef class Shortlist:
 
     cdef void cut(self) noexcept nogil:
         """Keep the best, and among equals the first. Their order stays."""
-        cdef Weighted[SHORTLIST_ROOM] points
+        cdef Weighted[TOP_K_CAPACITY] points
         cdef Py_ssize_t i, kept = 0, n_ties = self.wanted
-        cdef double merit
+        cdef double score
         if self.size <= self.wanted:
             return
         for i in range(self.size):
-            points[i] = Weighted(-self.merits[i], 1)
+            points[i] = Weighted(-self.scores[i], 1)
         self.threshold = -weighted_quantile(points, self.size, self.wanted)
         for i in range(self.size):
-            n_ties -= self.merits[i] > self.threshold
+            n_ties -= self.scores[i] > self.threshold
         for i in range(self.size):
-            merit = self.merits[i]
-            self.merits[kept], self.places[kept] = merit, self.places[i]
-            n_ties -= merit == self.threshold
-            kept += (merit > self.threshold) | (merit == self.threshold) & (n_ties >= 0)
+            score = self.scores[i]
+            self.scores[kept], self.indices[kept] = score, self.indices[i]
+            n_ties -= score == self.threshold
+            kept += (score > self.threshold) | (score == self.threshold) & (n_ties >= 0)
         self.size = kept
 
 

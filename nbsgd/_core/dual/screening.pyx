@@ -1,9 +1,9 @@
 """Safe screening: proofs that a row's coefficient is already at its optimal value.
 
 Each rule finds a region that holds the optimal weight vector w. The functions here
-turn a region into an interval for each row's score ``w.phi(x)``, and the intervals
-into verdicts. They see a vector of the feature space only through its scores on the
-rows, and a row through its norm ``sqrt(k(x, x))``.
+turn a region into an interval for each row's score ``w.phi(x)``, and the intervals into
+a mask of screened rows. They see a vector of the feature space only through its scores
+on the rows, and a row through its norm ``sqrt(k(x, x))``.
 """
 
 import numpy as np
@@ -25,8 +25,8 @@ cdef inline double leg(double hypotenuse, double other) noexcept nogil:
 
 def ball_bounds(centre, norms, double radius):
     """Bound the scores over a ball, given the scores of its centre."""
-    reach = radius * norms
-    return centre - reach, centre + reach
+    half_width = radius * norms
+    return centre - half_width, centre + half_width
 
 
 def dome_bounds(

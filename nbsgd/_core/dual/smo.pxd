@@ -16,12 +16,12 @@ cdef class WorkingSet:
     cdef Buffer storage, block
     cdef Tile matrix
     cdef Scan scan
-    cdef double flattest, ridge
+    cdef double tau, ridge
     cdef NewtonStep newton
-    cdef Py_ssize_t credit  # multiply-adds in SMO since the last Newton step
+    cdef Py_ssize_t smo_work  # multiply-adds in SMO since the last Newton step
     cdef Py_ssize_t steps_to_newton
     cdef Py_ssize_t size
-    cdef Py_ssize_t n_filled  # the block is that of so many of `rows`
+    cdef Py_ssize_t n_filled  # the number of `rows` that the block was filled for
     cdef Py_ssize_t[::1] rows, free
     cdef double[::1] coef, lower, upper
     cdef double gain  # of the dual objective, in the last solve

@@ -21,8 +21,8 @@ import numpy as np
 
 cdef enum:
     SCAN_STEP = 16
-    STEPS_IN_A_ROW = 256
-    MOST_FREE = 400
+    NEWTON_PERIOD = 256
+    MAX_FREE = 400
 
 
 @cython.final
@@ -65,12 +65,12 @@ cdef class WorkingSet:
                 taken = self.step_singly(goal, allowed)
             n_steps += taken
             self.steps_to_newton -= taken
-            # A Newton step that is due cannot wait for the next call, which might
-            # then count no step, and so pass for a stall.
+            # Take a due Newton step now. The next call might count no SMO step after
+            # it, and be mistaken for a stall.
             if self.steps_to_newton > 0:
                 return n_steps
-            self.steps_to_newton = STEPS_IN_A_ROW
-            self.credit += STEPS_IN_A_ROW * (self.size + 256) // 2
+            self.steps_to_newton = NEWTON_PERIOD
+            self.smo_work += NEWTON_PERIOD * (self.size + 256) // 2
             self.take_newton_step()
 
     cdef int prepare(self) except -1 nogil:
@@ -83,11 +83,12 @@ cdef class WorkingSet:
             value = get_real(self.row(i), i, self.float32)
             set_real(self.scan.diagonal, i, self.float32, value)
             largest = max(largest, value)
-        # Curvature below the rounding error, or below zero, is not to be believed.
+        # LIBSVM's tau: a floor for curvatures that are negative or mere rounding.
         largest = largest if largest > 0 else 1
-        self.flattest = largest * (1e-7 if self.float32 else 1e-15)
+        self.tau = largest * (1e-7 if self.float32 else 1e-15)
         self.ridge = largest * (1e-5 if self.float32 else 1e-8)
-        # Scans run over whole vectors, so the last is filled with rows that are stuck.
+        # Scans run over whole vectors, so the last is padded with rows that cannot
+        # move.
         self.scan.count = (self.size + SCAN_STEP - 1) // SCAN_STEP * SCAN_STEP
         for i in range(self.size, self.scan.count):
             set_real(self.scan.residual, i, self.float32, 0)
@@ -102,8 +103,9 @@ cdef class WorkingSet:
         self.matrix = Tile(self.block.reserve(self.size * stride * itemsize), stride)
         self.n_filled = 0
         self.gram.fill_block(&self.rows[0], self.size, self.matrix)
-        # The count goes on while the rows stay: a zigzag can meet each goal at once.
-        self.n_filled, self.steps_to_newton = self.size, STEPS_IN_A_ROW
+        # Only a new block resets the countdown, since a zigzag can meet each round's
+        # goal in a few steps.
+        self.n_filled, self.steps_to_newton = self.size, NEWTON_PERIOD
         return 0
 
     cdef void subtract_column(
@@ -149,7 +151,7 @@ cdef class WorkingSet:
             if i < 0:
                 return n_steps
             j = self.routines.select_i_low(
-                &self.scan, i, self.row(i), self.flattest, &violation
+                &self.scan, i, self.row(i), self.tau, &violation
             )
             slope = self.slope(self.scan.rise, i) - self.slope(self.scan.fall, j)
             if not (violation > goal and slope > 0):
@@ -163,7 +165,7 @@ cdef class WorkingSet:
             top = rise_limit(self.coef[i], self.upper[i])
             bottom = fall_limit(self.coef[j], self.lower[j])
             step = min(
-                slope / max(curvature, self.flattest),
+                slope / max(curvature, self.tau),
                 top - self.coef[i],
                 self.coef[j] - bottom,
             )
@@ -175,14 +177,14 @@ cdef class WorkingSet:
         return max_steps
 
     cdef int take_newton_step(self) except -1 nogil:
-        """Move all free coefficients at once, if the credit pays for it."""
+        """Move all free coefficients at once, once SMO has cost as much as that."""
         cdef Py_ssize_t i, j, k, size = 0
         for i in range(self.size):
             self.free[size] = i
             size += (self.lower[i] < self.coef[i] < self.upper[i]) & (self.coef[i] != 0)
-        if not 2 < size <= MOST_FREE or self.credit < size * size * size:
+        if not 2 < size <= MAX_FREE or self.smo_work < size * size * size:
             return 0
-        self.credit = 0
+        self.smo_work = 0
         self.newton.resize(size)
         for k in range(size):
             i = self.free[k]
@@ -193,7 +195,7 @@ cdef class WorkingSet:
                 self.newton.kernel[k * size + j] = get_real(
                     self.row(i), self.free[j], self.float32
                 )
-        self.gain += self.newton.climb(self.ridge, self.box.has_intercept)
+        self.gain += self.newton.maximise(self.ridge, self.box.has_intercept)
         for k in range(size):
             self.move(self.free[k], self.newton.change[k])
         return 0

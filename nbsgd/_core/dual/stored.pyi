@@ -7,13 +7,13 @@ from ..base.thread_pool import ThreadPool
 from .gram import Gram
 
 @disjoint_base
-class LineGram(Gram):
+class ColumnGram(Gram):
     def __init__(
         self, positions: np.ndarray, pool: ThreadPool, poll: Callable[[], bool]
     ) -> None: ...
 
 @disjoint_base
-class StoredGram(LineGram):
+class StoredGram(ColumnGram):
     def __init__(
         self,
         matrix: np.ndarray,

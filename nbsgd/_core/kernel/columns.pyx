@@ -1,4 +1,4 @@
-"""Panels for a few vectors at a time, past which many rows then stream.
+"""Panels that pack a few vectors at a time, to be multiplied with many rows.
 
 They are only ever filled whole. Their tiles may leave the padding as it was.
 """
@@ -28,19 +28,19 @@ from ..simd.routines cimport (
 
 
 cdef enum:
-    MOST_COLUMNS = 1024
+    MAX_COLUMNS = 1024
     MAP_ENTRIES = 1 << 17  # of all strips together, to stay in the second-level cache
-    STRIP_LINES = 4  # of all strips together, for each row
+    MAP_ENTRIES_PER_ROW = 4  # the limit on those entries, for each row of the problem
 
 
 cdef ColumnPanel make_column_panel(Kernel kernel, Py_ssize_t n_rows):
     """Make the kind that suits the kernel, of a size that suits so many rows."""
     if not kernel.wide:
-        return DensePanel(kernel, MOST_COLUMNS)
-    # A strip's memory is slow to touch first, which only many rows make up for.
-    cdef Py_ssize_t n_entries = min(MAP_ENTRIES, STRIP_LINES * n_rows)
+        return DensePanel(kernel, MAX_COLUMNS)
+    # Faulting in a strip's memory is slow, which pays only for many rows.
+    cdef Py_ssize_t n_entries = min(MAP_ENTRIES, MAP_ENTRIES_PER_ROW * n_rows)
     cdef Py_ssize_t n_strips = max(n_entries // kernel.n_features, 1)
-    return StripPanel(kernel, min(SIMD_PAD * n_strips, MOST_COLUMNS))
+    return StripPanel(kernel, min(SIMD_PAD * n_strips, MAX_COLUMNS))
 
 
 def count_roundings(Kernel kernel not None, Py_ssize_t n_summands):
@@ -124,7 +124,7 @@ cdef class DensePanel(ColumnPanel):
         return ColumnPanel.hold(self, first, strip)
 
     cdef Py_ssize_t locate(self, Py_ssize_t first, PackedVectors* out) noexcept nogil:
-        out.values, out.lines = self.blocks.slot_values(first), NULL
+        out.values, out.feature_map = self.blocks.slot_values(first), NULL
         out.n_features = self.kernel.n_features
         return ColumnPanel.locate(self, first, out)
 
@@ -133,22 +133,22 @@ cdef class DensePanel(ColumnPanel):
 cdef class Strip:
     """SIMD_PAD sparse vectors, dense in the features that any of them uses.
 
-    `lines` sends each such feature to its line, and all others to line 0, of zeros.
+    `feature_map` numbers those features from 1, and maps the others to 0, all zeros.
     """
 
-    cdef Buffer values, lines, used, filled
-    cdef Py_ssize_t n_lines, n_filled
+    cdef Buffer values, feature_map, used, filled
+    cdef Py_ssize_t n_mapped, n_filled
 
     def __cinit__(self):
-        self.values, self.lines = Buffer(), Buffer()
+        self.values, self.feature_map = Buffer(), Buffer()
         self.used, self.filled = Buffer(), Buffer()
 
     cdef int hold(self, Batch batch) except -1 nogil:
         cdef const PackedRows* rows = &batch.packed
         cdef bint float32 = batch.kernel.float32
         cdef Py_ssize_t i, k, first, block = SIMD_LINE // batch.kernel.itemsize
-        cdef const uint32_t* lines = self.number_features(batch)
-        cdef Py_ssize_t n_bytes = self.n_lines * SIMD_PAD * batch.kernel.itemsize
+        cdef const uint32_t* feature_map = self.number_features(batch)
+        cdef Py_ssize_t n_bytes = self.n_mapped * SIMD_PAD * batch.kernel.itemsize
         if n_bytes > self.values.n_bytes:  # the next vectors may need a little more
             self.values.reserve(n_bytes + n_bytes // 8)
         cdef void* values = self.values.data
@@ -159,33 +159,34 @@ cdef class Strip:
             set_real(values, filled[k], float32, 0)
         self.n_filled = rows.starts[batch.size]
         for i in range(batch.size):
-            first = (i - i % block) * self.n_lines + i % block
+            first = (i - i % block) * self.n_mapped + i % block
             for k in range(rows.starts[i], rows.starts[i + 1]):
-                filled[k] = first + lines[rows.indices[k]] * block
+                filled[k] = first + feature_map[rows.indices[k]] * block
                 set_real(values, filled[k], float32, get_real(rows.values, k, float32))
         return 0
 
     cdef uint32_t* number_features(self, Batch batch) except NULL nogil:
         cdef Py_ssize_t k, feature, n_entries = batch.packed.starts[batch.size]
-        cdef uint32_t* lines = <uint32_t*>self.lines.reserve(
+        cdef uint32_t* feature_map = <uint32_t*>self.feature_map.reserve(
             batch.kernel.n_features * sizeof(uint32_t)
         )
         cdef Py_ssize_t* used = <Py_ssize_t*>self.used.reserve(
             (n_entries + 1) * sizeof(Py_ssize_t)
         )
-        for k in range(1, self.n_lines):
-            lines[used[k]] = 0
-        self.n_lines = 1
+        for k in range(1, self.n_mapped):
+            feature_map[used[k]] = 0
+        self.n_mapped = 1
         for k in range(n_entries):
             feature = batch.packed.indices[k]
-            if lines[feature] == 0:
-                lines[feature], used[self.n_lines] = <uint32_t>self.n_lines, feature
-                self.n_lines += 1
-        return lines
+            if feature_map[feature] == 0:
+                feature_map[feature] = <uint32_t>self.n_mapped
+                used[self.n_mapped] = feature
+                self.n_mapped += 1
+        return feature_map
 
 
 cdef class StripPanel(ColumnPanel):
-    """Sparse vectors of many features, which cost a row one vector step an entry."""
+    """Wide sparse vectors. Each non-zero of a row costs one SIMD step a strip."""
 
     cdef list strips
 
@@ -198,6 +199,6 @@ cdef class StripPanel(ColumnPanel):
 
     cdef Py_ssize_t locate(self, Py_ssize_t first, PackedVectors* out) noexcept nogil:
         cdef void* strip = item(self.strips, first // SIMD_PAD)
-        out.values, out.n_features = (<Strip>strip).values.data, (<Strip>strip).n_lines
-        out.lines = <uint32_t*>(<Strip>strip).lines.data
+        out.values, out.n_features = (<Strip>strip).values.data, (<Strip>strip).n_mapped
+        out.feature_map = <uint32_t*>(<Strip>strip).feature_map.data
         return min(ColumnPanel.locate(self, first, out), <Py_ssize_t>SIMD_PAD)

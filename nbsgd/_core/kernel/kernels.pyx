@@ -121,7 +121,8 @@ cdef class Batch:
             n_entries += count * self.kernel.centre.count
             self.indices.reserve(n_entries * sizeof(Py_ssize_t))
         self.values.reserve(n_entries * self.kernel.itemsize)
-        # A row is packed a turn after it is read: wide loads stall on fresh stores.
+        # Pack each row one iteration after reading it, since vector loads stall on
+        # recent stores.
         for i in range(count + 1):
             if chosen != NULL and i + PREFETCH_DISTANCE < count:
                 rows.prefetch(chosen[first + i + PREFETCH_DISTANCE])

@@ -14,7 +14,7 @@ def signed_sums(
     """Return sum over b of weights[b, a] sign(columns[j, a] - columns[j, b])."""
     cdef Py_ssize_t j, a, b, n = columns.shape[1]
     cdef const float* x
-    cdef const float* line
+    cdef const float* row
     cdef float* total
     cdef float other
     if not weights.shape[0] == weights.shape[1] == n > 0:
@@ -23,9 +23,9 @@ def signed_sums(
     cdef float[:, ::1] sums = result
     with nogil:
         for b in range(n):
-            line = &weights[b, 0]
+            row = &weights[b, 0]
             for j in range(columns.shape[0]):
                 x, total, other = &columns[j, 0], &sums[j, 0], columns[j, b]
                 for a in range(n):
-                    total[a] += with_sign(line[a], x[a], other)
+                    total[a] += with_sign(row[a], x[a], other)
     return result

@@ -10,7 +10,7 @@ cdef struct Posting:
 
 cdef struct PostingList:
     Py_ssize_t column, group, count, capacity
-    Posting* entries  # NULL marks a free place in the table
+    Posting* entries  # NULL marks an empty bucket in the table
 
 
 cdef struct SlotColumns:
@@ -20,10 +20,10 @@ cdef struct SlotColumns:
 
 @cython.final
 cdef class Postings:
-    cdef Py_ssize_t group_slots, n_places, n_lists, n_slots
+    cdef Py_ssize_t group_slots, n_buckets, n_lists, n_slots
     cdef Buffer table, spare_table, slots
 
-    cdef Py_ssize_t home(self, Py_ssize_t column, Py_ssize_t group) noexcept nogil
+    cdef Py_ssize_t hash_of(self, Py_ssize_t column, Py_ssize_t group) noexcept nogil
     cdef void find_all(
         self, const Py_ssize_t* columns, Py_ssize_t count, Py_ssize_t group,
         const PostingList** lists,

@@ -23,15 +23,15 @@ cdef class Postings:
 
     def __dealloc__(self):
         cdef Py_ssize_t i
-        for i in range(self.n_places):
+        for i in range(self.n_buckets):
             free((<PostingList*>self.table.data)[i].entries)
         for i in range(self.n_slots):
             free((<SlotColumns*>self.slots.data)[i].columns)
 
-    cdef Py_ssize_t home(self, Py_ssize_t column, Py_ssize_t group) noexcept nogil:
+    cdef Py_ssize_t hash_of(self, Py_ssize_t column, Py_ssize_t group) noexcept nogil:
         """Where the search for a list begins, by Fibonacci hashing."""
         cdef uint64_t key = <uint64_t>column + (<uint64_t>group << 24)
-        return ((key * 0x9E3779B97F4A7C15ULL) >> 28) & (self.n_places - 1)
+        return ((key * 0x9E3779B97F4A7C15ULL) >> 28) & (self.n_buckets - 1)
 
     cdef void find_all(
         self, const Py_ssize_t* columns, Py_ssize_t count, Py_ssize_t group,
@@ -40,27 +40,27 @@ cdef class Postings:
         """`find` several lists, so that their cache misses overlap."""
         cdef Py_ssize_t k
         for k in range(count):
-            fetch_ahead(<PostingList*>self.table.data + self.home(columns[k], group))
+            fetch_ahead(<PostingList*>self.table.data + self.hash_of(columns[k], group))
         for k in range(count):
             lists[k] = self.find(columns[k], group)
             fetch_ahead(lists[k].entries)
 
     cdef PostingList* find(self, Py_ssize_t column, Py_ssize_t group) noexcept nogil:
-        """The list, or the free place for it, which reads as an empty list."""
+        """The list, or the empty bucket for it, which reads as an empty list."""
         cdef PostingList* table = <PostingList*>self.table.data
-        cdef Py_ssize_t place = self.home(column, group)
+        cdef Py_ssize_t bucket = self.hash_of(column, group)
         while True:
-            place &= self.n_places - 1
-            if table[place].entries == NULL or (
-                table[place].column == column and table[place].group == group
+            bucket &= self.n_buckets - 1
+            if table[bucket].entries == NULL or (
+                table[bucket].column == column and table[bucket].group == group
             ):
-                return &table[place]
-            place += 1
+                return &table[bucket]
+            bucket += 1
 
     cdef int add(
         self, Py_ssize_t column, Py_ssize_t slot, double value
     ) except -1 nogil:
-        if 2 * self.n_lists >= self.n_places:
+        if 2 * self.n_lists >= self.n_buckets:
             self.rebuild()
         self.slots.reserve((slot + 1) * sizeof(SlotColumns))
         self.n_slots = max(self.n_slots, slot + 1)
@@ -102,17 +102,17 @@ cdef class Postings:
 
     cdef int rebuild(self) except -1 nogil:
         """Drop the empty lists, and leave the table at most a quarter full."""
-        cdef Py_ssize_t i, n_lists = 0, n_places = 64, n_old = self.n_places
+        cdef Py_ssize_t i, n_lists = 0, n_buckets = 64, n_old = self.n_buckets
         cdef PostingList* old = <PostingList*>self.spare_table.reserve(
             n_old * sizeof(PostingList)
         )
         memcpy(old, self.table.reserve(0), n_old * sizeof(PostingList))
         for i in range(n_old):
             n_lists += old[i].count > 0
-        while n_places < 4 * n_lists:
-            n_places *= 2
-        self.table.zeroed(n_places * sizeof(PostingList))
-        self.n_places, self.n_lists = n_places, n_lists
+        while n_buckets < 4 * n_lists:
+            n_buckets *= 2
+        self.table.zeroed(n_buckets * sizeof(PostingList))
+        self.n_buckets, self.n_lists = n_buckets, n_lists
         for i in range(n_old):
             if old[i].count > 0:
                 self.find(old[i].column, old[i].group)[0] = old[i]

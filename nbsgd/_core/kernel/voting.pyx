@@ -72,18 +72,18 @@ cdef class PairScorer:
         self, Py_ssize_t code, Py_ssize_t first, Py_ssize_t count,
         const double[:, :] coef,
     ) except -1:
-        cdef Py_ssize_t i, j, offset = 0, n_lines = self.n_classes - 1
+        cdef Py_ssize_t i, j, offset = 0, n_others = self.n_classes - 1
         cdef Py_ssize_t width = (count + RUN_STEP - 1) // RUN_STEP * RUN_STEP
         cdef Run* run = <Run*>self.runs.reserve((self.n_runs + 1) * sizeof(Run))
         run += self.n_runs
         if self.n_runs:
-            offset = (run - 1).offset + (run - 1).width * n_lines
+            offset = (run - 1).offset + (run - 1).width * n_others
         run[0] = Run(code, first, width, offset)
         self.n_runs += 1
         cdef double* padded = <double*>self.coef.reserve(
-            (offset + width * n_lines) * sizeof(double)
+            (offset + width * n_others) * sizeof(double)
         )
-        for i in range(n_lines):
+        for i in range(n_others):
             for j in range(count):
                 padded[offset + i * width + j] = coef[i, first + j]
         return 0
@@ -111,10 +111,10 @@ cdef class PairJob(RowJob):
     cdef int visit(
         self, Batch batch, Py_ssize_t first, Buffer scratch, Py_ssize_t task
     ) except -1 nogil:
-        cdef Py_ssize_t i, k, n_lines = self.scorer.n_classes - 1
+        cdef Py_ssize_t i, k, n_others = self.scorer.n_classes - 1
         cdef Py_ssize_t height = min(self.n_rows, <Py_ssize_t>BLOCK_ROWS)
         cdef double* tile = <double*>scratch.reserve(
-            height * (CHUNK_STRIDE + n_lines) * sizeof(double)
+            height * (CHUNK_STRIDE + n_others) * sizeof(double)
         )
         cdef double* sums = tile + height * CHUNK_STRIDE
         cdef Run run
@@ -126,15 +126,15 @@ cdef class PairJob(RowJob):
                     min(<Py_ssize_t>CHUNK_SLOTS, self.panel.size - run.first),
                     Tile(tile, CHUNK_STRIDE),
                 )
-            memset(sums, 0, batch.size * n_lines * sizeof(double))
+            memset(sums, 0, batch.size * n_others * sizeof(double))
             self.panel.kernel.routines.reduce(
                 Tile(tile + run.first % CHUNK_SLOTS, CHUNK_STRIDE), batch.size,
                 run.width, Tile(<double*>self.scorer.coef.data + run.offset, run.width),
-                n_lines, sums,
+                n_others, sums,
             )
             for i in range(batch.size):
                 self.scorer.add_to_pairs(
-                    run.code, sums + i * n_lines, &self.scores[first + i, 0]
+                    run.code, sums + i * n_others, &self.scores[first + i, 0]
                 )
         return 0
 

@@ -47,7 +47,7 @@ typedef integer bits __attribute__((vector_size(VECTOR_BYTES)));
 
 static const Routines NAME(routines) = {
     LANES, NAME(widen), NAME(pack), NAME(compress), NAME(tile), NAME(score), NAME(finish),
-    NAME(reduce), NAME(combine), NAME(modulate), NAME(sum_lines), NAME(spread),
+    NAME(reduce), NAME(combine), NAME(modulate), NAME(sum_columns), NAME(spread),
     NAME(best_partner), NAME(select_single), NAME(select_i_up), NAME(select_i_low),
 };
 

@@ -1,4 +1,4 @@
-/* Builds body.h for each instruction set, in single and double precision.
+/* Builds body.h for each instruction set, in float32 and float64.
  * Function attributes select the set, so one binary runs on any processor of its family.
  */
 #include <string.h>
@@ -9,11 +9,11 @@
 #define VECTOR_BYTES 16
 
 #define REAL_BYTES 4
-#define NAME(name) name##_portable_single
+#define NAME(name) name##_portable_float32
 #include "body.h"
 
 #define REAL_BYTES 8
-#define NAME(name) name##_portable_double
+#define NAME(name) name##_portable_float64
 #include "body.h"
 
 #undef TARGET
@@ -29,11 +29,11 @@
 #define X86_PREFIX _mm256_
 
 #define REAL_BYTES 4
-#define NAME(name) name##_avx2_single
+#define NAME(name) name##_avx2_float32
 #include "body.h"
 
 #define REAL_BYTES 8
-#define NAME(name) name##_avx2_double
+#define NAME(name) name##_avx2_float64
 #include "body.h"
 
 #undef TARGET
@@ -45,11 +45,11 @@
 #define X86_PREFIX _mm512_
 
 #define REAL_BYTES 4
-#define NAME(name) name##_avx512_single
+#define NAME(name) name##_avx512_float32
 #include "body.h"
 
 #define REAL_BYTES 8
-#define NAME(name) name##_avx512_double
+#define NAME(name) name##_avx512_float64
 #include "body.h"
 
 #endif
@@ -75,8 +75,8 @@ static int fastest_build(void) {
 }
 
 /* `build` must be no faster than fastest_build(). */
-static const Routines *built_routines(int build, int single) {
-#define ROUTINES(name) (single ? &routines_##name##_single : &routines_##name##_double)
+static const Routines *built_routines(int build, int float32) {
+#define ROUTINES(name) (float32 ? &routines_##name##_float32 : &routines_##name##_float64)
 #if defined(__x86_64__)
     if (build == SIMD_AVX512) return ROUTINES(avx512);
     if (build == SIMD_AVX2) return ROUTINES(avx2);

@@ -33,7 +33,7 @@ INLINE NAME(Exp) NAME(fetch_exp)(void) {
 }
 
 /* t = 2^min(t, 0), and 0 for NaN, in up to CHAINS registers. They go through the series
- * side by side, since each of its steps waits for the one before. */
+ * interleaved, to hide the latency of Horner's rule. */
 INLINE void NAME(exp2)(const NAME(Exp) *e, int count, vec *t) {
     vec whole[CHAINS], fraction[CHAINS], power[CHAINS];
     EACH(i, count) {
@@ -88,17 +88,17 @@ INLINE void NAME(kernel_values)(KernelKind kind, const Formula *formula, const N
  * `ahead`, if given, is as many scalars that are fetched meanwhile, for the next tile. */
 INLINE void NAME(accumulate)(int n_rows, int n_vecs, int absolute, ptrdiff_t count,
                              const real *scalars, ptrdiff_t row_step, ptrdiff_t scalar_step,
-                             const ptrdiff_t *indices, const uint32_t *lines,
+                             const ptrdiff_t *indices, const uint32_t *feature_map,
                              const real *vectors, ptrdiff_t step, ptrdiff_t block_step,
                              const real *ahead, vec *sums) {
     for (ptrdiff_t k = 0; k < count; k++) {
         if (ahead) __builtin_prefetch(ahead + k * n_rows, 0, 2);
         const ptrdiff_t feature = indices ? indices[k] : k;
-        const real *line = vectors + (lines ? lines[feature] : feature) * step;
+        const real *entries = vectors + (feature_map ? feature_map[feature] : feature) * step;
         EACH(r, n_rows) {
             const real x = scalars[r * row_step + k * scalar_step];
             EACH(v, n_vecs) {
-                const vec z = AT(line + v * LANES / BLOCK * block_step + v * LANES % BLOCK);
+                const vec z = AT(entries + v * LANES / BLOCK * block_step + v * LANES % BLOCK);
                 if (absolute) sums[r * n_vecs + v] += ABS(z) - ABS(x - z);
                 else sums[r * n_vecs + v] += x * z;
             }
@@ -106,7 +106,7 @@ INLINE void NAME(accumulate)(int n_rows, int n_vecs, int absolute, ptrdiff_t cou
     }
 }
 
-/* `indexed` is 0 for full rows, 1 for rows with indices, and 2 if the vectors have `lines`.
+/* `indexed` is 0 for full rows, 1 for rows with indices, and 2 if the vectors have `feature_map`.
  * With `weights`, a row of `out` is one register, which gains the weighted values. */
 INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int indexed,
                               const Formula *formula, const PackedRows *rows, ptrdiff_t row,
@@ -125,7 +125,7 @@ INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int index
         NAME(accumulate)(n_rows, n_vecs, kind == KERNEL_LAPLACIAN,
                          count - done < run ? count - done : run, values + done, count, 1,
                          indexed ? rows->indices + start + done : NULL,
-                         indexed == 2 ? vectors->lines : NULL,
+                         indexed == 2 ? vectors->feature_map : NULL,
                          block + slot % BLOCK + (indexed ? 0 : done * BLOCK), BLOCK, block_step,
                          n_rows > 1 ? values + n_rows * (count + done) : NULL, sums);
         if (done) EACH(i, n_rows * n_vecs) sums[i] += earlier[i];
@@ -135,15 +135,15 @@ INLINE void NAME(kernel_tile)(KernelKind kind, int n_rows, int n_vecs, int index
     const NAME(Exp) e = NAME(fetch_exp)();
     const int height = n_rows > 1 && n_vecs < CHAINS ? 2 : 1; /* to fill the chains */
     EACH(r, n_rows) {
-        vec *line = sums + r * n_vecs, total = SPLAT(0);
+        vec *entries = sums + r * n_vecs, total = SPLAT(0);
         if (r % height == 0)
             NAME(kernel_values)(kind, formula, &e, height, n_vecs, row_terms + r, vector_terms,
-                                line);
+                                entries);
         if (weights) {
-            EACH(v, n_vecs) total += line[v] * AT(weights + slot + v * LANES);
+            EACH(v, n_vecs) total += entries[v] * AT(weights + slot + v * LANES);
             AT(out + r * stride) += total;
         } else {
-            EACH(v, n_vecs) AT(out + r * stride + v * LANES) = line[v];
+            EACH(v, n_vecs) AT(out + r * stride + v * LANES) = entries[v];
         }
     }
 }
@@ -169,7 +169,7 @@ INLINE void NAME(sweep)(KernelKind kind, const Formula *formula, const PackedRow
         if (PATCH * LANES > SIMD_NARROW) TILES(6, SIMD_NARROW / LANES, 0, 0, grouped);
     }
     j = 0, count = (count + SIMD_PAD - 1) / SIMD_PAD * SIMD_PAD;
-    if (vectors->lines) {
+    if (vectors->feature_map) {
         /* Part of a strip is more likely to stay in the second-level cache. */
         TILES(1, (VECTOR_BYTES == 64 ? 4 : STRIP), 2, 0, n_rows);
     } else if (rows->indices) {

@@ -11,7 +11,7 @@ static TARGET ptrdiff_t NAME(best_partner)(const void *kernel, const void *dots,
                                            ptrdiff_t count) {
     const real unit = (real)(1 / own_norm), none = (real)__builtin_inf();
     vec least = SPLAT(none);
-    bits place = {0}, start = {0};
+    bits index = {0}, start = {0};
     for (ptrdiff_t j = 0; j < count; j += LANES, start += LANES) {
         const vec far = 1 - AT((const real *)kernel + j);
         const vec g = unit * AT((const real *)dots + j), b = unit * AT((const real *)norms + j);
@@ -19,11 +19,11 @@ static TARGET ptrdiff_t NAME(best_partner)(const void *kernel, const void *dots,
         const vec error = far * (2 * KEEP(skew, skew > 0) + 3 * b * far) / length;
         const bits better = (bits)((g != 0) & (length > (real)1e-3) & (error < least));
         least = (vec)(((bits)error & better) | ((bits)least & ~better));
-        place = (start & better) | (place & ~better);
+        index = (start & better) | (index & ~better);
     }
     ptrdiff_t best = -1;
     real lowest = none;
     for (int lane = 0; lane < LANES; lane++)
-        if (least[lane] < lowest) lowest = least[lane], best = (ptrdiff_t)place[lane] + lane;
+        if (least[lane] < lowest) lowest = least[lane], best = (ptrdiff_t)index[lane] + lane;
     return best;
 }

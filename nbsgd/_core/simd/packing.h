@@ -1,4 +1,4 @@
-/* Rows on their way into the kernel's form. Part of body.h.
+/* The packing of rows for a kernel. Part of body.h.
  * `pack` and `compress` read and write whole registers: up to SIMD_SLACK values too many.
  */
 typedef double NAME(doubles) __attribute__((vector_size(LANES * 8), aligned(8), may_alias));
@@ -47,13 +47,13 @@ static TARGET ptrdiff_t NAME(compress)(void *packed, ptrdiff_t count, ptrdiff_t 
     real *values = packed;
     ptrdiff_t kept = 0;
 #if VECTOR_BYTES == 64 /* `pack` has left zeros after the values */
-    __m512i places = _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7);
+    __m512i positions = _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7);
     for (ptrdiff_t j = 0, listed = 0; j < count; j += LANES) {
         const unsigned mask = JOIN(X86(cmp), _mask)(AT(values + j), SPLAT(0), _CMP_NEQ_UQ);
         EACH(i, LANES / 8) {
             const __mmask8 part = (__mmask8)(mask >> 8 * i);
-            _mm512_storeu_si512(indices + listed, _mm512_maskz_compress_epi64(part, places));
-            listed += __builtin_popcount(part), places += 8;
+            _mm512_storeu_si512(indices + listed, _mm512_maskz_compress_epi64(part, positions));
+            listed += __builtin_popcount(part), positions += 8;
         }
         AT(values + kept) = X86(maskz_compress)(mask, AT(values + j));
         kept = listed;

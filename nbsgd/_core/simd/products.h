@@ -49,8 +49,8 @@ INLINE void NAME(weighted_sums)(int multiply, int n_outputs, int n_vecs, const r
     NAME(accumulate)(n_outputs, n_vecs, 0, n_rows, weights, output_step, row_step, NULL, NULL,
                      rows, stride, BLOCK, NULL, sums);
     EACH(o, n_outputs) EACH(v, n_vecs) {
-        real *place = out + o * out_stride + v * LANES;
-        AT(place) = multiply ? AT(place) * sums[o * n_vecs + v] : AT(place) + sums[o * n_vecs + v];
+        real *cell = out + o * out_stride + v * LANES;
+        AT(cell) = multiply ? AT(cell) * sums[o * n_vecs + v] : AT(cell) + sums[o * n_vecs + v];
     }
 }
 
@@ -82,31 +82,33 @@ static TARGET void NAME(modulate)(Tile tile, ptrdiff_t n_rows, ptrdiff_t count, 
     NAME(apply_sums)(1, coef, n_outputs, count, slopes, 1, n_outputs, n_rows, tile);
 }
 
-INLINE void NAME(add_lines)(const real *const *lines, const double *weights, ptrdiff_t n_lines,
-                            const ptrdiff_t *places, ptrdiff_t start, ptrdiff_t count,
-                            double *restrict sums) {
+INLINE void NAME(add_columns)(const real *const *columns, const double *weights,
+                              ptrdiff_t n_columns, const ptrdiff_t *offsets, ptrdiff_t start,
+                              ptrdiff_t count, double *restrict sums) {
     enum { TOGETHER = 8 }; /* so that their fetches overlap */
-    for (ptrdiff_t done = 0; done < n_lines; done += TOGETHER) {
+    for (ptrdiff_t done = 0; done < n_columns; done += TOGETHER) {
         const real *group[TOGETHER];
         double factors[TOGETHER];
         EACH(k, TOGETHER) {
-            group[k] = lines[done + k < n_lines ? done + k : n_lines - 1] + start;
-            factors[k] = done + k < n_lines ? weights[done + k] : 0;
+            group[k] = columns[done + k < n_columns ? done + k : n_columns - 1] + start;
+            factors[k] = done + k < n_columns ? weights[done + k] : 0;
         }
         for (ptrdiff_t i = 0; i < count; i++) {
             double total = sums[i];
-            EACH(k, TOGETHER) total += factors[k] * group[k][places ? places[i] : i];
+            EACH(k, TOGETHER) total += factors[k] * group[k][offsets ? offsets[i] : i];
             sums[i] = total;
         }
     }
 }
 
-static TARGET void NAME(sum_lines)(void **lines, const double *weights, ptrdiff_t n_lines,
-                                   const ptrdiff_t *places, ptrdiff_t start, ptrdiff_t count,
-                                   double *sums) {
+static TARGET void NAME(sum_columns)(void **columns, const double *weights, ptrdiff_t n_columns,
+                                     const ptrdiff_t *offsets, ptrdiff_t start, ptrdiff_t count,
+                                     double *sums) {
     memset(sums, 0, count * sizeof *sums);
-    if (places) NAME(add_lines)((const real **)lines, weights, n_lines, places, 0, count, sums);
-    else NAME(add_lines)((const real **)lines, weights, n_lines, NULL, start, count, sums);
+    if (offsets)
+        NAME(add_columns)((const real **)columns, weights, n_columns, offsets, 0, count, sums);
+    else
+        NAME(add_columns)((const real **)columns, weights, n_columns, NULL, start, count, sums);
 }
 
 static TARGET void NAME(spread)(const PackedRows *rows, ptrdiff_t row, const void *weights,

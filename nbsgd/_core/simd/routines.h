@@ -21,7 +21,8 @@ enum { SIMD_SCORED_ROWS = 48, SIMD_SCORE_ROUNDINGS = 19 };
 typedef enum { KERNEL_RBF, KERNEL_LAPLACIAN, KERNEL_POLY, KERNEL_LINEAR } KernelKind;
 
 /* gamma is absent: it is folded into the rows when they are packed. If `in_runs`, products
- * are summed in runs of SIMD_RUN, which rounds much less, but by which zeros are skipped. */
+ * are summed in runs of SIMD_RUN, which rounds much less. The rounding then depends on whether
+ * zeros are skipped. */
 typedef struct {
     KernelKind kind;
     ptrdiff_t degree;
@@ -35,11 +36,11 @@ typedef struct {
     ptrdiff_t *indices, *starts;
 } PackedRows;
 
-/* If `lines` is given, feature f is stored as feature lines[f], and rows need indices. */
+/* With a `feature_map`, feature f is stored at feature_map[f], and rows need indices. */
 typedef struct {
     void *values, *terms;
     ptrdiff_t n_features;
-    const uint32_t *lines;
+    const uint32_t *feature_map;
 } PackedVectors;
 
 /* Entry (i, j) is data[i * stride + j]. */
@@ -71,7 +72,7 @@ typedef struct {
     void (*combine)(Tile, ptrdiff_t, ptrdiff_t, const void *, ptrdiff_t, ptrdiff_t,
                     ptrdiff_t, Tile);
     void (*modulate)(Tile, ptrdiff_t, ptrdiff_t, Tile, ptrdiff_t, const void *);
-    void (*sum_lines)(void **, const double *, ptrdiff_t, const ptrdiff_t *, ptrdiff_t,
+    void (*sum_columns)(void **, const double *, ptrdiff_t, const ptrdiff_t *, ptrdiff_t,
                       ptrdiff_t, double *);
     void (*spread)(const PackedRows *, ptrdiff_t, const void *, ptrdiff_t, Tile);
     ptrdiff_t (*best_partner)(const void *, const void *, const void *, double, ptrdiff_t);

@@ -35,7 +35,7 @@ cdef extern from "routines.h" nogil:
         void* values
         void* terms
         Py_ssize_t n_features
-        const uint32_t* lines
+        const uint32_t* feature_map
 
     ctypedef struct Tile:
         void* data
@@ -59,7 +59,7 @@ cdef extern from "routines.h" nogil:
             KernelKind kind, const double* raw, const double* centre, double scale,
             Py_ssize_t count, void* out,
         ) noexcept nogil
-        # Move the non-zero values to the front, note their places, and count them.
+        # Move the non-zero values to the front, note their indices, and count them.
         Py_ssize_t (*compress)(
             void* values, Py_ssize_t count, Py_ssize_t* indices
         ) noexcept nogil
@@ -98,11 +98,11 @@ cdef extern from "routines.h" nogil:
             Tile tile, Py_ssize_t n_rows, Py_ssize_t count, Tile coef,
             Py_ssize_t n_outputs, const void* slopes,
         ) noexcept nogil
-        # sums[i] = sum over j of weights[j] * lines[j][places[i]], in float64. If
-        # `places` is NULL, they are those from `start` on. Nothing is padded.
-        void (*sum_lines)(
-            void** lines, const double* weights, Py_ssize_t n_lines,
-            const Py_ssize_t* places, Py_ssize_t start, Py_ssize_t count, double* sums,
+        # sums[i] = sum over j of weights[j] * columns[j][offsets[i]], in float64. If
+        # `offsets` is NULL, they are those from `start` on. Nothing is padded.
+        void (*sum_columns)(
+            void** columns, const double* weights, Py_ssize_t n_columns,
+            const Py_ssize_t* offsets, Py_ssize_t start, Py_ssize_t count, double* sums,
         ) noexcept nogil
         # out[feature] += x * weights, for each entry x of a row that has indices
         void (*spread)(
@@ -114,20 +114,21 @@ cdef extern from "routines.h" nogil:
             const void* kernel, const void* dots, const void* norms, double own_norm,
             Py_ssize_t count,
         ) noexcept nogil
-        # residual -= step * row. Returns the place that violates optimality most.
+        # residual -= step * row. Returns the index that violates optimality most.
         Py_ssize_t (*select_single)(
             const Scan* scan, double step, const void* row
         ) noexcept nogil
-        # residual -= step * (i_up - i_low). Returns the place of the highest
-        # residual + rise, or -1 if that is below `level`.
+        # residual -= step * (up_row - low_row). Returns LIBSVM's i, the index of the
+        # highest residual + rise, or -1 if that is below `level`.
         Py_ssize_t (*select_i_up)(
-            const Scan* scan, double step, const void* i_up, const void* i_low,
+            const Scan* scan, double step, const void* up_row, const void* low_row,
             double level,
         ) noexcept nogil
-        # The i_up's partner of the greatest gain, slope^2 / curvature, given its row
-        # and a floor for the curvature. `violation` gets the steepest slope.
+        # LIBSVM's j: the partner of i_up with the greatest gain, slope^2 / curvature,
+        # given i_up's kernel row and the floor `tau` for the curvature. `violation`
+        # gets the steepest slope.
         Py_ssize_t (*select_i_low)(
-            const Scan* scan, Py_ssize_t i_up, const void* row, double flattest,
+            const Scan* scan, Py_ssize_t i_up, const void* row, double tau,
             double* violation,
         ) noexcept nogil
 

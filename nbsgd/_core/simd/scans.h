@@ -1,7 +1,7 @@
 /* The scans that choose the dual solver's next step. Part of body.h.
  *
- * Each finds the place of a largest value through an integer maximum, which compilers
- * vectorise: a rank is a value's leading bits, with its place in the last ones.
+ * Each finds the index of a largest value through an integer maximum, which compilers
+ * vectorise: a rank is a value's leading bits, with its index in the last ones.
  */
 #if REAL_BYTES == 4
 #define rank int32_t
@@ -10,10 +10,10 @@
 #endif
 
 /* Orders values that are not negative, and puts the others below them. */
-INLINE rank NAME(rank_of)(real value, rank place) {
+INLINE rank NAME(rank_of)(real value, rank index) {
     rank pattern;
     memcpy(&pattern, &value, sizeof pattern);
-    return (pattern & -(rank)SIMD_SCAN) | place;
+    return (pattern & -(rank)SIMD_SCAN) | index;
 }
 
 static TARGET ptrdiff_t NAME(select_single)(const Scan *scan, double step, const void *row) {
@@ -29,10 +29,10 @@ static TARGET ptrdiff_t NAME(select_single)(const Scan *scan, double step, const
     return best % SIMD_SCAN;
 }
 
-static TARGET ptrdiff_t NAME(select_i_up)(const Scan *scan, double step, const void *i_up,
-                                         const void *i_low, double level) {
+static TARGET ptrdiff_t NAME(select_i_up)(const Scan *scan, double step, const void *up_row,
+                                          const void *low_row, double level) {
     real *restrict residual = scan->residual;
-    const real *rise = scan->rise, *plus = i_up, *minus = i_low;
+    const real *rise = scan->rise, *plus = up_row, *minus = low_row;
     const real size = (real)step, base = (real)level;
     rank best = -1;
     for (rank j = 0, count = (rank)scan->count; j < count; j++) {
@@ -44,9 +44,9 @@ static TARGET ptrdiff_t NAME(select_i_up)(const Scan *scan, double step, const v
 }
 
 static TARGET ptrdiff_t NAME(select_i_low)(const Scan *scan, ptrdiff_t i_up, const void *row,
-                                          double flattest, double *violation) {
+                                          double tau, double *violation) {
     const real *residual = scan->residual, *fall = scan->fall, *kernel = row;
-    const real *diagonal = scan->diagonal, own = diagonal[i_up], least = (real)flattest;
+    const real *diagonal = scan->diagonal, own = diagonal[i_up], least = (real)tau;
     const real top = residual[i_up] + ((const real *)scan->rise)[i_up];
     rank best = 0, widest = 0;
     for (rank j = 0, count = (rank)scan->count; j < count; j++) {

@@ -23,27 +23,30 @@ from nbsgd._solvers.dual.supplied import SuppliedKernel
 WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
 
 # Larger pairs gain more from float32, shrinking and a cache than Python costs them.
-_MOST_ROWS, _MOST_EXPENSIVE_ROWS = 1536, 192
-_BATCH_VALUES = 1 << 18  # coefficients, over all Cs, between two records of progress
-_FEWEST_AT_ONCE = 16  # pairs, so that each thread has some
-_FEWEST_THREADED_VALUES = 1500
-# With this many classes, the pairs' blocks together are well over the whole matrix.
-_FEWEST_SHARING_CLASSES = 4
-# Storing a pair's matrix wastes work if few of its rows become vectors. So it may cost
-# no more than the least that the other way would: Python's time for a pair, as
-# multiply-adds, or for short rows a few rounds, as values for each row.
-_MOST_STORED_WORK, _MOST_STORED_VALUES = 1e8, 300
+_MAX_ROWS, _MAX_EXPENSIVE_ROWS = 1536, 192
+_BATCH_VALUES = 1 << 18  # coefficients, over all Cs, between two progress records
+_MIN_AT_ONCE = 16  # pairs, so that each thread has some
+_MIN_THREADED_VALUES = 1500
+# From this many classes on, the pairs' blocks hold far more values than the whole
+# matrix.
+_MIN_SHARING_CLASSES = 4
+# Storing a pair's matrix wastes work if few of its rows become vectors. So storing may
+# cost no more than the least that solving without it would: for long rows Python's
+# overhead for a pair, in multiply-adds, and for short rows a few rounds, in kernel
+# values a row.
+_MAX_STORED_WORK, _MAX_STORED_VALUES = 1e8, 300
 _STORING_COST = 90  # of a value, in multiply-adds
-# Where storing may or may not pay, one pair in so many is first solved without it.
-_TRIAL_SHARE, _FEWEST_TRIALS, _FEWEST_WORTH_TRIALS = 16, 2, 6
-_LEAST_TRIAL_COST = 32  # a value that costs less is as soon computed again
-# Classes of so few rows are mostly padding in a tile. Their whole matrix delays a time
-# limit by no more than these multiply-adds.
-_TINY_CLASS, _MOST_WHOLE_WORK = 32, 2e9
+# Where it is unclear whether storing pays, one pair in _TRIAL_SHARE is first solved
+# without it.
+_TRIAL_SHARE, _MIN_TRIALS, _MIN_WORTH_TRIALS = 16, 2, 6
+_MIN_TRIAL_COST = 32  # below this, recomputing a value is as fast as fetching it
+# Classes of up to _TINY_CLASS rows are mostly padding in a tile, so they get the whole
+# matrix. The limit on its multiply-adds bounds the overshoot of max_time.
+_TINY_CLASS, _MAX_WHOLE_WORK = 32, 2e9
 
 
 class Unfinished(NamedTuple):
-    """A problem that is solved at the first `n_solved` Cs, and where to go on from."""
+    """A problem solved at the first `n_solved` Cs, and its last coefficients."""
 
     number: int
     n_solved: int = 0
@@ -77,7 +80,7 @@ class Batches:
     ) -> None:
         """Fill `parts` and `left`."""
         problems = self._problems
-        # The other rules are asked for in order to see what they prove.
+        # Batches do not screen, and a user who names a rule wants its results.
         if problems.n_problems == 1 or self._settings.screening not in ("auto", None):
             self.left = list(map(Unfinished, range(problems.n_problems)))
             return
@@ -86,7 +89,7 @@ class Batches:
         small = np.flatnonzero(is_small)
         if not len(small):
             return
-        if sizes[small].sum() * len(self._Cs) < _FEWEST_THREADED_VALUES:
+        if sizes[small].sum() * len(self._Cs) < _MIN_THREADED_VALUES:
             n_threads = 1
 
         def solve(pairs: np.ndarray, *, stores: bool) -> float:
@@ -110,7 +113,7 @@ class Batches:
             small = np.setdiff1d(small, trials)
         solve(small, stores=stores)
 
-    def give_up(self, indices: np.ndarray, progress: SolveProgress) -> None:
+    def record_unsolved(self, indices: np.ndarray, progress: SolveProgress) -> None:
         """Leave these pairs at w = 0, whose measures need only the classes' weights."""
         problems, has_intercept = self._problems, self._settings.fit_intercept
         totals = np.add.reduceat(
@@ -136,19 +139,17 @@ class Batches:
         if isinstance(source, SuppliedKernel):
             return np.full(len(sizes), self._shares_matrix())
         if isinstance(source, StoredKernel) or not source.is_expensive:
-            return sizes <= _MOST_ROWS
+            return sizes <= _MAX_ROWS
         return (
-            self._are_stored
-            if self._are_stored.any()
-            else sizes <= _MOST_EXPENSIVE_ROWS
+            self._are_stored if self._are_stored.any() else sizes <= _MAX_EXPENSIVE_ROWS
         )
 
     def _shares_matrix(self) -> bool:
         """Whether all pairs are small, and best served by the whole matrix."""
         problems = self._problems
         return bool(
-            len(problems.members) >= _FEWEST_SHARING_CLASSES
-            and self._sizes.max() <= _MOST_EXPENSIVE_ROWS
+            len(problems.members) >= _MIN_SHARING_CLASSES
+            and self._sizes.max() <= _MAX_EXPENSIVE_ROWS
             and 8 * len(problems.present) ** 2 <= self._settings.cache_bytes
         )
 
@@ -158,29 +159,29 @@ class Batches:
 
     @cached_property
     def _storing_work(self) -> np.ndarray:
-        """For each pair, with its share of the classes' blocks. Infinite if unfit."""
+        """The multiply-adds to store each pair's matrix; infinite if too large."""
         problems, source, sizes = self._problems, self._source, self._sizes
         assert isinstance(source, BuiltInKernel)
         counts = np.diff(problems.edges)
         first, second = counts[problems.pairs].T
         n_values = first * second + (first**2 + second**2) / (len(counts) - 1)
         cost = source.cost + (0 if source.is_expensive else _STORING_COST)
-        fits = (sizes**2 <= self._room) & (sizes <= _MOST_ROWS)
+        fits = (sizes**2 <= self._free_values) & (sizes <= _MAX_ROWS)
         return np.where(fits, n_values * cost, np.inf)
 
     @cached_property
-    def _room(self) -> int:
+    def _free_values(self) -> int:
         """The values that the cache can hold beside the classes' own blocks."""
         counts = np.diff(self._problems.edges)
-        held = np.square(counts[counts < _MOST_ROWS]).sum()
+        held = np.square(counts[counts < _MAX_ROWS]).sum()
         return self._settings.cache_bytes // 8 - int(held)
 
     def _n_storing(self, pairs: np.ndarray, n_threads: int) -> int:
-        """Limit the threads to those that have room, if each needs its own matrix."""
+        """Limit the threads by the memory, if each needs its own matrix."""
         source = self._source
         if not isinstance(source, BuiltInKernel) or self._has_tiny_classes(source):
             return n_threads
-        return min(n_threads, self._room // int(self._sizes[pairs].max()) ** 2)
+        return min(n_threads, self._free_values // int(self._sizes[pairs].max()) ** 2)
 
     @cached_property
     def _are_stored(self) -> np.ndarray:
@@ -188,8 +189,8 @@ class Batches:
         source = self._source
         assert isinstance(source, BuiltInKernel)
         if source.is_expensive:
-            return self._storing_work <= _MOST_STORED_WORK
-        return self._storing_work <= _MOST_STORED_VALUES * self._sizes * source.cost
+            return self._storing_work <= _MAX_STORED_WORK
+        return self._storing_work <= _MAX_STORED_VALUES * self._sizes * source.cost
 
     def _trials(self, pairs: np.ndarray) -> np.ndarray:
         """Pick the pairs whose work will show whether to store the others' values.
@@ -200,20 +201,20 @@ class Batches:
         assert isinstance(source, BuiltInKernel)
         if (
             source.is_linear
-            or source.cost < _LEAST_TRIAL_COST
-            or len(pairs) < _FEWEST_WORTH_TRIALS
+            or source.cost < _MIN_TRIAL_COST
+            or len(pairs) < _MIN_WORTH_TRIALS
             or np.isinf(self._storing_work[pairs]).any()
         ):
             return pairs[:0]
-        count = max(_FEWEST_TRIALS, len(pairs) // _TRIAL_SHARE)
+        count = max(_MIN_TRIALS, len(pairs) // _TRIAL_SHARE)
         return pairs[np.linspace(0, len(pairs) - 1, count).astype(np.intp)]
 
     def _has_tiny_classes(self, source: BuiltInKernel) -> bool:
-        """Whether the whole matrix is soon made, and cheaper than pairs' own."""
+        """Whether the whole matrix is quick to compute, and cheaper than pairs'."""
         n_rows = len(self._problems.present)
         return (
             n_rows <= _TINY_CLASS * len(self._problems.members)
-            and n_rows**2 * source.cost <= _MOST_WHOLE_WORK
+            and n_rows**2 * source.cost <= _MAX_WHOLE_WORK
             and 8 * n_rows**2 <= self._settings.cache_bytes
         )
 
@@ -225,10 +226,10 @@ class Batches:
         *,
         stores: bool,
     ) -> list[Gram]:
-        """One for each thread."""
+        """Return a kernel matrix for each thread."""
         source, problems, poll = self._source, self._problems, progress.poll
         n_rows = int(self._sizes[pairs].max())
-        places = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
+        positions = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
         if isinstance(source, StoredKernel):
             matrix = source.matrix
         elif isinstance(source, SuppliedKernel):
@@ -237,7 +238,7 @@ class Batches:
             matrix = cache.source.matrix()
             self._arrange(problems.present)
         elif not stores:
-            return [source.computed(each, ThreadPool(1), poll) for each in places]
+            return [source.computed(each, ThreadPool(1), poll) for each in positions]
         elif self._has_tiny_classes(source):
             self._arrange(problems.by_class)
             matrix = source.matrix(problems.by_class, pool, poll)
@@ -245,19 +246,19 @@ class Batches:
             self._arrange(problems.by_class)
             labels = np.unique(problems.pairs[pairs])
             return source.pair_matrices(labels, n_rows, pool, poll)
-        return [StoredGram(matrix, each, ThreadPool(1), poll) for each in places]
+        return [StoredGram(matrix, each, ThreadPool(1), poll) for each in positions]
 
     @cached_property
-    def _places(self) -> np.ndarray:
-        """Where the rows of X lie in the grams."""
+    def _gram_index(self) -> np.ndarray:
+        """The index in the kernel matrices of each row of X."""
         return np.arange(len(self._problems.y))
 
     def _arrange(self, order: np.ndarray) -> None:
         """Note that the grams to come have the rows of X in this order."""
-        self._places[order] = np.arange(len(order))
+        self._gram_index[order] = np.arange(len(order))
 
     def _chunks(self, sizes: np.ndarray) -> Iterator[slice]:
-        step = max(_FEWEST_AT_ONCE, _BATCH_VALUES // (sizes.max() * len(self._Cs)))
+        step = max(_MIN_AT_ONCE, _BATCH_VALUES // (sizes.max() * len(self._Cs)))
         return (slice(start, start + step) for start in range(0, len(sizes), step))
 
     def _solve(
@@ -272,26 +273,26 @@ class Batches:
         rows, signs = problems.pair_rows(indices)
         start, start_C = np.zeros(len(rows)), np.full(len(indices), self._Cs[0])
         if warm is not None:
-            for place, span in enumerate(pairwise(starts)):
-                problem = problems.problem(indices[place], self._settings)
-                coef, start_C[place] = warm(int(indices[place]), problem)
-                start[slice(*span)] = problem.feasible(coef, start_C[place])
+            for index, span in enumerate(pairwise(starts)):
+                problem = problems.problem(indices[index], self._settings)
+                coef, start_C[index] = warm(int(indices[index]), problem)
+                start[slice(*span)] = problem.feasible(coef, start_C[index])
         limit = 0 if progress.poll() else self._settings.step_limit(int(sizes.max()))
         coefs, measures, n_solved = batch.solve(
             starts,
-            self._places[rows],
+            self._gram_index[rows],
             signs * problems.weight[rows],
             start,
             start_C,
             limit,
         )
-        for place, coef in enumerate(coefs):
-            kept, solved = np.flatnonzero(coef), n_solved > place
+        for index, coef in enumerate(coefs):
+            kept, solved = np.flatnonzero(coef), n_solved > index
             counts = np.diff(kept.searchsorted(starts))[solved]
             part = Part(
-                indices[solved], measures[place, solved], counts, rows[kept], coef[kept]
+                indices[solved], measures[index, solved], counts, rows[kept], coef[kept]
             )
-            self.parts[place].append(part)
+            self.parts[index].append(part)
             progress.finish_many(part.measures, part.support)
         for pair in np.flatnonzero(n_solved < len(self._Cs)):
             done = int(n_solved[pair])

@@ -21,11 +21,11 @@ _ROUNDING = 1e-4
 def check_definite(
     kernel: KernelSpec, problems: DualProblems, solutions: Sequence[Solution]
 ) -> bool:
-    """Tell whether the solutions' gaps hold. Warn if the caller's kernel fails."""
+    """Tell whether the solutions' gaps hold. Warn if the user's kernel fails."""
     if not (callable(kernel.name) or kernel.name == "precomputed"):
         return kernel.is_definite
     support = np.unique(Solutions.of(solutions).support)
-    rows = np.union1d(_spread_out(support), _spread_out(problems.present))
+    rows = np.union1d(_even_sample(support), _even_sample(problems.present))
     if kernel.function is None:
         lowest = problems.present[problems.X.diagonal()[problems.present].argmin()]
         rows = np.union1d(rows, [lowest])
@@ -49,6 +49,6 @@ def without_gaps(solutions: Sequence[Solution]) -> list[Solution]:
     return [each._replace(status=each.status._replace(gap=inf)) for each in solutions]
 
 
-def _spread_out(rows: np.ndarray) -> np.ndarray:
+def _even_sample(rows: np.ndarray) -> np.ndarray:
     count = min(len(rows), _SAMPLE_ROWS)
     return rows[np.arange(count) * len(rows) // max(count, 1)]

@@ -1,4 +1,4 @@
-"""The kernel matrices of one problem, and which of them serves what."""
+"""The kernel matrices of one problem, and the choice of float32 or float64."""
 
 from collections.abc import Callable
 from math import inf, sqrt
@@ -21,14 +21,14 @@ from nbsgd._solvers.dual.settings import SolverSettings
 # A linear problem is slow from a cold start once C times the rows' summed k(x, x)
 # exceeds this for each feature: w is then a small difference of large sums.
 _EASY_LOAD = 100
-_FEWEST_HARD_ROWS = 300
+_MIN_HARD_ROWS = 300
 _EXACT_COST = 2  # of a float64 value, in float32 ones
-# In multiply-adds: the time of fewer is mostly that of packing, or of Python.
-_LEAST_TIMED_WORK = _LEAST_ESTIMATED_WORK = 1 << 28
+# Below this many multiply-adds, time goes mostly to packing and to Python.
+_MIN_TIMED_WORK = _MIN_ESTIMATED_WORK = 1 << 28
 
 
 class DualSolver:
-    """What lasts along the path of one problem: its kernel matrices and their cache.
+    """Holds a problem's kernel matrices and their cache along its path in C.
 
     Set `solves_once` if no solve will start from another's result. The last residuals
     of rows far from the margin may then be inexact, and a cache be float32.
@@ -51,7 +51,9 @@ class DualSolver:
         self.norms, self.typical_norm = np.sqrt(diagonal), sqrt(diagonal.mean())
         if isinstance(kernel, BuiltInKernel):
             diagonal = kernel.block_diagonal[problem.positions]
-        self._reach = diagonal.max() * max(problem.upper.max(), -problem.lower.min())
+        self._largest_step = diagonal.max() * max(
+            problem.upper.max(), -problem.lower.min()
+        )
         self._grams = kernel.grams(
             problem.positions, pool, self.deadline.poll, settings.cache_bytes
         )
@@ -65,7 +67,7 @@ class DualSolver:
         self._active_sets: dict[Gram, ActiveSet] = {}
         self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
         self.is_linear = isinstance(self._exact, LinearGram)
-        if self.is_linear and len(problem) >= _FEWEST_HARD_ROWS:
+        if self.is_linear and len(problem) >= _MIN_HARD_ROWS:
             load = inner(problem.upper - problem.lower, diagonal) / kernel.n_features
             spread = max(float(np.ptp(problem.target)) / 2, settings.tol)
             self.easy_C = _EASY_LOAD * spread / load if load else inf
@@ -76,16 +78,16 @@ class DualSolver:
         return self._exact.product(rows, columns, coef[columns])
 
     def point(self, coef: np.ndarray, C: float) -> DualPoint:
-        """Return the point of feasible coefficients."""
+        """Return the dual point of these feasible coefficients, with its residuals."""
         residual = self.problem.target - self.scores(coef, self.rows)
         return DualPoint(self.problem, C, coef, residual)
 
-    def may_be_rough(self, C: float) -> bool:
+    def may_use_float32(self, C: float) -> bool:
         """Whether stages at this C may use float32."""
         return (
             len(self._grams) > 1
-            and (self.solves_once or not self.has_rough_cache)
-            and dual_suits_float32(C * self._reach)
+            and (self.solves_once or not self.has_float32_cache)
+            and dual_suits_float32(C * self._largest_step)
         )
 
     @property
@@ -93,64 +95,67 @@ class DualSolver:
         return isinstance(self._grams[0], ColumnCache)
 
     @property
-    def has_rough_cache(self) -> bool:
+    def has_float32_cache(self) -> bool:
         return len(self._grams) > 1 and isinstance(self._exact, ColumnCache)
 
     @property
     def may_estimate(self) -> bool:
-        """Whether `rough_scores` are allowed, and cheaper than `scores`."""
+        """Whether `float32_scores` are allowed, and cheaper than `scores`."""
         if not self.solves_once or len(self._grams) == 1:
             return False
         work = len(self.rows) ** 2 * self._exact.entry_cost
-        return self.has_rough_cache or (
-            not self.is_linear and work >= _LEAST_ESTIMATED_WORK
+        return self.has_float32_cache or (
+            not self.is_linear and work >= _MIN_ESTIMATED_WORK
         )
 
-    def rough_scores(self, coef: np.ndarray, rows: np.ndarray) -> Interval:
+    def float32_scores(self, coef: np.ndarray, rows: np.ndarray) -> Interval:
         """Return `scores` from float32 values, and bounds on their errors."""
         assert isinstance(self._kernel, BuiltInKernel)
         bound = self._kernel.rounding.take(self.problem.positions)
         return bound.scores(self._grams[1], coef, rows)
 
-    def closing_clock(self, rough: bool) -> Callable[[int, int], float]:
-        """Return what estimates the seconds of `scores`, at the pace from now on."""
-        gram, exact = self._grams[-1 if rough else 0], self._exact
-        if rough and isinstance(exact, ColumnCache):
+    def final_product_timer(self, float32: bool) -> Callable[[int, int], float]:
+        """Return a function that predicts the seconds of `scores` on rows x columns.
+
+        It extrapolates from the solver's speed since this call.
+        """
+        gram, exact = self._grams[-1 if float32 else 0], self._exact
+        if float32 and isinstance(exact, ColumnCache):
             exact = exact.source
-        cost = exact.entry_cost * (_EXACT_COST if rough else 1)
+        cost = exact.entry_cost * (_EXACT_COST if float32 else 1)
         began, earlier = perf_counter(), gram.work_done
 
         def seconds(n_rows: int, n_columns: int) -> float:
             if self.is_linear:
                 return 0.0
-            work = max(gram.work_done - earlier, _LEAST_TIMED_WORK)
+            work = max(gram.work_done - earlier, _MIN_TIMED_WORK)
             n_values = n_columns * (n_rows - min(n_rows, n_columns) / 2)
             return n_values * cost * (perf_counter() - began) / work
 
         return seconds
 
-    def end_slow_sweeps(self, n_steps: int, coef: np.ndarray) -> None:
-        """Go on with a cache, if a linear solve has taken too long to reach `coef`."""
+    def switch_to_cache_if_slow(self, n_steps: int, coef: np.ndarray) -> None:
+        """Switch a linear solve from coordinate descent to SMO if it is too slow."""
         kernel, n_bytes = self._kernel, self.settings.cache_bytes
         n_support = int(np.count_nonzero(coef))
         if (
             isinstance(kernel, BuiltInKernel)
             and isinstance(self._grams[0], LinearGram)
             and n_steps > 0
-            and kernel.outgrows_sweeps(n_steps, n_support, n_bytes)
+            and kernel.is_cache_cheaper(n_steps, n_support, n_bytes)
         ):
             positions, poll = self.problem.positions, self.deadline.poll
             self._grams = kernel.cached(positions, self._pool, poll, n_bytes)
             self._active_sets.clear()
 
-    def active_set(self, rough: bool) -> ActiveSet:
+    def active_set(self, float32: bool) -> ActiveSet:
         if (
-            not rough
+            not float32
             and len(self._grams) > 1
             and isinstance(self._grams[1], ColumnCache)
         ):
             self._active_sets.pop(self._grams.pop(), None)  # one cache at a time
-        gram = self._grams[-1 if rough else 0]
+        gram = self._grams[-1 if float32 else 0]
         if gram not in self._active_sets:
             kind = LinearActiveSet if isinstance(gram, LinearGram) else ActiveSet
             self._active_sets[gram] = kind(gram, self.settings.shrinking)

@@ -1,7 +1,7 @@
 """Where a problem's kernel values come from.
 
-Short rows are faster to compute than to fetch, so only dear values are cached: those
-of long rows, and those that the caller supplies.
+Short rows are faster to compute than to fetch, so only expensive values are cached:
+those of long rows, and those that the user supplies.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import ColumnCache
-from nbsgd._core.dual.classes import ClassLines, PairGram
+from nbsgd._core.dual.classes import ClassColumns, PairGram
 from nbsgd._core.dual.computed import ComputedGram
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearGram
@@ -35,18 +35,19 @@ Poll: TypeAlias = Callable[[], bool]
 _EXPENSIVE_ENTRIES = 100  # non-zero features a row, from which caching pays
 _EXP_COST = 16  # in multiply-adds
 _SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
-_FEWEST_CACHED_COLUMNS = 256  # a smaller cache would only churn
-_FEWEST_ROUGH_ROWS = 256  # for fewer, float32 saves less than its check costs
-# Of so few rows a large share become vectors, so their matrix is computed at once.
-_MOST_STORED_ROWS, _MOST_STORED_WORK = 560, 2e8
-_SMALL_SAMPLE = 128  # so few rows are their own sample
-# Beyond so many rows, fetching costs more than computing for the linear kernel, which
-# has its sweeps, and for sparse rows of few entries.
-_MOST_CHEAPLY_CACHED_ROWS, _EXPENSIVE_SPARSE_ENTRIES = 4096, 32
+_MIN_CACHED_COLUMNS = 256  # a smaller cache would only churn
+_MIN_FLOAT32_ROWS = 256  # for fewer, float32 saves less than its check costs
+# In a problem this small many rows become support vectors, so the whole matrix is
+# computed at once.
+_MAX_STORED_ROWS, _MAX_STORED_WORK = 560, 2e8
+_SMALL_SAMPLE = 128  # up to this many rows, the sample is all of X
+# Beyond this many rows, a cache is slower than recomputing for the linear kernel, which
+# has coordinate descent, and for sparse rows of few entries.
+_MAX_CHEAPLY_CACHED_ROWS, _EXPENSIVE_SPARSE_ENTRIES = 4096, 32
 _SWEPT_COST = 16  # of an entry in a sweep's step, in cached values
-_FEWEST_STRIP_COLUMNS, _MOST_STRIP_DENSITY = 256, 0.06
-_FEW_COLUMNS = 1 << 16  # an array of so many costs less than renumbering them
-# With these, no sum of squares in the objective overflows.
+_MIN_STRIP_COLUMNS, _MAX_STRIP_DENSITY = 256, 0.06
+_FEW_COLUMNS = 1 << 16  # up to this width, unused columns are not worth dropping
+# With scores below this, no sum of squares in the objective overflows.
 _LARGEST_SCORE = 1e140
 
 
@@ -63,7 +64,7 @@ class BuiltInKernel:
         if not isinstance(X, np.ndarray) and X.shape[1] > max(X.nnz, _FEW_COLUMNS):
             X = used_columns(X)[0]
         self._data = data
-        self._classes: dict[Kernel, list[ClassLines]] = {}
+        self._classes: dict[Kernel, list[ClassColumns]] = {}
         self._X, self.rows, self.n_features = X, Rows(X), X.shape[1]
         is_sample = len(self._present) == X.shape[0] <= _SMALL_SAMPLE
         sample = X if is_sample else sample_rows(X, data.present)
@@ -90,7 +91,7 @@ class BuiltInKernel:
     def grams(
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
     ) -> list[Gram]:
-        """Return the float64 matrix, and then a faster, rougher one if there is one.
+        """Return the float64 matrix, followed by a float32 one where that is safe.
 
         Those of the linear kernel may be centred: take products from `computed`.
         """
@@ -155,12 +156,12 @@ class BuiltInKernel:
     def sharing_classes(
         self, n_bytes: int, pool: ThreadPool | None, poll: Poll
     ) -> Iterator[None]:
-        """Meanwhile, pairs share up to `n_bytes` of their classes' own blocks."""
+        """In this context, pairs share up to `n_bytes` of within-class blocks."""
         members, everything = self._data.members, np.arange(len(self._data.y))
         unit = n_bytes / sum(len(rows) ** 2 for rows in members)
-        for kernel in filter(None, (self._blocks, self._fast)):
+        for kernel in filter(None, (self._blocks, self._float32_kernel)):
             self._classes[kernel] = [
-                ClassLines(
+                ClassColumns(
                     self._plain(kernel, everything, pool or ThreadPool(1), poll),
                     rows,
                     int(unit * len(rows) ** 2),
@@ -172,7 +173,7 @@ class BuiltInKernel:
         finally:
             self._classes = {}
 
-    def outgrows_sweeps(self, n_steps: int, n_support: int, cache_bytes: int) -> bool:
+    def is_cache_cheaper(self, n_steps: int, n_support: int, cache_bytes: int) -> bool:
         """Whether linear sweeps have cost as much as caching the vectors' values would.
 
         Sparse rows can leave thousands of vectors free. Sweeps then take tens of times
@@ -185,26 +186,26 @@ class BuiltInKernel:
         )
 
     def _kernels(self, n_rows: int) -> list[Kernel]:
-        if n_rows >= _FEWEST_ROUGH_ROWS and self._fast is not None:
-            return [self._blocks, self._fast]
+        if n_rows >= _MIN_FLOAT32_ROWS and self._float32_kernel is not None:
+            return [self._blocks, self._float32_kernel]
         return [self._blocks]
 
     def _stores(self, n_rows: int, cache_bytes: int) -> bool:
         return (
             self.is_expensive
             and (self._wide or not self.is_linear)
-            and n_rows <= _MOST_STORED_ROWS
-            and n_rows**2 * self.cost <= _MOST_STORED_WORK
+            and n_rows <= _MAX_STORED_ROWS
+            and n_rows**2 * self.cost <= _MAX_STORED_WORK
             and 8 * n_rows**2 <= cache_bytes
             and not self._classes
         )
 
     def _caches(self, n_rows: int, cache_bytes: int) -> bool:
-        least_bytes = 8 * n_rows * min(n_rows, _FEWEST_CACHED_COLUMNS)
+        least_bytes = 8 * n_rows * min(n_rows, _MIN_CACHED_COLUMNS)
         if not self.is_expensive or cache_bytes < least_bytes:
             return False
         is_cheap = self.is_linear or self.n_entries < _EXPENSIVE_SPARSE_ENTRIES
-        return not is_cheap or n_rows <= _MOST_CHEAPLY_CACHED_ROWS
+        return not is_cheap or n_rows <= _MAX_CHEAPLY_CACHED_ROWS
 
     def _plain(
         self, kernel: Kernel, positions: np.ndarray, pool: ThreadPool, poll: Poll
@@ -213,26 +214,28 @@ class BuiltInKernel:
 
     @property
     def cost(self) -> int:
-        """Multiply-adds for a value. Zeros that are skipped make the others dearer."""
+        """Multiply-adds for a kernel value. A sparse entry costs more than a dense."""
         return min(_SPARSE_COST * self.n_entries, self.n_features) + _EXP_COST
 
     @cached_property
     def rounding(self) -> RoundingBound:
-        """How far the float32 kernel values can be out."""
+        """The bound on the rounding error of the float32 kernel values."""
         n_summands = self.n_features
         if not isinstance(self._X, np.ndarray):
             # The centre's columns are each used by half of some rows.
             n_summands = min(n_summands, 3 * int(np.diff(self._X.indptr).max()))
-        assert self._fast is not None
-        return RoundingBound.of(self.spec, self._fast, self._terms, n_summands)
+        assert self._float32_kernel is not None
+        return RoundingBound.of(
+            self.spec, self._float32_kernel, self._terms, n_summands
+        )
 
     @cached_property
     def _terms(self) -> np.ndarray:
-        """Those of all rows, as the blocks see them."""
+        """The rows' norms (see `Batch.term`), centred as in the kernel blocks."""
         return row_terms(self._blocks, self.rows)
 
     @cached_property
-    def _fast(self) -> Kernel | None:
+    def _float32_kernel(self) -> Kernel | None:
         suits = self.spec.terms_suit_float32(self._terms[self._present], self._data.X)
         return self._around(float32=True) if suits else None
 
@@ -245,13 +248,13 @@ def _suits_strips(X: Matrix) -> bool:
     n_rows, n_features = X.shape
     return (
         not isinstance(X, np.ndarray)
-        and n_features >= _FEWEST_STRIP_COLUMNS
-        and X.nnz <= _MOST_STRIP_DENSITY * n_rows * n_features
+        and n_features >= _MIN_STRIP_COLUMNS
+        and X.nnz <= _MAX_STRIP_DENSITY * n_rows * n_features
     )
 
 
 class StoredKernel:
-    """A dense precomputed matrix in C order, which is read where it lies."""
+    """A dense precomputed matrix in C order, which is read without a copy."""
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix, self.n_features = matrix, matrix.shape[1]

@@ -99,10 +99,10 @@ class ExactLearner(Learner):
             solutions = Solutions.of(without_gaps(solutions))
             history["gap"] += inf
         if (gap := unconverged_gap(solutions, self.settings.tol)) is None:
-            self._review(problems, solutions)
+            self._warn_of_unsuitable_C(problems, solutions)
         elif not run.asked_to_stop:
-            cure = " With warm_start=True, another fit goes on from here."
-            warn_of_gap(gap, "The solver", "" if run.is_nested else cure)
+            advice = " With warm_start=True, another fit goes on from here."
+            warn_of_gap(gap, "The solver", "" if run.is_nested else advice)
         return self._assemble(training, scaler, training.Cs[0], solutions, history)
 
     def path(
@@ -116,7 +116,7 @@ class ExactLearner(Learner):
             self._warm_start(start, training, scaler),
         )
         path = training.run(progress, run.n_threads, warm)
-        # The pairs' own clocks overlap on threads, so they only share out the total.
+        # The pairs' times overlap on threads, so they only apportion the total.
         shares = np.array([each.measures["seconds"].sum() + 1e-9 for each in path])
         times = (perf_counter() - began) * shares / shares.sum()
         history = Monitor(run, HISTORY_KEYS).history()
@@ -178,7 +178,9 @@ class ExactLearner(Learner):
             return warm_start(model, start.n_rows, start.C)
         return fold_start(model, problems, start.C)
 
-    def _review(self, problems: DualProblems, solutions: Solutions) -> None:
+    def _warn_of_unsuitable_C(
+        self, problems: DualProblems, solutions: Solutions
+    ) -> None:
         """Warn if the solutions show that C does not suit the data."""
         C, weight = self.parameters.get("C", 1.0), problems.weight[solutions.support]
         if isinf(C) and np.any(np.abs(solutions.coef) >= HARD_MARGIN_C * weight):

@@ -15,10 +15,10 @@ from nbsgd._solvers.dual.progress import SolveProgress
 from nbsgd._solvers.dual.serial import ROUNDING, SerialTraining
 from nbsgd._solvers.dual.solutions import Solution, Solutions
 
-_FEWEST_REPORTED = 2000  # rows; a smaller pair gets one record, as it is soon solved
-# A large pair's first C comes from rough solutions on one in 16, then 8, of its rows.
-_THINNINGS = (16, 8)
-_FEWEST_SAMPLED, _FEWEST_SAMPLED_OF_A_CLASS = 8000, 400
+_MIN_REPORTED = 2000  # rows; a smaller pair gets one record in the history
+# A large pair's first C comes from loose solves on 1/16, then 1/8, of its rows.
+_SUBSAMPLE_STEPS = (16, 8)
+_MIN_SAMPLED, _MIN_SAMPLED_OF_A_CLASS = 8000, 400
 
 
 class NuTraining(SerialTraining):
@@ -46,16 +46,15 @@ class NuTraining(SerialTraining):
         progress: SolveProgress,
     ) -> Solution:
         steps = SharedSteps(progress)
-        steps.detailed &= (
-            self.problems.n_problems == 1 or len(problem) >= _FEWEST_REPORTED
-        )
+        steps.detailed &= self.problems.n_problems == 1 or len(problem) >= _MIN_REPORTED
         solver = DualSolver(problem, self._source, self.settings, pool, steps)
         if self.problems.classes is None:
             tube = TubeSearch(solver, steps, self.nu)
             return tube.run(tube.first_point(start, self.Cs[0]))[1]
         if self.nu <= _largest_for(problem) * (1 + ROUNDING):
             return self._search_margin(solver, steps, pool, start)[1]
-        # The class weights rule nu out, so they become factors of the C it has without.
+        # The class weights make nu infeasible. So find C without them, and then solve
+        # at that C with them.
         factors = np.asarray(self.problems.class_weight)[
             self.problems.y[problem.positions]
         ]
@@ -76,32 +75,32 @@ class NuTraining(SerialTraining):
         search = MarginSearch(solver, steps, nu)
         guess = None
         if start is None:
-            guess, search.fall = self._guess(solver, nu, pool)
+            guess, search.decay_rate = self._guess(solver, nu, pool)
         found = search.run(search.first_point(start, guess))
-        self._least_nu = max(self._least_nu, search.share_at_limit)
-        self._last_C = None if search.share_at_limit else found[0].C
+        self._least_nu = max(self._least_nu, search.nu_at_limit)
+        self._last_C = None if search.nu_at_limit else found[0].C
         return found
 
     def _guess(
         self, solver: DualSolver, nu: float, pool: ThreadPool
     ) -> tuple[float | None, float]:
-        """Guess C, and the share's fall there. A small pair takes the last pair's C.
+        """Guess C, and -d nu / d ln C there. A small pair takes the last pair's C.
 
         From one sample to one twice as large, C goes about half the way to all rows'.
         """
         problem = solver.problem
         n_fewer = min(np.count_nonzero(problem.upper), np.count_nonzero(problem.lower))
-        if len(problem) < _FEWEST_SAMPLED or n_fewer < _FEWEST_SAMPLED_OF_A_CLASS:
+        if len(problem) < _MIN_SAMPLED or n_fewer < _MIN_SAMPLED_OF_A_CLASS:
             return self._last_C, 0.0
         Cs: list[float] = []
-        for thinning in _THINNINGS:
+        for step in _SUBSAMPLE_STEPS:
             steps = SharedSteps(solver.progress.follower())
             sample = DualSolver(
-                _thinned(problem, thinning), self._source, self.settings, pool, steps
+                _subsample(problem, step), self._source, self.settings, pool, steps
             )
             search = MarginSearch(sample, steps, nu)
             Cs.append(exp(search.estimate(search.first_point(None, *Cs))))
-        return Cs[1] * min(max(Cs[1] / Cs[0], 1), exp(1)), search.fall
+        return Cs[1] * min(max(Cs[1] / Cs[0], 1), exp(1)), search.decay_rate
 
 
 def largest_nu(first: float, second: float) -> float:
@@ -109,12 +108,12 @@ def largest_nu(first: float, second: float) -> float:
     return float(2 * min(first, second) / (first + second))
 
 
-def _thinned(problem: DualProblem, thinning: int) -> DualProblem:
-    """Keep one in so many rows of each class, with the weight of them all."""
+def _subsample(problem: DualProblem, step: int) -> DualProblem:
+    """Keep every `step`-th row of each class at random, and its total weight."""
     generator, bound = np.random.RandomState(0), problem.upper + problem.lower
     kept = np.zeros(len(problem))
     for side in (bound > 0, bound < 0):
-        rows = generator.permutation(np.flatnonzero(side))[::thinning]
+        rows = generator.permutation(np.flatnonzero(side))[::step]
         kept[rows] = bound[rows] * (bound[side].sum() / bound[rows].sum())
     rows = np.flatnonzero(kept)
     return replace(

@@ -1,10 +1,10 @@
 """The nu problems, by a root search over ordinary ones.
 
-The solution at any C and epsilon also solves the nu problem whose nu is its *share*,
-``sum(|c|) / (C sum(weight))``. The share falls as C or epsilon rises. So a classifier
-searches for its C and a regression for its epsilon, by secant steps. Each solve starts
-from the last, and is only as accurate as the step was short. Two solutions on either
-side of nu are mixed to meet it exactly.
+The solution at any C and epsilon also solves the nu problem with
+``nu = sum(|c|) / (C sum(weight))``, which falls as C or epsilon rises. So a classifier
+searches for ln C and a regression for epsilon, by the secant method. Each solve starts
+from the last, with a tolerance proportional to the step. Two solutions that bracket nu
+are interpolated to meet it exactly.
 """
 
 from dataclasses import replace
@@ -21,14 +21,14 @@ from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Solution
 from nbsgd._solvers.dual.stages import Solve
 
-_MOST_TRIALS, _MOST_ROUGH_TRIALS = 200, 8
-_ACCURACY = 0.1  # a solve's tolerance, as a share of the step that led to it
-_MOST_GROWTH = 4  # of a step over the last
+_MAX_TRIALS, _MAX_LOOSE_TRIALS = 200, 8
+_TOL_FRACTION = 0.1  # a solve's tolerance, as a share of the step that led to it
+_MAX_GROWTH = 4  # of a step over the last
 _OVERSHOOT = 1.05  # so that trials fall on both sides of the root
 # Steps in ln C. Those upwards are shorter, since a needlessly large C is slow to solve.
-_LONGEST_FALL, _LONGEST_RISE = 3.0, 1.5
+_MAX_STEP_DOWN, _MAX_STEP_UP = 3.0, 1.5
 # LIBSVM measures tol against a margin of 1 / C, so it cannot resolve one below tol.
-_LEAST_MARGIN = 0.1
+_MIN_MARGIN = 0.1
 
 
 class SharedSteps(SolveProgress):
@@ -54,16 +54,16 @@ class SharedSteps(SolveProgress):
 
 
 class _Trial(NamedTuple):
-    """A solution at `place`, whose share is `excess` above nu."""
+    """A solution at `x`, whose nu is `excess` above the wanted one."""
 
     point: DualPoint
-    place: float
+    x: float
     excess: float
-    accuracy: float
+    tol: float
 
 
 class NuSearch:
-    """The search along one variable, the *place*, which is in the unit of scores."""
+    """A root search in one variable `x`, ln C or epsilon, in the unit of scores."""
 
     lowest, highest = -inf, inf
 
@@ -71,62 +71,62 @@ class NuSearch:
         self._solver, self._steps, self._nu = solver, steps, nu
         self._settings, self._problem = solver.settings, solver.problem
         self._weight = np.maximum(self._problem.upper, -self._problem.lower)
-        self._finest = self._settings.tol / 2
-        self.share_at_limit = 0.0
-        self.fall = 0.0  # of the share for a step of one, if known
+        self._min_tol = self._settings.tol / 2
+        self.nu_at_limit = 0.0
+        self.decay_rate = 0.0  # -d nu / d x, if known
 
-    def place_of(self, point: DualPoint) -> float:
+    def x_of(self, point: DualPoint) -> float:
         raise NotImplementedError
 
-    def moved(self, point: DualPoint, place: float) -> DualPoint:
-        """Return a start at another place."""
+    def moved(self, point: DualPoint, x: float) -> DualPoint:
+        """Return a start at another `x`."""
         raise NotImplementedError
 
     def centred(self, point: DualPoint) -> DualPoint:
-        """Return the same solution at the place that its residuals point to."""
+        """Return the same solution at the `x` that its residuals imply."""
         raise NotImplementedError
 
     def unit(self, point: DualPoint) -> float:
-        """Return a step that would change the share by a fair part of itself."""
+        """Return a step that would change nu by a sizeable fraction."""
         raise NotImplementedError
 
     def run(self, start: DualPoint) -> tuple[DualPoint, Solution]:
-        """Return the solution whose share is nu, or the last one if cut short."""
-        accuracy, last = max(self._finest, _ACCURACY * self.unit(start)), None
+        """Return the solution at nu, or the last one if cut short."""
+        tol, last = max(self._min_tol, _TOL_FRACTION * self.unit(start)), None
         other: _Trial | None = None  # the latest trial on the other side of nu
-        for _ in range(_MOST_TRIALS):
-            point, solution = self._solve(start, accuracy)
-            if not solution.violation <= accuracy:
+        for _ in range(_MAX_TRIALS):
+            point, solution = self._solve(start, tol)
+            if not solution.violation <= tol:
                 break
-            trial = self._trial(point, accuracy)
-            other = self._other_side(trial, last, other)
+            trial = self._trial(point, tol)
+            other = self._bracket(trial, last, other)
             if (found := self._answer(trial, other)) is not None:
                 return self._solve(found, self._settings.tol)
-            place = self._next_place(trial, last, other)
-            accuracy = max(self._finest, _ACCURACY * abs(place - trial.place))
-            start, last = self.moved(point, place), trial
+            x = self._next_x(trial, last, other)
+            tol = max(self._min_tol, _TOL_FRACTION * abs(x - trial.x))
+            start, last = self.moved(point, x), trial
         return point, solution._replace(violation=inf)
 
     def estimate(self, start: DualPoint) -> float:
-        """Return roughly the place whose share is nu, from a few rough solves."""
-        accuracy, last = _ACCURACY * self.unit(start), None
-        for _ in range(_MOST_ROUGH_TRIALS):
-            trial = self._trial(self._solve(start, accuracy)[0], accuracy)
-            place = self._next_place(trial, last, None)
-            if last and abs(place - trial.place) <= 2 * accuracy:
+        """Estimate the root from a few solves at a loose tolerance."""
+        tol, last = _TOL_FRACTION * self.unit(start), None
+        for _ in range(_MAX_LOOSE_TRIALS):
+            trial = self._trial(self._solve(start, tol)[0], tol)
+            x = self._next_x(trial, last, None)
+            if last and abs(x - trial.x) <= 2 * tol:
                 break
-            start, last = self.moved(trial.point, place), trial
-        return place
+            start, last = self.moved(trial.point, x), trial
+        return x
 
     def _solve(self, start: DualPoint, tol: float) -> tuple[DualPoint, Solution]:
         return self._steps.solve(self._solver, start, replace(self._settings, tol=tol))
 
-    def _trial(self, point: DualPoint, accuracy: float) -> _Trial:
-        share = float(np.abs(point.coef).sum() / (point.C * self._weight.sum()))
-        excess = 0.0 if abs(share - self._nu) <= ROUNDING * share else share - self._nu
-        return _Trial(point, self.place_of(point), excess, accuracy)
+    def _trial(self, point: DualPoint, tol: float) -> _Trial:
+        nu = float(np.abs(point.coef).sum() / (point.C * self._weight.sum()))
+        excess = 0.0 if abs(nu - self._nu) <= ROUNDING * nu else nu - self._nu
+        return _Trial(point, self.x_of(point), excess, tol)
 
-    def _other_side(
+    def _bracket(
         self, trial: _Trial, last: _Trial | None, other: _Trial | None
     ) -> _Trial | None:
         """Keep a bracket, but not with an end whose error could exceed its width."""
@@ -134,82 +134,82 @@ class NuSearch:
             other = last
         if other is None or other.excess * trial.excess >= 0:
             return None
-        width = abs(other.place - trial.place)
-        return other if other.accuracy <= max(width, trial.accuracy) else None
+        width = abs(other.x - trial.x)
+        return other if other.tol <= max(width, trial.tol) else None
 
     def _answer(self, trial: _Trial, other: _Trial | None) -> DualPoint | None:
-        """Return a point that is within tol and has the share nu, or the nearest."""
+        """Return a point that is within tol and meets nu, or the nearest feasible."""
         limit = self.highest if trial.excess > 0 else self.lowest
-        if trial.excess and abs(trial.place - limit) <= ROUNDING * abs(trial.place):
-            if trial.accuracy > self._finest:
+        if trial.excess and abs(trial.x - limit) <= ROUNDING * abs(trial.x):
+            if trial.tol > self._min_tol:
                 return None
-            self.share_at_limit = self._nu + trial.excess
+            self.nu_at_limit = self._nu + trial.excess
             return trial.point
         if trial.excess and other is None:
             return None
-        point = self.centred(_mix(trial, other) if other else trial.point)
+        point = self.centred(_interpolate(trial, other) if other else trial.point)
         if point.box.violation(point.coef, point.residual) <= self._settings.tol:
             return point
-        if other is None or abs(other.place - trial.place) <= self._finest:
-            self._finest /= 1 + (trial.accuracy <= self._finest)
+        if other is None or abs(other.x - trial.x) <= self._min_tol:
+            self._min_tol /= 1 + (trial.tol <= self._min_tol)
         return None
 
-    def _next_place(
+    def _next_x(
         self, trial: _Trial, last: _Trial | None, other: _Trial | None
     ) -> float:
         if not trial.excess:
-            return trial.place
+            return trial.x
         length = self.unit(trial.point) * min(1, 1.5 * abs(trial.excess) / self._nu)
-        if last and (before := trial.place - last.place):
-            self.fall = (last.excess - trial.excess) / before
-            length = _MOST_GROWTH * abs(before)
-        elif self.fall > 0:
+        if last and (before := trial.x - last.x):
+            self.decay_rate = (last.excess - trial.excess) / before
+            length = _MAX_GROWTH * abs(before)
+        elif self.decay_rate > 0:
             length *= 2
-        if self.fall > 0:
-            length = min(length, _OVERSHOOT * abs(trial.excess) / self.fall)
-        length = max(length, self._finest / 2)
-        if other and length >= (width := abs(other.place - trial.place)) * 3 / 4:
+        if self.decay_rate > 0:
+            length = min(length, _OVERSHOOT * abs(trial.excess) / self.decay_rate)
+        length = max(length, self._min_tol / 2)
+        if other and length >= (width := abs(other.x - trial.x)) * 3 / 4:
             length = width / 2
-        return self.limited(trial.place, copysign(length, trial.excess))
+        return self.limited(trial.x, copysign(length, trial.excess))
 
-    def limited(self, place: float, step: float) -> float:
-        return min(max(place + step, self.lowest), self.highest)
+    def limited(self, x: float, step: float) -> float:
+        return min(max(x + step, self.lowest), self.highest)
 
 
 class MarginSearch(NuSearch):
-    """A classification, whose place is ln C. LIBSVM's margin rho is 1 / C."""
+    """A classification, where `x` is ln C. LIBSVM's margin rho is 1 / C."""
 
     def first_point(
         self, coef: np.ndarray | None, guess: float | None = None
     ) -> DualPoint:
         solver, weight = self._solver, float(self._weight.mean())
         size = float(np.square(solver.norms).mean()) or 1.0
-        least = _LEAST_MARGIN * min(self._settings.tol, 1e-3) * min(size, 1) * weight
+        least = _MIN_MARGIN * min(self._settings.tol, 1e-3) * min(size, 1) * weight
         self.highest = -log(least)
         if coef is None or not coef.any():
             return self._problem.origin(min(guess or 1 / (size * weight), 1 / least))
         C = min(float((np.abs(coef) / self._weight).max()), 1 / least)
         return solver.point(self._problem.feasible(coef, C), C)
 
-    def place_of(self, point: DualPoint) -> float:
+    def x_of(self, point: DualPoint) -> float:
         return log(point.C)
 
-    def moved(self, point: DualPoint, place: float) -> DualPoint:
-        return point.moved_to(exp(place))
+    def moved(self, point: DualPoint, x: float) -> DualPoint:
+        return point.moved_to(exp(x))
 
     def centred(self, point: DualPoint) -> DualPoint:
         margin = 1 - _half_width(point)
         return point.scaled_to(point.C / margin) if margin > ROUNDING else point
 
     def unit(self, point: DualPoint) -> float:
-        return _LONGEST_FALL
+        return _MAX_STEP_DOWN
 
-    def limited(self, place: float, step: float) -> float:
-        return super().limited(place, min(max(step, -_LONGEST_FALL), _LONGEST_RISE))
+    def limited(self, x: float, step: float) -> float:
+        return super().limited(x, min(max(step, -_MAX_STEP_DOWN), _MAX_STEP_UP))
 
 
 class TubeSearch(NuSearch):
-    """A regression, whose place is epsilon. At zero, the share may stay below nu."""
+    """A regression, where `x` is epsilon. Even at zero, nu may not be reached."""
 
     lowest = 0.0
 
@@ -221,11 +221,11 @@ class TubeSearch(NuSearch):
         errors = np.abs(problem.target - np.median(problem.target))
         return self.moved(problem.origin(C), np.quantile(errors, 1 - self._nu) / 2)
 
-    def place_of(self, point: DualPoint) -> float:
+    def x_of(self, point: DualPoint) -> float:
         return point.problem.epsilon
 
-    def moved(self, point: DualPoint, place: float) -> DualPoint:
-        problem = replace(self._problem, epsilon=float(place))
+    def moved(self, point: DualPoint, x: float) -> DualPoint:
+        problem = replace(self._problem, epsilon=float(x))
         return DualPoint(problem, point.C, point.coef, point.residual)
 
     def centred(self, point: DualPoint) -> DualPoint:
@@ -235,8 +235,8 @@ class TubeSearch(NuSearch):
         return float(np.median(np.abs(point.residual - np.median(point.residual))))
 
 
-def _mix(first: _Trial, second: _Trial) -> DualPoint:
-    """Return the point between two trials whose share is exactly nu."""
+def _interpolate(first: _Trial, second: _Trial) -> DualPoint:
+    """Return the point between two trials that meets nu exactly."""
     one, two = first.point, second.point
     part = first.excess * one.C / (first.excess * one.C - second.excess * two.C)
     C = one.C + part * (two.C - one.C)

@@ -17,7 +17,7 @@ from nbsgd._solvers.dual.serial import ROUNDING, SerialTraining, take_in_order
 from nbsgd._solvers.dual.solutions import Solution
 
 # An offset below this share of the largest possible score counts as zero.
-_LEAST_OFFSET = 1e-6
+_MIN_OFFSET = 1e-6
 # This share of the offset exceeds the rounding of kernel values to float32.
 _ROUNDING_MARGIN = 5e-7
 
@@ -51,7 +51,7 @@ class OneClassTraining(SerialTraining):
         while True:
             settings = replace(self.settings, tol=self.settings.tol * unit)
             point, solution = steps.solve(solver, point, settings)
-            offset = max(abs(solution.intercept), _LEAST_OFFSET * largest)
+            offset = max(abs(solution.intercept), _MIN_OFFSET * largest)
             if not solution.violation <= settings.tol or offset > unit / 2:
                 break
             unit = offset

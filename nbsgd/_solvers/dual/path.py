@@ -18,7 +18,7 @@ _USEFUL_WIDTH = 0.5  # a path ball up to this width fixes many rows
 def trace(
     solver: DualSolver, Cs: Sequence[float], reference: DualPoint | None = None
 ) -> Iterator[tuple[int, Solution]]:
-    """Yield each solution, once found, with its place in `Cs`.
+    """Yield each solution, once found, with its index in `Cs`.
 
     `reference` is an earlier solution to start from.
     """
@@ -45,15 +45,15 @@ def trace(
 
 def _wants_ball(solver: DualSolver, reference: DualPoint, C: float) -> bool:
     """The choice of "auto". The other rules cost more than they save."""
-    if solver.has_cache:  # cached values cost less than setting their rows aside
+    if solver.has_cache:  # cached values cost less than screening their rows
         return False
     if solver.settings.shrinking and solver.problem.has_intercept:
-        return False  # its quantiles cost more than shrinking leaves to save
+        return False  # bounding the intercept costs more than screening then saves
     return screening.is_narrow(reference, C, solver.typical_norm, _USEFUL_WIDTH)
 
 
 def _begin(solver: DualSolver, reference: DualPoint | None, C: float) -> Solve:
-    """Start a solve at C, by way of rough ones at smaller C where that is faster."""
+    """Start a solve at C, by way of loose ones at smaller C where that is faster."""
     least = max(solver.easy_C, 2 * reference.C if reference else 0)
     waypoints = [C]
     while waypoints[-1] / _WAYPOINT_RATIO >= least:
@@ -113,9 +113,9 @@ def _find_block_end(
             or loss <= last.loss
         ):
             return solve.finish(use_gap=False)
-        # DECREASESB: double the fall.
-        fall = near.loss - loss
-        loss = max(last.loss, loss - fall) if fall > 0 else last.loss
+        # DECREASESB: double the decrease.
+        decrease = near.loss - loss
+        loss = max(last.loss, loss - decrease) if decrease > 0 else last.loss
 
 
 def _extrapolate_loss(

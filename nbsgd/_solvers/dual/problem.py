@@ -17,7 +17,7 @@ from nbsgd._solvers.dual.settings import SolverSettings
 
 # The relative rounding error allowed for in a duality gap.
 GAP_ROUNDING = 1e-14
-# What is kept of a pair and of a coefficient while a model is put together.
+# The memory for a pair and for a coefficient while a model is assembled.
 _PAIR_BYTES, _COEFFICIENT_BYTES = 256, 8
 
 
@@ -178,7 +178,7 @@ class DualProblems:
             return np.array([[int(self.classes is not None), 0]], np.intp)
         return np.argwhere(~np.tri(len(self.members), dtype=bool)).copy(order="C")
 
-    def require_room(self, n_Cs: int) -> None:
+    def check_memory(self, n_Cs: int) -> None:
         """Refuse so many classes that their pairs' solutions could never be held."""
         if self.classes is None or self.n_problems == 1:
             return

@@ -1,4 +1,4 @@
-"""What a running solver tells the world, and how it learns that it must stop."""
+"""A running solver's progress records, and its checks for a request to stop."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -88,12 +88,12 @@ class Deadline:
 
     def __init__(self, progress: SolveProgress) -> None:
         self._progress, self._is_over = progress, False
-        self.closing_seconds: Callable[[], float] = float
+        self.final_product_seconds: Callable[[], float] = float
 
     def poll(self) -> bool:
         """Tell whether the solver should return what it has."""
         self._is_over |= self._progress.poll()
         left = self._progress.monitor.run.time_left
         if not self._is_over and left < np.inf:
-            self._is_over = left <= self.closing_seconds()
+            self._is_over = left <= self.final_product_seconds()
         return self._is_over

@@ -13,7 +13,7 @@ from nbsgd._core.kernel.columns import count_roundings
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._kernel.spec import KernelSpec
 
-_SMALL_ERROR = 0.05  # of an exponent; up to here, first order and a tenth more holds
+_SMALL_ERROR = 0.05  # of an exponent; below it, 1.1 times the first-order bound holds
 _ROUNDOFF = 1.1 * 2.0**-24
 _PACKING_ROUNDINGS = 16  # with the last sums of the terms and of the exponent
 _EXP_ROUNDINGS = 5

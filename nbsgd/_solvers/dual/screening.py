@@ -1,7 +1,7 @@
 """The regions that are proven to hold the optimal w, one function for each rule.
 
 Each returns the least and the greatest value that a row's optimal score ``w.phi(x)``
-can have; _core/dual/screening.pyx draws the verdicts. No rule assumes an exact
+can have; _core/dual/screening.pyx marks the screened rows. No rule assumes an exact
 reference: each widens its region by the reference's duality gap.
 
 All hold with a free intercept and for regression. They use only that the primal is
@@ -45,9 +45,9 @@ def path_ball(reference: DualPoint, C: float, norms: np.ndarray) -> Interval:
 
 def is_narrow(reference: DualPoint, C: float, norm: float, width: float) -> bool:
     """Whether the path ball bounds a row of this norm within `width` typical scores."""
-    reach = abs(C / reference.C - 1) / 2 * sqrt(reference.squared_norm) * norm
+    half_width = abs(C / reference.C - 1) / 2 * sqrt(reference.squared_norm) * norm
     scores = reference.scores
-    return reach**2 * len(scores) <= width**2 * inner(scores, scores)
+    return half_width**2 * len(scores) <= width**2 * inner(scores, scores)
 
 
 def intersection(
@@ -58,18 +58,19 @@ def intersection(
 ) -> Interval:
     """The path ball cut by a second ball (after Ogawa et al. 2014).
 
-    Any feasible dual point b gives a ball around ``(w + w_b) / 2``. The one used is
-    the best reply to the path ball's centre. `score` multiplies by the kernel matrix.
+    Any feasible dual point b gives a ball around ``(w + w_b) / 2``. The one used
+    maximises the Lagrangian at the path ball's centre. `score` multiplies by the kernel
+    matrix.
     """
     stretch, first_radius = _path_ball(reference, C)
     coef, scores = reference.coef, reference.scores
     scaled = reference.scaled_to(C)
-    reply = _best_reply(scaled, reference.problem.target - stretch * scores)
+    beta = _maximising_coef(scaled, reference.problem.target - stretch * scores)
     # Most rows keep their bound, so the difference has few non-zeros.
-    reply_scores = scaled.scores + score(reply - scaled.coef)
-    first, second = stretch * scores, (scores + reply_scores) / 2
-    centre = (coef + reply) / 2
-    terms = inner(centre, second), C * reference.loss, -scaled.linear_term(reply)
+    beta_scores = scaled.scores + score(beta - scaled.coef)
+    first, second = stretch * scores, (scores + beta_scores) / 2
+    centre = (coef + beta) / 2
+    terms = inner(centre, second), C * reference.loss, -scaled.linear_term(beta)
     rounding = GAP_ROUNDING * sum(map(abs, terms))
     second_radius = sqrt(max(sum(terms), 0) + rounding)
     squared_distance = inner(stretch * coef - centre, first - second)
@@ -130,18 +131,18 @@ def _path_ball(reference: DualPoint, C: float) -> tuple[float, float]:
     return (1 + ratio) / 2, hypot(half_diameter, sqrt(ratio * reference.safe_gap))
 
 
-def _best_reply(point: DualPoint, residual: np.ndarray) -> np.ndarray:
+def _maximising_coef(point: DualPoint, residual: np.ndarray) -> np.ndarray:
     """The feasible coefficients at `point.C` that attain the loss of `residual`."""
     box = point.box
     lower, upper = np.asarray(box.lower), np.asarray(box.upper)
     intercept = box.quantile(point.coef, residual) if box.has_intercept else 0.0
     above, below = residual - box.epsilon, residual + box.epsilon
-    reply = upper * (above > intercept) + lower * (below < intercept)
+    beta = upper * (above > intercept) + lower * (below < intercept)
     if not box.has_intercept:
-        return reply
+        return beta
     # The rows on a kink of the loss share what is needed for a sum of zero.
-    excess = reply.sum()
-    room = lower * (below == intercept) if excess > 0 else upper * (above == intercept)
-    if room.any():
-        reply += room * min(1, -excess / room.sum())
-    return point.problem.feasible(reply, point.C)
+    excess = beta.sum()
+    slack = lower * (below == intercept) if excess > 0 else upper * (above == intercept)
+    if slack.any():
+        beta += slack * min(1, -excess / slack.sum())
+    return point.problem.feasible(beta, point.C)

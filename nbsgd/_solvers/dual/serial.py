@@ -1,6 +1,6 @@
 """Problems that are not points of a path in C: those of nu, and of one class.
 
-No rule of screening is applied to them; shrinking is.
+They are solved with shrinking, but without screening.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from nbsgd._solvers.dual.training import Training
 
 ROUNDING = 1e-12  # the relative error allowed for in a sum of coefficients
 
-_FEWEST_THREADED_ROWS = 400
+_MIN_THREADED_ROWS = 400
 
 
 class SerialTraining(Training):
@@ -37,7 +37,7 @@ class SerialTraining(Training):
         self.kernel = KernelSpec(
             settings.kernel, gamma, settings.degree, settings.coef0
         )
-        problems.require_room(1)
+        problems.check_memory(1)
         self._source = kernel_source(
             problems, self.kernel, C, has_intercept=self._sums_to_zero
         )
@@ -46,7 +46,7 @@ class SerialTraining(Training):
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
     ) -> list[Solutions]:
         solutions = []
-        is_large = len(self.problems.present) >= _FEWEST_THREADED_ROWS
+        is_large = len(self.problems.present) >= _MIN_THREADED_ROWS
         with ThreadPool(n_threads if is_large else 1) as pool:
             for index in range(self.problems.n_problems):
                 problem = self._problem(index)

@@ -85,7 +85,7 @@ def _check_screening(params: Mapping[str, Any]) -> str | None:
 
 
 def _check_cache(cache_size: Any) -> int:
-    """A size up to the default shrinks to fit. A larger one was asked for."""
+    """Reduce a size up to the default to fit in memory; refuse a larger one."""
     n_bytes = check_number("cache_size", cache_size, low=0, open_low=True) * _MEGABYTE
     if cache_size <= _DEFAULT_CACHE:
         return affordable(n_bytes)

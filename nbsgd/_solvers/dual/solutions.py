@@ -1,4 +1,4 @@
-"""What is kept of a solve, and of all pairs of classes at one C as arrays."""
+"""The result of a solve, and those of all pairs of classes at one C as arrays."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _NOTHING_SCREENED = np.zeros(0, bool)
 
 
 class Solution(NamedTuple):
-    """What is kept of a solve. `coef` belongs to the rows `status.support`."""
+    """The result of a solve. `coef` belongs to the rows `status.support`."""
 
     status: Status
     coef: np.ndarray
@@ -38,9 +38,9 @@ class Part(NamedTuple):
     def of(cls, solutions: dict[int, Solution]) -> Self:
         """Lay out numbered solutions, of which there is at least one."""
         measures = np.empty(len(solutions), MEASURES)
-        for place, each in enumerate(solutions.values()):
+        for index, each in enumerate(solutions.values()):
             values = each._asdict() | each.status._asdict()
-            measures[place] = tuple(values[name] for name in MEASURES.names or ())
+            measures[index] = tuple(values[name] for name in MEASURES.names or ())
         coefs = [each.coef for each in solutions.values()]
         return cls(
             np.array(list(solutions), np.intp),

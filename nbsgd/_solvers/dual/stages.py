@@ -1,11 +1,11 @@
-"""The solve at one C: rough stages, exact residuals between them, a check at the end.
+"""The solve at one C: float32 stages, float64 residuals, and a final KKT check.
 
 A stage runs the compiled working-set method, in float32 where that is safe and with
-shrinking if asked. After it the residuals of all rows in play are brought up to date
+shrinking if asked. After it the residuals of all active rows are brought up to date
 in float64, which undoes the shrinking and the rounding. Screening sees only those.
 
-A row that is set aside leaves the computation: its residual stands still until the
-check of all rows (aside.py).
+A screened row becomes inactive: its residual is not updated until the final check of
+all rows (inactive.py).
 """
 
 from collections.abc import Sequence
@@ -23,9 +23,9 @@ from nbsgd._solvers.dual.progress import Status
 from nbsgd._solvers.dual.screening import Interval, gap_ball
 from nbsgd._solvers.dual.solutions import Solution
 
-# The share of the violation that a stage leaves. Float32 could not leave much less.
+# The factor by which a stage reduces the violation. Float32 allows little more.
 _SHORT_STAGE, _MEDIUM_STAGE, _LONG_STAGE = 1 / 20, 1 / 200, 1 / 10_000
-_FEWEST_STAGE_STEPS = 200_000
+_MIN_STAGE_STEPS = 200_000
 _RECORD_ROWS = 1 << 20  # active rows, summed over the rounds between two records
 
 
@@ -37,18 +37,18 @@ class Solve:
         self._tol = solver.settings.tol
         self._n_steps = self._n_active = 0
         self._step_limit = solver.settings.step_limit(len(solver.rows))
-        self._in_play, self._aside = solver.rows, InactiveSet(solver)
+        self._active_rows, self._inactive = solver.rows, InactiveSet(solver)
         self._at_zero, self._at_bound = np.zeros((2, len(solver.rows)), bool)
         self._start_at(start)
 
     def _start_at(self, start: DualPoint) -> None:
         self._C, self._box, self._dual = start.C, start.box, start.dual
         self._coef, self._residual = start.coef.copy(), start.residual.copy()
-        self._rough, self._stalled = self._solver.may_be_rough(start.C), False
+        self._float32, self._stalled = self._solver.may_use_float32(start.C), False
         self._n_rounds = 0
 
     def pass_through(self, Cs: Sequence[float]) -> None:
-        """Solve roughly before moving on to each of the ascending `Cs`.
+        """Solve loosely before moving on to each of the ascending `Cs`.
 
         The last is the C of this solve. Screening must wait until after this.
         """
@@ -66,20 +66,20 @@ class Solve:
 
     def screen(self, scores: Interval) -> None:
         """Fix the rows that safe bounds on the optimal scores prove to be optimal."""
-        self._fix(self._settled_by(scores))
+        self._fix(self._optimal_within(scores))
 
     def guess(self, scores: Interval) -> bool:
-        """Solve without the rows that unproven bounds settle. Tell if that is it."""
-        self._leave_out(self._settled_by(scores))
-        self._descend(use_gap=False)
+        """Solve without the rows that unproven bounds fix. Tell if it is optimal."""
+        self._deactivate(self._optimal_within(scores))
+        self._solve_active(use_gap=False)
         return self._check_all_rows()
 
     def finish(self, *, use_gap: bool) -> tuple[DualPoint, Solution]:
         """Solve, screening with the gap ball on the way if `use_gap`."""
-        self._descend(use_gap)
+        self._solve_active(use_gap)
         while not self._check_all_rows():
             # A row that is optimal in the end can still violate by more than tol now.
-            self._descend(use_gap=False)
+            self._solve_active(use_gap=False)
         point = self._point()
         return point, Solution(
             self._status(point.objective, point.gap, self._n_active),
@@ -98,17 +98,17 @@ class Solve:
     @property
     def _estimates(self) -> bool:
         """Whether rows without a loss may end on float32 residuals."""
-        return self._rough and self._solver.may_estimate
+        return self._float32 and self._solver.may_estimate
 
     @property
     def _must_end(self) -> bool:
         out_of_steps = self._n_steps >= self._step_limit
         return out_of_steps or self._stalled or self._solver.deadline.poll()
 
-    def _descend(self, use_gap: bool) -> None:
-        """Run stages until the rows in play are within the tolerance."""
+    def _solve_active(self, use_gap: bool) -> None:
+        """Run stages until the active rows are within the tolerance."""
         while True:
-            rows = self._in_play
+            rows = self._active_rows
             box = self._box.take(rows)
             coef, residual = self._coef[rows], self._residual[rows]
             violation = box.violation(coef, residual)
@@ -120,7 +120,7 @@ class Solve:
             if is_over:
                 return
             goal = self._stage_goal(violation, use_gap)
-            # The gap ball takes the rows that are set aside as proven.
+            # The gap ball assumes that all inactive rows are proven optimal.
             defers = self._estimates and not use_gap
             self._run_stage(goal, report=self._solver.progress.detailed, defers=defers)
 
@@ -136,33 +136,36 @@ class Solve:
         return goal if goal > 3 * self._tol else 0.8 * self._tol
 
     def _run_stage(self, goal: float, *, report: bool, defers: bool = False) -> None:
-        """If it `defers`, a stage leaves the rows still at zero to the last check."""
+        """With `defers`, the rows still at zero wait for the final check."""
         before, solver = self._coef.copy(), self._solver
-        solver.end_slow_sweeps(self._n_steps, before)
-        active, coef = solver.active_set(self._rough), self._coef
-        n_rows, clock = len(self._in_play), solver.closing_clock(self._rough)
+        solver.switch_to_cache_if_slow(self._n_steps, before)
+        active, coef = solver.active_set(self._float32), self._coef
+        n_rows, clock = (
+            len(self._active_rows),
+            solver.final_product_timer(self._float32),
+        )
 
-        def closing_seconds() -> float:
+        def final_product_seconds() -> float:
             n_moved = int(np.count_nonzero(coef != before))
-            if defers and solver.has_rough_cache:  # far rows then cost next to nothing
+            if defers and solver.has_float32_cache:  # rows at zero then cost little
                 return clock(min(n_rows, n_moved + active.size), n_moved)
             return clock(n_rows, n_moved)
 
-        solver.deadline.closing_seconds = closing_seconds
+        solver.deadline.final_product_seconds = final_product_seconds
         try:
-            active.start(self._box, coef, self._in_play, self._residual)
+            active.start(self._box, coef, self._active_rows, self._residual)
             self._advance(active, goal, report)
         finally:
-            solver.deadline.closing_seconds = float
+            solver.deadline.final_product_seconds = float
         if defers and (active.violation <= goal or self._must_end):
-            self._leave_out(((coef == 0) & (before == 0))[self._in_play], before)
-        rows = self._in_play
+            self._deactivate(((coef == 0) & (before == 0))[self._active_rows], before)
+        rows = self._active_rows
         change = self._coef - before
         moves = self._solver.scores(change, rows)
         gain = inner(change[rows], self._residual[rows] - moves / 2)
         gain -= self._box.epsilon * (np.abs(self._coef) - np.abs(before)).sum()
-        if self._rough and not gain > active.gain / 2:
-            self._rough = False  # rounding has misled the stage
+        if self._float32 and not gain > active.gain / 2:
+            self._float32 = False  # rounding has misled the stage
             if not gain > 0:
                 self._coef = before
                 return
@@ -171,9 +174,9 @@ class Solve:
         self._dual += gain
 
     def _advance(self, active: ActiveSet, goal: float, report: bool) -> None:
-        """Work on a stage. It is cut short in time to mend a bad shrinking."""
+        """Run a stage's rounds, up to a step limit that undoes wrong shrinking."""
         progress = self._solver.progress
-        n_steps = max(_FEWEST_STAGE_STEPS, 20 * active.size, self._n_steps)
+        n_steps = max(_MIN_STAGE_STEPS, 20 * active.size, self._n_steps)
         n_steps = min(n_steps, self._step_limit - self._n_steps)
         earlier, unfinished = self._n_steps, True
         while unfinished and not self._solver.deadline.poll():
@@ -198,36 +201,36 @@ class Solve:
         n_screened = int(np.count_nonzero(self._at_zero | self._at_bound))
         return Status(self._n_steps, objective, gap, n_active, n_screened, support)
 
-    def _settled_by(self, scores: Interval) -> np.ndarray:
-        """Mark the rows whose coefficients are optimal. All must be in play."""
+    def _optimal_within(self, scores: Interval) -> np.ndarray:
+        """Mark the rows whose coefficients are optimal. All must be active."""
         target = self._solver.problem.target
         low, high = target - scores[1], target - scores[0]
         return proven_rows(self._box, self._coef, low, high)
 
     def _fix(self, proven: np.ndarray) -> None:
-        rows = self._leave_out(proven)
+        rows = self._deactivate(proven)
         at_zero = self._coef[rows] == 0
         self._at_zero[rows], self._at_bound[rows] = at_zero, ~at_zero
 
-    def _leave_out(
-        self, settled: np.ndarray, coef: np.ndarray | None = None
+    def _deactivate(
+        self, marked: np.ndarray, coef: np.ndarray | None = None
     ) -> np.ndarray:
-        """Set aside the marked rows in play, whose residuals are those of `coef`."""
-        rows = self._in_play.compress(settled)
+        """Deactivate the marked active rows, whose residuals are those of `coef`."""
+        rows = self._active_rows.compress(marked)
         if len(rows):
-            self._aside.add(rows, self._coef.copy() if coef is None else coef)
-            self._in_play = self._in_play.compress(~settled)
+            self._inactive.add(rows, self._coef.copy() if coef is None else coef)
+            self._active_rows = self._active_rows.compress(~marked)
         return rows
 
     def _check_all_rows(self) -> bool:
-        """Bring rows back into play, and tell whether the solve is over."""
-        stays = self._aside.recall(
+        """Reactivate rows, and tell whether the solve is over."""
+        stays = self._inactive.reconstruct(
             self._box, self._coef, self._residual, estimates=self._estimates
         )
-        residual = self._aside.estimated(self._residual)
+        residual = self._inactive.estimated(self._residual)
         if self._box.violation(self._coef, residual) <= self._tol or self._must_end:
-            self._residual, self._in_play = residual, self._solver.rows
-            self._aside = InactiveSet(self._solver)
+            self._residual, self._active_rows = residual, self._solver.rows
+            self._inactive = InactiveSet(self._solver)
             return True
-        self._in_play = self._solver.rows.compress(~stays)
+        self._active_rows = self._solver.rows.compress(~stays)
         return False

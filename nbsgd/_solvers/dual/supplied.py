@@ -1,4 +1,4 @@
-"""Kernel values that the caller supplies: a function, or a precomputed matrix."""
+"""Kernel values that the user supplies: a function, or a precomputed matrix."""
 
 from collections.abc import Callable
 from functools import cache

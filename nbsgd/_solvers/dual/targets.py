@@ -8,13 +8,13 @@ from nbsgd._solvers.dual.problem import DualProblems
 
 # A row moves the model by about C. With a spread of y this many times larger, and this
 # share of a constant model's loss still left, C is what holds the fit back.
-_DWARFING_SPREAD = 30
+_SPREAD_RATIO = 30
 _LOSS_LEFT = 1 / 3
 
 
 def warn_of_small_C(rows: DualProblems, C: float, loss: float) -> None:
     """Warn if targets in a large unit have left a model of this summed `loss` flat."""
-    least_spread = _DWARFING_SPREAD * C * rows.weight[rows.present].mean()
+    least_spread = _SPREAD_RATIO * C * rows.weight[rows.present].mean()
     if np.ptp(rows.y) <= least_spread:
         return
     mean, spread = target_moments(

@@ -22,15 +22,15 @@ from nbsgd._solvers.dual.progress import SolveProgress
 from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Solution, Solutions
 
-# Takes a problem's number, and its solutions with their places among the Cs.
+# Takes a problem's number, and its solutions with their indices among the Cs.
 _Keep: TypeAlias = Callable[[int, Iterable[tuple[int, Solution]]], None]
 
-# Many small problems are shared out whole; the threads share each larger one.
+# Many small problems run one to a thread. Larger ones each use all threads.
 _SMALL_CLASS = 2048
-_MOST_AT_ONCE = 8
+_MAX_AT_ONCE = 8
 # Multiply-adds in the whole kernel matrix, below which a thread is not worth starting.
-_LEAST_THREADED_WORK, _FETCH_COST = 3e7, 16
-_SHARED_PART = 4  # one part in so many of the cache is for the classes' own blocks
+_MIN_THREADED_WORK, _FETCH_COST = 3e7, 16
+_SHARED_PART = 4  # the within-class blocks get a quarter of the cache
 
 
 class Training:
@@ -48,7 +48,7 @@ class Training:
             settings.kernel, gamma, settings.degree, settings.coef0
         )
         self.Cs = [float(C) for C in Cs]
-        problems.require_room(len(self.Cs))
+        problems.check_memory(len(self.Cs))
         self._source = kernel_source(
             problems, self.kernel, self.Cs[-1], has_intercept=settings.fit_intercept
         )
@@ -62,23 +62,23 @@ class Training:
         found: list[dict[int, Solution]] = [{} for _ in self.Cs]
 
         def keep(index: int, solutions: Iterable[tuple[int, Solution]]) -> None:
-            for place, solution in solutions:
-                found[place][index] = solution
+            for C_index, solution in solutions:
+                found[C_index][index] = solution
                 progress.finish(solution.status)
 
         if self._are_small(batches.left):
             self._run_in_parallel(batches.left, keep, progress, n_threads, warm)
         elif batches.left:
-            self._run_in_turn(batches.left, keep, progress, n_threads, warm)
+            self._run_serially(batches.left, keep, progress, n_threads, warm)
         skipped = [each.number for each in batches.left if each.number not in found[-1]]
         if skipped:
-            batches.give_up(np.array(skipped, np.intp), progress)
+            batches.record_unsolved(np.array(skipped, np.intp), progress)
         return list(map(Solutions.join, batches.parts, found))
 
     def _are_small(self, tasks: list[Unfinished]) -> bool:
-        """The caller's kernel function is never called from other threads."""
+        """Whether to run one task a thread. A user's kernel function never is."""
         return (
-            len(tasks) >= _MOST_AT_ONCE
+            len(tasks) >= _MAX_AT_ONCE
             and len(self.problems.present) <= _SMALL_CLASS * len(self.problems.members)
             and not callable(self.kernel.name)
         )
@@ -92,22 +92,23 @@ class Training:
         warm: WarmStart | None,
     ) -> None:
         follower, n_classes = progress.follower(), len(self.problems.members)
-        # Pairs of equal sum have no class in common, so they seldom wait for one.
-        turns = self.problems.pairs.sum(axis=1) % n_classes
-        tasks = sorted(tasks, key=lambda each: turns[each.number])
+        # Round-robin order: pairs of equal sum have no class in common, so they seldom
+        # wait for a class's lock.
+        rounds = self.problems.pairs.sum(axis=1) % n_classes
+        tasks = sorted(tasks, key=lambda each: rounds[each.number])
         with self._sharing(len(tasks), None, follower) as cache_bytes:
             # The cache's size can change a rounding, so it must not follow the threads.
-            settings = replace(self.settings, cache_bytes=cache_bytes // _MOST_AT_ONCE)
+            settings = replace(self.settings, cache_bytes=cache_bytes // _MAX_AT_ONCE)
 
             def solve(each: Unfinished) -> list[tuple[int, Solution]]:
                 return list(self._trace(each, settings, ThreadPool(1), follower, warm))
 
-            n_at_once = min(n_threads, _MOST_AT_ONCE)
+            n_at_once = min(n_threads, _MAX_AT_ONCE)
             with thread_map(solve, tasks, n_at_once) as results, follower.token:
                 for each, solutions in zip(tasks, results, strict=True):
                     keep(each.number, solutions)
 
-    def _run_in_turn(
+    def _run_serially(
         self,
         tasks: list[Unfinished],
         keep: _Keep,
@@ -120,7 +121,7 @@ class Training:
             if isinstance(self._source, BuiltInKernel)
             else _FETCH_COST
         )
-        is_large = len(self.problems.present) ** 2 * cost >= _LEAST_THREADED_WORK
+        is_large = len(self.problems.present) ** 2 * cost >= _MIN_THREADED_WORK
         with (
             ThreadPool(n_threads if is_large else 1) as pool,
             self._sharing(len(tasks), pool, progress) as cache_bytes,
@@ -133,7 +134,7 @@ class Training:
     def _sharing(
         self, n_problems: int, pool: ThreadPool | None, progress: SolveProgress
     ) -> Iterator[int]:
-        """Let pairs share their classes' dear values. Gives the cache that is left."""
+        """Let pairs share expensive within-class values. Yields the cache left."""
         source, n_bytes = self._source, self.settings.cache_bytes
         if n_problems == 1 or not (
             isinstance(source, BuiltInKernel) and source.is_expensive
@@ -163,8 +164,8 @@ class Training:
         elif warm is not None:
             coef, C = warm(task.number, problem)
             start = solver.point(problem.feasible(coef, C), C)
-        for place, solution in trace(solver, self.Cs[done:], start):
-            yield done + place, solution
+        for C_index, solution in trace(solver, self.Cs[done:], start):
+            yield done + C_index, solution
 
 
 def unconverged_gap(solutions: Sequence[Solution], tol: float) -> float | None:
@@ -174,11 +175,11 @@ def unconverged_gap(solutions: Sequence[Solution], tol: float) -> float | None:
     return float(gaps.max()) if len(gaps) else None
 
 
-def warn_of_gap(gap: float | None, what: str, cure: str = "") -> None:
+def warn_of_gap(gap: float | None, what: str, advice: str = "") -> None:
     """Warn that `what` stopped early, if `gap` says so."""
     if gap is not None:
         warn_caller(
             f"{what} stopped before reaching tol, with a duality gap of {gap:.3g}. "
-            f"Scale the features, lower C, or raise max_iter, max_time or tol.{cure}",
+            f"Scale the features, lower C, or raise max_iter, max_time or tol.{advice}",
             ConvergenceWarning,
         )

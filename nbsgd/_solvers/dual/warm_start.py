@@ -8,9 +8,9 @@ from nbsgd._solvers.dual.batches import WarmStart
 from nbsgd._solvers.dual.problem import DualProblem, DualProblems
 from nbsgd._solvers.dual.serial import take_in_order
 
-# Pairs of smaller classes are solved from nothing faster than a start is prepared.
-_FEWEST_ROWS = 100
-# Non-zeros from which a start's float64 scores cost more than a whole rough solve.
+# Pairs of smaller classes are solved from zero faster than a start is prepared.
+_MIN_ROWS = 100
+# Non-zeros from which a start's float64 scores cost more than a whole loose solve.
 _LONG_ROW = 100
 
 
@@ -30,10 +30,10 @@ def warm_start(model: OneVsOne, n_rows: int, C: float) -> WarmStart:
 def fold_start(model: OneVsOne, rows: DualProblems, C: float) -> WarmStart | None:
     """The same for a fold, if it pays. Its coefficients no longer sum to zero.
 
-    A few of the heavier side are dropped. Scaling them all would take every one of
-    them off its bound.
+    A few coefficients of the sign in excess are zeroed. Scaling them all would take
+    every one of them off its bound.
     """
-    if rows.n_problems > 1 and len(rows.present) < _FEWEST_ROWS * len(rows.members):
+    if rows.n_problems > 1 and len(rows.present) < _MIN_ROWS * len(rows.members):
         return None
     sample = sample_rows(rows.X, rows.present)
     if len(sample.nonzero()[0]) >= _LONG_ROW * sample.shape[0]:
