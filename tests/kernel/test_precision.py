@@ -49,13 +49,13 @@ def test_ordinary_rows_get_float32_and_a_large_one_float64(name):
     X = rng.normal(size=(50, 5)).astype(np.float32)
     X[7] *= 1e5
     scorer = Scorer(KernelSpec(name, 0.2, 3, 1.0), vectors, coef)
-    rough, exact = scorer.scores(X, 1), scorer.scores(X.astype(np.float64), 1)
+    rounded, exact = scorer.scores(X, 1), scorer.scores(X.astype(np.float64), 1)
     plain = pairwise_kernels(
         X.astype(np.float64), vectors, name, filter_params=True, gamma=0.2, coef0=1.0
     )
-    np.testing.assert_allclose(rough, plain @ coef.T, rtol=1e-12, atol=1e-3)
-    assert np.flatnonzero((rough == exact).all(axis=1)).tolist() == [7]
-    np.testing.assert_array_equal(scorer.scores(X[:5], 1), rough[:5])
+    np.testing.assert_allclose(rounded, plain @ coef.T, rtol=1e-12, atol=1e-3)
+    assert np.flatnonzero((rounded == exact).all(axis=1)).tolist() == [7]
+    np.testing.assert_array_equal(scorer.scores(X[:5], 1), rounded[:5])
 
 
 def test_copies_of_a_vector_do_not_add_up_their_errors():
@@ -84,5 +84,5 @@ def test_a_few_rows_with_a_sentinel_are_learned_as_in_float64(model, kernel):
     X[marked, 0] = -999_999
     model.set_params(C=10, gamma=0.25, kernel=kernel)
     float32 = model.fit(X, y).predict(X[marked])
-    double = model.fit(X.astype(np.float64), y).predict(X[marked])
-    np.testing.assert_allclose(float32, double, atol=0.01)
+    float64 = model.fit(X.astype(np.float64), y).predict(X[marked])
+    np.testing.assert_allclose(float32, float64, atol=0.01)

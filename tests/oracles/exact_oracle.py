@@ -94,15 +94,3 @@ def all_coefficients(model):
 
 def check_model(model, dual, tol):
     dual.check(all_coefficients(model), model.intercept_[0], model.dual_gap_, tol)
-
-
-def spy(monkeypatch, owner, name):
-    """Return a list that gets the positional arguments of each call to a method."""
-    calls, method = [], getattr(owner, name)
-
-    def recording(self, *arguments):
-        calls.append(arguments)
-        return method(self, *arguments)
-
-    monkeypatch.setattr(owner, name, recording)
-    return calls

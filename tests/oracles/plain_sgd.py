@@ -54,8 +54,8 @@ def slope(loss, f, y, epsilon):
         own = np.eye(len(f))[int(y)]
         if loss == "log_loss":
             return softmax(f) - own
-        rival = np.argmax(np.where(own, -np.inf, f))
-        return (np.eye(len(f))[rival] - own) * (f[int(y)] - f[rival] <= 1)
+        runner_up = np.argmax(np.where(own, -np.inf, f))
+        return (np.eye(len(f))[runner_up] - own) * (f[int(y)] - f[runner_up] <= 1)
     return {
         "hinge": -y * (y * f <= 1),
         "log_loss": -y * expit(-y * f),
@@ -65,17 +65,17 @@ def slope(loss, f, y, epsilon):
     }[loss]
 
 
-def implicit_slope(loss, f, y, epsilon, reach):
-    """The multiple t a of the slope for which f - t reach a has that slope along a."""
+def implicit_slope(loss, f, y, epsilon, eta_k):
+    """The multiple t a of the slope for which f - t eta_k a has that slope along a."""
     a = slope(loss, f, y, epsilon)
 
     def mismatch(t):
-        return a @ slope(loss, f - t * reach * a, y, epsilon) - t * a @ a
+        return a @ slope(loss, f - t * eta_k * a, y, epsilon) - t * a @ a
 
     if not a.any() or mismatch(1) >= 0:
         return a
-    if loss == "hinge" and len(f) > 1:  # only the rival of now is pushed away
-        return a * min(1, (1 + a @ f) / (2 * reach))
+    if loss == "hinge" and len(f) > 1:  # only the current runner-up is lowered
+        return a * min(1, (1 + a @ f) / (2 * eta_k))
     return a * brentq(mismatch, 0, 1, xtol=1e-15)
 
 
@@ -137,8 +137,8 @@ def iterates(model, X, y, weight=None, constant=0.0):
         if model.update == "explicit":
             a = slope(model.loss, f, target, epsilon)
         else:
-            reach = eta * (kernel(x, x).item() + constant)
-            a = implicit_slope(model.loss, shrink * f, target, epsilon, reach)
+            eta_k = eta * (kernel(x, x).item() + constant)
+            a = implicit_slope(model.loss, shrink * f, target, epsilon, eta_k)
         C, b = shrink * C, shrink * b - eta * a * constant
         if a.any():
             Z, C = np.vstack([Z, x]), np.vstack([C, -eta * a])

@@ -15,12 +15,12 @@ def test_every_task_runs_once_also_after_the_workers_slept(n_threads):
             ]
         time.sleep(0.05)
         barrier = threading.Barrier(n_threads, timeout=30)
-        places = pool.map(lambda _: barrier.wait(), range(n_threads))
-        assert sorted(places) == list(range(n_threads))
+        arrivals = pool.map(lambda _: barrier.wait(), range(n_threads))
+        assert sorted(arrivals) == list(range(n_threads))
 
 
 @pytest.mark.parametrize("failing", ["MainThread", "nbsgd"])
-def test_an_error_on_any_thread_reaches_the_caller(failing):
+def test_an_error_on_any_thread_reaches_the_calling_thread(failing):
     barrier = threading.Barrier(2, timeout=30)
 
     def task(_):

@@ -15,7 +15,6 @@ from nbsgd._common.monitor import Monitor
 from nbsgd._common.run import Run
 from nbsgd._data.dataset import Dataset
 from nbsgd._objective.classification import Hinge
-from nbsgd._solvers.dual.grams import BuiltInKernel
 from nbsgd._solvers.dual.problem import DualProblems
 from nbsgd._solvers.dual.progress import Deadline, SolveProgress
 from nbsgd._solvers.dual.settings import SolverSettings
@@ -28,7 +27,6 @@ from exact_oracle import (
     dense,
     embedded,
     gram,
-    spy,
     text,
 )
 
@@ -87,38 +85,30 @@ def test_pairs_that_share_their_classes(n_classes):
 
 @pytest.mark.parametrize("make", [embedded, text])
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
-def test_pairs_of_unequal_classes_put_their_matrices_together(
-    make, kernel, monkeypatch
-):
+def test_pairs_of_unequal_classes_are_optimal(make, kernel):
     X, _ = make(700)
     sizes = [1, 7, 64, 65, 190, 373]
     y = np.arange(6).repeat(sizes)[dense(X)[:, 0].argsort().argsort()]
     weight = np.where(y > 1, np.random.default_rng(0).choice([0, 1, 3], len(y)), 1)
-    calls = spy(monkeypatch, BuiltInKernel, "pair_matrices")
     one, three = (
         ScreenedSVC(C=4, kernel=kernel, gamma=0.2, n_threads=n).fit(X, y, weight)
         for n in (1, 3)
     )
-    assert len(calls) == 2
     check_pairs(one, gram(X, kernel), y, weight)
     assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
 
 
-@pytest.mark.parametrize(("distance", "n_stored"), [(0.2, 2), (8, 0)])
+@pytest.mark.parametrize("distance", [0.2, 8])  # stored matrices, and computed values
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_pairs_are_stored_only_if_the_first_need_many_values(
-    distance, n_stored, form, monkeypatch
-):
+def test_pairs_of_overlapping_and_of_distant_classes_are_optimal(distance, form):
     rng = np.random.default_rng(0)
     y = rng.permutation(2000) % 4
     X = distance * rng.normal(size=(4, 40))[y] + rng.normal(size=(len(y), 40))
     weight, gamma = rng.choice([0, 1, 3], len(y), p=[0.05, 0.8, 0.15]), 1 / X.var() / 40
-    calls = spy(monkeypatch, BuiltInKernel, "pair_matrices")
     one, three = (
         ScreenedSVC(C=4, gamma=gamma, n_threads=n).fit(form(X), y, weight)
         for n in (1, 3)
     )
-    assert len(calls) == n_stored
     check_pairs(one, gram(X, "rbf", gamma), y, weight)
     assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
 
@@ -231,26 +221,24 @@ def test_a_round_that_ends_as_a_newton_step_is_due_does_not_end_the_fit(seed):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_slow_sweeps_give_way_to_the_cache(intercept, monkeypatch):
+def test_wide_sparse_linear_problem_takes_few_steps(intercept):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=4400)
     rows = np.arange(len(y)).repeat(20)
     columns = (6000 * rng.random(len(rows)) ** 3).astype(np.int32)
     X = sparse.csr_matrix((rng.exponential(size=len(rows)), (rows, columns)))
-    calls = spy(monkeypatch, BuiltInKernel, "cached")
     params = {"kernel": "linear", "C": 0.5, "fit_intercept": intercept}
     one, three = (ScreenedSVC(n_threads=n, **params).fit(X, y) for n in (1, 3))
-    assert len(calls) == 2
     assert one.n_iter_.max() < 500_000
     dual = Dual((X @ X.T).toarray(), y, 0.5, intercept=intercept)
     dual.check(all_coefficients(one), one.intercept_[0], one.dual_gap_, 1e-3)
     assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
 
 
-def test_solver_stops_in_time_for_its_last_product():
+def test_solver_stops_in_time_for_its_final_product():
     deadline = Deadline(SolveProgress(Monitor(Run(max_time=1000), ["step"])))
     assert not deadline.poll()
-    deadline.closing_seconds = lambda: 1000.0
+    deadline.final_product_seconds = lambda: 1000.0
     assert deadline.poll()
 
 

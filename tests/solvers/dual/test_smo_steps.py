@@ -1,11 +1,11 @@
-"""SMO's own steps, and the last KKT check, which would hide the faults of both."""
+"""SMO's own steps, and the final KKT check, which would hide the faults of both."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nbsgd import ScreenedSVR, svm_path
-from nbsgd._solvers.dual import screening
+from nbsgd import ScreenedSVC, ScreenedSVR
+from nbsgd._solvers.dual.stages import Solve
 
 from exact_oracle import Dual, all_coefficients, classification, gram, regression
 
@@ -45,16 +45,15 @@ def test_the_steps_are_those_of_plain_smo(intercept, C, n_steps):
     assert_allclose(all_coefficients(model.fit(X, y)), expected, atol=1e-4)
 
 
-def test_the_last_check_mends_what_a_wrong_rule_left_out(monkeypatch):
-    def overconfident(reference, C, norms):
-        return reference.scores - 0.01, reference.scores + 0.01
-
-    monkeypatch.setattr(screening, "path_ball", overconfident)
+def test_the_final_check_corrects_wrongly_screened_rows(make_solver):
     X, y = classification()
-    path = svm_path(X, y, [1, 10], gamma=0.2, screening="ball")
-    coef = path.dual_coefs.toarray()[1]
-    assert coef[path.screened_at_zero[1]].any()  # so the rule was wrong
-    Dual(gram(X), y, 10).check(coef, path.intercepts[1], path.dual_gaps[1], 1e-3)
+    solver = make_solver(ScreenedSVC(C=10, gamma=0.2), X, y)
+    reference, _ = Solve(solver, solver.problem.origin(1.0)).finish(use_gap=False)
+    solve = Solve(solver, reference.moved_to(10.0))
+    solve.screen((reference.scores - 0.01, reference.scores + 0.01))
+    point, solution = solve.finish(use_gap=False)
+    assert point.coef[solution.at_zero].any()  # so the bounds were wrong
+    Dual(gram(X), y, 10).check(point.coef, point.intercept, point.gap, 1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
