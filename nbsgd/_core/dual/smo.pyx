@@ -177,7 +177,7 @@ cdef class WorkingSet:
         return max_steps
 
     cdef int take_newton_step(self) except -1 nogil:
-        """Move all free coefficients at once, once SMO has cost as much as that."""
+        """Move all free coefficients together, once SMO has cost as much as that."""
         cdef Py_ssize_t i, j, k, size = 0
         for i in range(self.size):
             self.free[size] = i

@@ -214,7 +214,7 @@ class BuiltInKernel:
 
     @property
     def cost(self) -> int:
-        """Multiply-adds for a kernel value. A sparse entry costs more than a dense."""
+        """Multiply-adds for a kernel value. Sparse entries cost more than dense."""
         return min(_SPARSE_COST * self.n_entries, self.n_features) + _EXP_COST
 
     @cached_property

@@ -109,7 +109,7 @@ def largest_nu(first: float, second: float) -> float:
 
 
 def _subsample(problem: DualProblem, step: int) -> DualProblem:
-    """Keep every `step`-th row of each class at random, and its total weight."""
+    """Keep a random 1/`step` of each class, reweighted to the class's total."""
     generator, bound = np.random.RandomState(0), problem.upper + problem.lower
     kept = np.zeros(len(problem))
     for side in (bound > 0, bound < 0):

@@ -174,7 +174,7 @@ class Solve:
         self._dual += gain
 
     def _advance(self, active: ActiveSet, goal: float, report: bool) -> None:
-        """Run a stage's rounds, up to a step limit that undoes wrong shrinking."""
+        """Run a stage's rounds. A step limit ends it in case shrinking was wrong."""
         progress = self._solver.progress
         n_steps = max(_MIN_STAGE_STEPS, 20 * active.size, self._n_steps)
         n_steps = min(n_steps, self._step_limit - self._n_steps)

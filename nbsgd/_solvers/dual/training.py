@@ -76,7 +76,7 @@ class Training:
         return list(map(Solutions.join, batches.parts, found))
 
     def _are_small(self, tasks: list[Unfinished]) -> bool:
-        """Whether to run one task a thread. A user's kernel function never is."""
+        """Whether tasks may run in parallel. A user's kernel function never does."""
         return (
             len(tasks) >= _MAX_AT_ONCE
             and len(self.problems.present) <= _SMALL_CLASS * len(self.problems.members)
