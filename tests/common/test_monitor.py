@@ -5,10 +5,11 @@ import threading
 import numpy as np
 
 from nbsgd._common.monitor import MAX_RECORDS, Monitor
+from nbsgd._common.run import Run
 
 
 def test_long_history_keeps_its_ends_and_those_of_its_stages():
-    monitor = Monitor(["step", "stage"])
+    monitor = Monitor(Run(), ["step", "stage"])
     for step in range(1500):
         monitor.record(step=step, stage="sgd" if step <= 1001 else "polish")
     history = monitor.history()
@@ -19,7 +20,7 @@ def test_long_history_keeps_its_ends_and_those_of_its_stages():
 
 def test_history_goes_on_from_an_earlier_one():
     monitor = Monitor(
-        ["step"], history={"step": np.array([5]), "time": np.array([9.0])}
+        Run(), ["step"], history={"step": np.array([5]), "time": np.array([9.0])}
     )
     monitor.record(step=6)
     assert monitor.history()["step"].tolist() == [5, 6]
@@ -27,7 +28,7 @@ def test_history_goes_on_from_an_earlier_one():
 
 
 def test_a_stop_is_final():
-    monitor = Monitor(["step"], callback=lambda record: record["step"] == 1)
+    monitor = Monitor(Run(callback=lambda record: record["step"] == 1), ["step"])
     stopped = []
     for step in range(3):
         monitor.record(step=step)
@@ -36,13 +37,13 @@ def test_a_stop_is_final():
 
 
 def test_time_limit():
-    assert Monitor(["step"], max_time=1e-12).stopped
-    assert not Monitor(["step"], max_time=1e6).stopped
+    assert Monitor(Run(max_time=1e-12), ["step"]).stopped
+    assert not Monitor(Run(max_time=1e6), ["step"]).stopped
 
 
 def test_bar_shows_the_stage_and_leaves_no_thread(capsys):
     threads = threading.active_count()
-    with Monitor(["step", "stage"], verbose=True, total=10) as monitor:
+    with Monitor(Run(verbose=True), ["step", "stage"], total=10) as monitor:
         monitor.record(step=20, stage="polish")
     assert "polish: 100%" in capsys.readouterr().err
     assert threading.active_count() == threads

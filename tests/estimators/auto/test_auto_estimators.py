@@ -11,7 +11,9 @@ from sklearn.datasets import make_classification
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import nbsgd
 from nbsgd import AutoSVC, AutoSVR
+from nbsgd._io.archive import read_archive, write_archive
 from nbsgd._selection.metric.learning import MetricLearner
 
 pytestmark = pytest.mark.usefixtures("hasty")
@@ -75,20 +77,33 @@ def test_a_refused_fit_leaves_the_model(params, changes, message):
 
 
 @pytest.mark.parametrize(
-    ("part", "key", "value"),
+    ("ending", "value", "message"),
     [
-        ("embedding", "kept", np.array([0, 1, 2, 9])),
-        ("embedding", "values", np.zeros((4, 1))),
-        ("encoding", "encoders", [None]),
-        ("calibration", "slope", np.ones(2)),
-        ("results", "mean_test_score", np.ones(99)),
+        ("embedding.kept", np.array([0, 1, 2, 9]), "fit the features"),
+        ("embedding.values", np.zeros((4, 1)), "shape"),
+        ("calibration.slope", np.ones(2), "shape"),
+        ("results.mean_test_score", np.ones(99), "shape"),
     ],
 )
-def test_an_inconsistent_state_is_refused(part, key, value):
-    state = AutoSVC(random_state=0).fit(X, y)._export_state()
-    state["fitted"][part] = state["fitted"][part] | {key: value}
-    with pytest.raises(ValueError, match=r"shape|fit the features|every column"):
-        AutoSVC()._import_state(state)
+def test_an_inconsistent_file_is_refused(ending, value, message, tmp_path):
+    path = tmp_path / "model.npz"
+    AutoSVC(random_state=0).fit(X, y).save(path)
+    header, arrays = read_archive(path)
+    [name] = [name for name in arrays if name.endswith(ending)]
+    write_archive(path, header, arrays | {name: value})
+    with pytest.raises(ValueError, match=f"inconsistent: .*{message}"):
+        nbsgd.load(path)
+
+
+def test_a_file_that_lacks_encoders_is_refused(tmp_path):
+    path = tmp_path / "model.npz"
+    AutoSVC(random_state=0).fit(X, y).save(path)
+    header, arrays = read_archive(path)
+    encoding = header["fitted"]["fields"]["model"]["fields"]["encoding"]
+    encoding["fields"]["encoders"] = [None]
+    write_archive(path, header, arrays)
+    with pytest.raises(ValueError, match=r"inconsistent: .*fit the features"):
+        nbsgd.load(path)
 
 
 def test_the_bar_and_the_callback_show_the_best_score(capsys):

@@ -11,10 +11,10 @@ from sklearn.svm import SVC
 
 import nbsgd
 from nbsgd import AutoSVC, AutoSVR
+from nbsgd._common.run import Run
 from nbsgd._core.kernel.voting import count_votes
-from nbsgd._onnx.pairs import pair_scores
-from nbsgd._selection.tuning import final, importance, search, trials
-from nbsgd._selection.tuning import learner as tuning
+from nbsgd._data.dataset import Dataset
+from nbsgd._selection.tuning import final, importance, search, stages, trials
 
 
 def rare_class(n_rows, seed, threshold=2.2):
@@ -135,8 +135,8 @@ class TestHastily:
         if solver == "Local":
             monkeypatch.setattr(final, "MOST_EXACT_ROWS", 100)
             monkeypatch.setattr(final, "_CELL_SIZES", (60,))
-            monkeypatch.setattr(tuning, "_WHOLE_ROWS", 100)
-            monkeypatch.setattr(tuning, "_REGION_ROWS", 60)
+            monkeypatch.setattr(stages, "_WHOLE_ROWS", 100)
+            monkeypatch.setattr(stages, "_REGION_ROWS", 60)
         X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
         y = (X > 0) @ [1, 2] % n_classes if n_classes else X[:, 0] ** 2 + X[:, 1]
         frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": ["u", "v", None] * 200})
@@ -180,12 +180,17 @@ class TestHastily:
 
 def test_pair_scores_put_unseen_classes_last():
     X, y = make_blobs(60, centers=3, random_state=0)
-    model = nbsgd.ScreenedSVC().fit(X, y)
-    scores = count_votes(pair_scores(model, X, np.arange(3)), 3, graded=True)
-    assert_allclose(scores, SVC().fit(X, y).decision_function(X), atol=0.01)
-    scores = count_votes(pair_scores(model, X, np.arange(-1, 3)), 4, graded=True)
-    assert_array_equal(scores.argmin(axis=1), 0)
-    assert_array_equal(scores.argmax(axis=1) - 1, model.predict(X))
+    data = Dataset.of(X, y, None).with_classes(None)
+    fitted = nbsgd.ScreenedSVC()._learner().fit(data, Run())
+
+    def votes(classes):
+        scores = fitted.pair_scores_among(classes, X, 1)
+        return count_votes(scores, len(classes), graded=True)
+
+    expected = SVC(break_ties=True).fit(X, y)
+    assert_allclose(votes(np.arange(3)), expected.decision_function(X), atol=0.01)
+    assert_array_equal(votes(np.arange(-1, 3)).argmin(axis=1), 0)
+    assert_array_equal(votes(np.arange(-1, 3)).argmax(axis=1) - 1, expected.predict(X))
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_replaced_attribute_is_used_or_refused():
     model.intercept_ = model.intercept_ + 1
     assert_allclose(model.decision_function(X) - scores, 1, rtol=1e-12)
     model.support_vectors_ = model.support_vectors_[:5]
-    with pytest.raises(ValueError, match="support_vectors has shape"):
+    with pytest.raises(ValueError, match="support_vectors_ has shape"):
         model.predict(X)
 
 
@@ -171,7 +171,7 @@ def test_refusal_leaves_the_model_as_it_was(options, message):
     coef = model.dual_coef_
     with pytest.raises(ValueError, match=message):
         model.set_params(**options).fit(X, y)
-    assert model.dual_coef_ is coef
+    assert_array_equal(model.dual_coef_, coef)
 
 
 @pytest.mark.parametrize("kinds", [(ScreenedSVC, SVC), (ScreenedSVR, SVR)])

@@ -244,29 +244,56 @@ def test_a_gamma_or_a_fold_that_cannot_be_fitted_does_not_end_the_search():
 
 
 class BySign:
-    def __init__(self, column):
-        self.column = column
+    """One fold, by the sign of column "b". It keeps the arguments of each call."""
+
+    def __init__(self):
+        self.calls = []
 
     def split(self, X, y, groups):
-        yield np.flatnonzero(self.column(X) > 0), np.flatnonzero(self.column(X) <= 0)
+        self.calls.append((X, y))
+        yield np.flatnonzero(X["b"] > 0), np.flatnonzero(X["b"] <= 0)
 
     def get_n_splits(self, *data):
         return 1
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("column", [lambda X: X["b"], lambda X: X[:, 1]])
-def test_splitters_and_scorers_read_the_frame_or_the_array(column):
+def test_a_splitter_and_a_scorer_are_called_once_with_the_user_s_frame():
     X, y = classification(80)
+    frame, labels = pd.DataFrame(X, columns=list("abcde")), pd.Series(y)
+    cv, scored, train = BySign(), [], X[:, 1] > 0
 
     def scoring(model, X, y):
-        return np.mean(column(X) * (model.predict(X) == y))
+        scored.append((X, y))
+        return np.mean(X["b"] * (model.predict(X) == y))
 
-    search = ScreenedSVCCV(Cs=[1], gammas="scale", cv=BySign(column), scoring=scoring)
-    search.fit(pd.DataFrame(X, columns=list("abcde")), pd.Series(y))
-    train = X[:, 1] > 0
+    search = ScreenedSVCCV(Cs=[1], gammas="scale", cv=cv, scoring=scoring)
+    search.fit(frame, labels)
+    [(split_X, split_y)], [(scored_X, scored_y)] = cv.calls, scored
+    assert split_X is frame
+    assert split_y is labels
+    assert scored_X.equals(frame[~train])
+    assert scored_y.equals(labels[~train])
     hits = SVC().fit(X[train], y[train]).predict(X[~train]) == y[~train]
     assert search.best_score_ == pytest.approx(np.mean(X[~train, 1] * hits))
+
+
+def test_a_splitter_or_a_scorer_that_fails_is_not_called_again():
+    X, y = classification(80)
+    cv, scored = BySign(), []
+
+    def scoring(model, X, y, sample_weight):
+        scored.append(sample_weight)
+        raise TypeError("unexpected keyword argument 'sample_weight'")
+
+    search = ScreenedSVCCV(Cs=[1], gammas="scale", cv=cv, scoring=scoring)
+    with pytest.raises(KeyError, match="b"):
+        search.fit(pd.DataFrame(X, columns=list("vwxyz")), y)
+    assert len(cv.calls) == 1
+    weight = np.arange(1.0, 81)
+    with pytest.raises(ValueError, match="scoring raised TypeError"):
+        search.fit(pd.DataFrame(X, columns=list("abcde")), y, weight)
+    assert_array_equal(scored, [weight[X[:, 1] <= 0]])
 
 
 @pytest.mark.filterwarnings("error")

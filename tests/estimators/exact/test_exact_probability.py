@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 
 from nbsgd import ScreenedSVC, ScreenedSVCCV, load
 from nbsgd._model.calibrated import Calibration
+from nbsgd._selection.sigmoids import fit_sigmoids
 from nbsgd.svm import NuSVC
 
 from exact_oracle import classification, gram
@@ -119,7 +120,7 @@ def test_a_known_sigmoid_is_recovered():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(20_000, 1))
     codes = (rng.random(len(scores)) < expit(3 * scores[:, 0] - 1)).astype(int)
-    found = Calibration.fit(scores, codes, np.full(len(codes), 1e-9))
+    found = fit_sigmoids(scores, codes, np.full(len(codes), 1e-9))
     assert_allclose([found.slope, found.offset], [[3], [-1]], rtol=0.05)
 
 

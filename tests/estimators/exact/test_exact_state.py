@@ -70,15 +70,25 @@ def test_every_other_write_applies_whole(kind, storage, copies):
         value = getattr(model, name)
         if name == "intercept_":
             value += 1
-        elif sparse.issparse(value):
-            value.data = value.data * 2
         else:
             setattr(model, name, value * 2)
         assert_applied()
-    model.dual_coef_ = dense(model.dual_coef_).copy()
+    model.dual_coef_ = own = dense(model.dual_coef_).copy()
     assert_applied()
-    model.dual_coef_[0, 0] = 7  # the user's own array
+    own[0, 0] = 7  # the model holds a copy
+    assert dense(model.dual_coef_)[0, 0] != 7
     assert_applied()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", ["dual_coef_", "support_vectors_"])
+def test_replacing_the_parts_of_a_sparse_view_changes_nothing(kind, name, copies):
+    model = kind().fit(sparse.csr_array(X), Y)
+    expected, view = stated_scores(model), getattr(model, name)
+    view.data = view.data * 2
+    for each in copies(model):
+        assert_array_equal(stated_scores(each), expected)
+        assert_allclose(each.decision_function(X), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -88,18 +98,26 @@ def test_labels_can_be_renamed_but_not_recounted(kind, copies):
     model.classes_ = ["z", "a"]
     for each in copies(model):
         assert_array_equal(each.predict(X), expected)
-    model.classes_ = np.arange(3)
-    for use in (lambda: model.predict(X), lambda: pickle.dumps(model)):
-        with pytest.raises(ValueError, match="class"):
-            use()
+    with pytest.raises(ValueError, match="classes_"):
+        model.classes_ = np.arange(3)
+    assert_array_equal(model.predict(X), expected)
 
 
 def test_a_change_that_could_not_be_loaded_is_not_saved(tmp_path):
     model = ScreenedSVR().fit(X, Y)
-    model.dual_gap_ = "small"
-    with pytest.raises(ValueError, match="dual_gap"):
+    model.dual_coef_ = model.dual_coef_[:, 1:]
+    with pytest.raises(ValueError, match="attributes disagree"):
         model.save(tmp_path / "model.npz")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["dual_gap_", "n_iter_", "C_", "best_score_", "best_params_"]
+)
+def test_an_attribute_that_only_reports_cannot_be_assigned(name):
+    search = KINDS[1]().fit(X, Y)
+    with pytest.raises(AttributeError):
+        setattr(search, name, getattr(search, name))
 
 
 def test_a_search_and_its_best_estimator_are_one_model(copies):
@@ -107,13 +125,9 @@ def test_a_search_and_its_best_estimator_are_one_model(copies):
     before = search.decision_function(X)
     search.best_estimator_.intercept_ += 1
     search.intercept_ = search.intercept_ + 1
-    search.best_estimator_.set_params(tol=0.5)
-    search.C_, search.best_score_, search.best_params_["C"] = 7.0, 0.25, 8.0
     for each in copies(search):
         assert_allclose(each.decision_function(X), before + 2)
         assert_allclose(each.best_estimator_.decision_function(X), before + 2)
-        assert (each.C_, each.best_score_, each.best_params_["C"]) == (7, 0.25, 8)
-        assert (each.tol, each.best_estimator_.tol) == (1e-3, 0.5)
 
 
 def test_the_threshold_of_novelty_can_be_moved(copies):
