@@ -17,7 +17,6 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from nbsgd import iter_svmlight
-from nbsgd._io import svmlight
 
 CLEAN = "1 1:0.5 3:-2\n-1 2:1e-3 4:7\n1\n2.5 4:1\n"
 ROWS = [[0.5, 0, -2, 0], [0, 1e-3, 0, 7], [0, 0, 0, 0], [0, 0, 0, 1]]
@@ -135,11 +134,11 @@ def test_errors_name_file_line_and_token(read, line, token, cause):
         read(f"# header\n\n{CLEAN}{line}\n{CLEAN}", chunk_size=3)
 
 
-def test_line_limit(read, monkeypatch):
-    monkeypatch.setattr(svmlight, "MAX_LINE_LENGTH", 20)
-    assert read("1 1:" + "0" * 15 + "2\n") == ([[2, 0, 0, 0]], [1])
-    with pytest.raises(ValueError, match=r"line 2.*over 20 characters"):
-        read("1\n1 1:" + "0" * 16 + "2\n")
+def test_line_limit(read):
+    longest = "1 1:2".ljust(2**24)
+    assert read(f"{longest}\n") == ([[2, 0, 0, 0]], [1])
+    with pytest.raises(ValueError, match=r"line 2.*over 16,777,216 characters"):
+        read(f"1\n{longest} \n")
 
 
 def test_index_base_is_never_guessed(read):
@@ -165,11 +164,13 @@ def test_a_header_cannot_change_the_base_of_rows_already_read(read):
         read(CLEAN + "# Column indices are zero-based\n1 1:5\n")
 
 
-def test_chunks_have_a_fixed_size_and_width(tmp_path, monkeypatch):
-    monkeypatch.setattr(svmlight, "_BATCH_LENGTH", 500)  # several batches a chunk
+def test_chunks_have_a_fixed_size_and_width(tmp_path):
     X = sparse.random(250, 30, density=0.1, format="csr", random_state=0)
     X.data = X.data.round(6)
     dump_svmlight_file(X, np.arange(250), str(tmp_path / "rows"), zero_based=False)
+    # Long rows make the reader parse a chunk in several batches.
+    text = (tmp_path / "rows").read_text()
+    (tmp_path / "rows").write_text(text.replace(" ", " " * 20_000))
     chunks = list(iter_svmlight(tmp_path / "rows", n_features=40, chunk_size=100))
     assert [part.shape for part, _ in chunks] == [(100, 40), (100, 40), (50, 40)]
     assert (sparse.vstack([part for part, _ in chunks])[:, :30] != X).nnz == 0

@@ -35,7 +35,6 @@ from nbsgd import (
     ScreenedSVR,
     ScreenedSVRCV,
 )
-from nbsgd._onnx import expansion
 from nbsgd.onnx import to_onnx
 from nbsgd.svm import NuSVC, NuSVR, OneClassSVM
 
@@ -148,13 +147,14 @@ def test_rows_far_from_zero(kind, dtype, shift, kernel):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
-def test_any_number_of_rows_in_blocks(kernel, monkeypatch):
-    monkeypatch.setattr(expansion, "_BLOCK_VALUES", 1000)
+def test_any_number_of_rows_in_blocks(kernel):
+    """The last batch has three million kernel values, which need several blocks."""
     X, y = data(3)
     model = ScreenedSVC(kernel=kernel).fit(X, y)
     converted, expected = to_onnx(model, X), model.decision_function(X)
-    for n_rows in (0, 1, 2, 13, 97):
-        assert_allclose(run(converted, {"X": X[:n_rows]})["scores"], expected[:n_rows])
+    for n_rows in (0, 1, 2, 13, 97, 3_200_000 // len(model.support_) | 1):
+        rows = np.arange(n_rows) % len(X)
+        assert_allclose(run(converted, {"X": X[rows]})["scores"], expected[rows])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from nbsgd._estimators.base import Estimator
 from nbsgd._model.fitted import EstimatorSpec
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.tuning.learner import TuningLearner
-from nbsgd._selection.tuning.settings import Learners
+from nbsgd._selection.tuning.settings import Learners, TuningPlan
 from nbsgd._solvers.learner import Learner
 
 
@@ -25,6 +25,7 @@ class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     _state_kind: ClassVar[Any] = TunedFit
     _kinds: ClassVar[tuple[type[Estimator], ...]]
+    _plan: ClassVar[TuningPlan] = TuningPlan()
 
     cv_results_ = attribute(TunedFit, "cv_results")
     best_params_ = attribute(TunedFit, "best_params")
@@ -99,7 +100,7 @@ class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     def _make_learner(self, spec: EstimatorSpec) -> Learner:
         return TuningLearner(
-            spec, Learners(*(kind()._learner() for kind in self._kinds))
+            spec, Learners(*(kind()._learner() for kind in self._kinds)), self._plan
         )
 
     def _read_training_rows(self, X: Any) -> tuple[Any, Schema]:

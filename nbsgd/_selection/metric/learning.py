@@ -18,12 +18,9 @@ from nbsgd._selection.metric.leave_one_out import LeaveOneOut, log_loss_gradient
 from nbsgd._selection.metric.regions import split_regions
 from nbsgd._selection.metric.targets import Targets
 
-# By rows: the size of a block, and the number of steps. More rows repay more work.
+# The size of a block is interpolated by the rows. More rows repay more work.
 _ROWS = (100, 2_000, 20_000, 200_000)
 _BLOCK_ROWS = (256, 256, 384, 512)
-_STEPS = (30, 70, 100, 200)
-_RIGID_STEPS = 30  # enough for a width and a ridge
-_ROUNDS = 5  # in each of which the regions are cut anew
 
 # By parameter: Adam's step, and the deviation of a prior around zero.
 _RATES_AND_PRIORS = {
@@ -42,6 +39,14 @@ _WEIGHT_RANGE = (1e-3, 1e2)  # in a ridge, so that the matrix stays well conditi
 # The commonest class is thinned to this multiple of the rest, or a block would hold
 # too few of those.
 _LARGEST_MAJORITY = 9
+
+
+class Schedule(NamedTuple):
+    """The number of Adam's steps, and of the rounds that they are divided into."""
+
+    steps: tuple[int, ...] = (30, 70, 100, 200)  # at each of `_ROWS`
+    rigid_steps: int = 30  # enough for a width and a ridge
+    n_rounds: int = 5  # each cuts the regions anew
 
 
 class Metric(NamedTuple):
@@ -78,6 +83,7 @@ class MetricLearner:
         targets: Targets,
         train: np.ndarray,
         seed: int,
+        schedule: Schedule,
     ) -> None:
         self._family, self._features, self._targets = family, features, targets
         self._rng = np.random.default_rng(seed)
@@ -92,10 +98,11 @@ class MetricLearner:
         self._squared_error = math.nan
         size = math.log(len(self._rows))
         self._block_rows = int(np.interp(size, np.log(_ROWS), _BLOCK_ROWS))
-        n_steps = (
-            _RIGID_STEPS if family.is_rigid else np.interp(size, np.log(_ROWS), _STEPS)
-        )
-        self._round_steps = 2 * round(n_steps / _ROUNDS / 2)
+        n_steps = float(np.interp(size, np.log(_ROWS), schedule.steps))
+        if family.is_rigid:
+            n_steps = schedule.rigid_steps
+        self._n_rounds = schedule.n_rounds
+        self._round_steps = 2 * round(n_steps / self._n_rounds / 2)
 
     def run(self, max_time: float | None) -> Metric:
         """Take all steps, or as many as there is time for."""
@@ -103,7 +110,7 @@ class MetricLearner:
         for step, (rows, prepared) in enumerate(self._blocks()):
             gradient = self.gradient(rows, prepared)
             done = max(
-                step / (_ROUNDS * self._round_steps),
+                step / (self._n_rounds * self._round_steps),
                 clock.elapsed / (max_time or math.inf),
             )
             pace = min(1, 2 * max(0, 1 - done))  # falls to zero in the second half
@@ -157,7 +164,7 @@ class MetricLearner:
     def _blocks(self) -> Iterator[tuple[np.ndarray, Any]]:
         """Yield each step's rows, and their prepared features."""
         samples, half = self._samples(), self._round_steps // 2
-        for index in range(_ROUNDS):
+        for index in range(self._n_rounds):
             # Neighbours mean little until the worst features have shrunk.
             others = self._regions(half) if index else samples
             pairs = zip(islice(samples, half), others, strict=False)

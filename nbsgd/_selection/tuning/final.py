@@ -10,11 +10,10 @@ from nbsgd._common.run import Run
 from nbsgd._common.warning import collect_warnings, warn_caller
 from nbsgd._model.fitted import EstimatorSpec, Fitted
 from nbsgd._selection.metric.targets import Targets
-from nbsgd._selection.tuning.settings import TuningSettings
-from nbsgd._selection.tuning.trials import MOST_EXACT_ROWS, Trial
+from nbsgd._selection.tuning.settings import TuningPlan, TuningSettings
+from nbsgd._selection.tuning.trials import Trial
 
 _TOL = 0.01
-_CELL_SIZES = (10_000, 5_000, 2_500, 1_200)
 _OVERLAP = 0.3
 _CAUTION = 1.5  # times as long as its trial foretells, a fit is expected to take
 _LEAST_SECONDS = 0.1
@@ -38,7 +37,9 @@ def fit_final(
     else:
         # The exact solver's time grows as the square of the rows.
         work = seconds / (_CAUTION * best.seconds) * trial_rows**2
-        n_rows, cell_size = _plan(len(rows), work, settings.n_threads, best.is_slow)
+        n_rows, cell_size = choose_sizes(
+            settings.plan, len(rows), work, settings.n_threads, best.is_slow
+        )
         if n_rows < len(rows):
             order = targets.stratified_order(np.random.default_rng(settings.seed))
             rows = np.sort(order[: max(n_rows, int(trial_rows), targets.n_classes)])
@@ -65,16 +66,16 @@ def fit_final(
     return fitted, learner.spec
 
 
-def _plan(
-    n_rows: int, work: float, n_threads: int, is_slow: bool
+def choose_sizes(
+    plan: TuningPlan, n_rows: int, work: float, n_threads: int, is_slow: bool
 ) -> tuple[int, int | None]:
     """Return the rows to use and the size of cells, given the squared rows to spend."""
     if (
-        n_rows <= (2 * _CELL_SIZES[0] if is_slow else MOST_EXACT_ROWS)
+        n_rows <= (2 * plan.cell_sizes[0] if is_slow else plan.max_exact_rows)
         and n_rows**2 <= work
     ):
         return n_rows, None
-    for size in _CELL_SIZES:
+    for size in plan.cell_sizes:
         affordable = work * n_threads / (size * (1 + _OVERLAP) ** 2)
         if 2 * size <= n_rows <= affordable:
             return n_rows, size

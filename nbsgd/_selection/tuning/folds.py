@@ -9,26 +9,29 @@ import numpy as np
 from nbsgd._data.folds import N_FOLDS, Fold, random_folds
 from nbsgd._selection.metric.regions import split_regions
 from nbsgd._selection.metric.targets import Targets
+from nbsgd._selection.tuning.settings import TuningPlan
 
-# Folds are added until so many rows are held out: in all, and of the smaller classes.
-_ENOUGH_ROWS, _ENOUGH_MINORITY = 360, 80
 _MOST_PAIR_SCORES = 1 << 23  # for the held-out rows of one candidate
 _LEAST_SPREAD = 0.05  # of a region's targets relative to the largest, as its chance
 
 
-def draw_folds(targets: Targets, rng: np.random.Generator) -> list[Fold]:
+def draw_folds(
+    targets: Targets, plan: TuningPlan, rng: np.random.Generator
+) -> list[Fold]:
     """Return as many of the random folds as it takes to hold out enough rows."""
     n_rows, n_classes = len(targets.y), targets.n_classes
-    wanted = _ENOUGH_ROWS / n_rows
+    wanted = plan.held_out_rows / n_rows
     if n_classes:
-        wanted = max(wanted, _ENOUGH_MINORITY / (n_rows - np.bincount(targets.y).max()))
+        wanted = max(
+            wanted, plan.held_out_minority / (n_rows - np.bincount(targets.y).max())
+        )
     folds = list(islice(random_folds(targets.data, rng), math.ceil(N_FOLDS * wanted)))
     if not folds:
         raise ValueError(
             "Tuning needs rows to hold out, but y has only 1 sample"
             f"{' of each class' * bool(n_classes)}. Pass more rows."
         )
-    most = max(_ENOUGH_MINORITY, _MOST_PAIR_SCORES // max(1, n_classes**2 // 2))
+    most = max(plan.held_out_minority, _MOST_PAIR_SCORES // max(1, n_classes**2 // 2))
     return [Fold(np.r_[train, test[most:]], test[:most]) for train, test, _ in folds]
 
 

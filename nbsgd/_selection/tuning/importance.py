@@ -11,7 +11,6 @@ from nbsgd._model.base import Model
 from nbsgd._selection.tuning.settings import TuningSettings
 
 _FEWEST_ROWS, _MOST_ROWS = 32, 1000
-_MOST_COLUMNS = 1024
 _BLOCK_ENTRIES = 1 << 22
 # Multiply-adds: what is always spent, and the most. A kernel value adds a few.
 _USUAL_WORK, _MOST_WORK, _KERNEL_WORK = 2e9, 1e11, 16
@@ -36,7 +35,7 @@ def column_importances(
     effects: np.ndarray
     most = _MOST_WORK if settings.max_time is None else _USUAL_WORK
     score = partial(model.scores, n_threads=settings.n_threads)
-    if len(columns) > _MOST_COLUMNS or _FEWEST_ROWS * work > most:
+    if len(columns) > settings.plan.max_shuffled_columns or _FEWEST_ROWS * work > most:
         scores = score(X)
         covariances = X.T @ (scores - scores.mean(axis=0))
         effects = np.bincount(groups, np.square(covariances).sum(axis=1))

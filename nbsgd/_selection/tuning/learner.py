@@ -14,7 +14,7 @@ from nbsgd._model.fitted import Fitted
 from nbsgd._selection.scoring import Scoring
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.tuning.progress import TuningMonitor
-from nbsgd._selection.tuning.settings import Learners, TuningSettings
+from nbsgd._selection.tuning.settings import Learners, TuningPlan, TuningSettings
 from nbsgd._selection.tuning.stages import Tuning
 from nbsgd._solvers.learner import Learner
 
@@ -24,6 +24,7 @@ class TuningLearner(Learner):
     """Tunes one of the `learners` to a table."""
 
     learners: Learners
+    plan: TuningPlan
 
     def check(self) -> None:
         check_shared_parameters(self.parameters)
@@ -38,6 +39,7 @@ class TuningLearner(Learner):
         scoring = self.parameters["scoring"]
         settings = TuningSettings(
             self.learners,
+            self.plan,
             Scoring(scoring),
             scoring is not None,
             self._budget,

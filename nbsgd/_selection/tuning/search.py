@@ -13,11 +13,11 @@ import numpy as np
 
 from nbsgd._selection.tuning.candidates import Candidate
 from nbsgd._selection.tuning.progress import TuningMonitor
+from nbsgd._selection.tuning.settings import TuningSettings
 from nbsgd._selection.tuning.trials import Trial, Trials
 
 _FACTORS = {"C": 3.0, "gamma": 1.7, "epsilon": 2.0}  # of one move
 _BALANCES = (0.5, 1.0)
-_MOST_MOVES = 4  # along one coordinate
 _EVIDENCE = 0.7  # standard errors by which a move must lower the loss
 _LEAST_GAIN = 0.002  # of the loss, for a further move to be tried
 _WORTH_WAITING = 0.002  # the least fall in the loss for which a slow fit is accepted
@@ -26,10 +26,13 @@ _CLOSE = 1.1  # times the best start's loss, within which another metric is tune
 
 
 class CoordinateSearch:
-    """Holds the `best` trial so far. With `by_score`, the user's score comes first."""
+    """Holds the `best` trial so far. A user's scoring takes priority over the loss."""
 
-    def __init__(self, trials: Trials, monitor: TuningMonitor, by_score: bool) -> None:
-        self._trials, self._monitor, self._by_score = trials, monitor, by_score
+    def __init__(
+        self, trials: Trials, monitor: TuningMonitor, settings: TuningSettings
+    ) -> None:
+        self._trials, self._monitor = trials, monitor
+        self._by_score, self._max_moves = settings.has_scoring, settings.plan.max_moves
         self._rows: list[tuple[Candidate, float, float, float]] = []
         self._deadline = math.inf
         self.best: Trial
@@ -75,7 +78,7 @@ class CoordinateSearch:
     def _descend(self, trial: Trial, name: str, factor: float) -> Trial:
         """Look both ways along one coordinate, and follow the better one."""
         factors = [1 / factor, factor]
-        for _ in range(_MOST_MOVES):
+        for _ in range(self._max_moves):
             before, value = trial, getattr(trial.candidate, name)
             trial = self._move(before, name, [value * each for each in factors])
             is_slight = trial.loss > (1 - _LEAST_GAIN) * before.loss
@@ -87,7 +90,7 @@ class CoordinateSearch:
     def _speed_up(self) -> None:
         """Lower the C of a slow winner, which speeds it up, while that costs little."""
         limit = self.best.loss + _NEGLIGIBLE
-        for _ in range(_MOST_MOVES):
+        for _ in range(self._max_moves):
             if not (self.best.is_slow and self._has_time(self.best, 1)):
                 return
             candidate = self.best.candidate

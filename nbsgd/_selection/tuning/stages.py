@@ -36,8 +36,6 @@ from nbsgd._selection.tuning.trials import EmbeddedFold, Trials
 from nbsgd._selection.tuning.validation import check_named_scoring
 
 _SAMPLE_ROWS = 20_000  # that the knots and the first scales come from
-# A trial learns from all of a fold up to this size, and beyond it from some regions.
-_WHOLE_ROWS, _REGION_ROWS = 8_000, 4_000
 _FEWEST_REGIONS, _MOST_REGIONS, _SEARCHED_SHARE = 3, 16, 0.2
 _BUDGETED_ROWS = 25_000  # a budgeted model is global, so its trials take a sample
 
@@ -57,7 +55,7 @@ class Tuning:
 
     def run(self, data: Dataset) -> TunedFit:
         self._targets = Targets(self._usable_rows(data))
-        self._folds = draw_folds(self._targets, self._rng)
+        self._folds = draw_folds(self._targets, self._settings.plan, self._rng)
         if self._settings.scoring.is_named:
             held = np.concatenate([fold.test for fold in self._folds])
             check_named_scoring(self._settings.scoring, self._targets, held)
@@ -129,10 +127,9 @@ class Tuning:
     def _learn_metrics(self) -> list[list[Metric]]:
         """Return each family's metric on each fold."""
         folds = list(zip(self._folds, self._fold_features, strict=True))
+        seed, schedule = self._settings.seed, self._settings.plan.schedule
         learners = [
-            MetricLearner(
-                family, features, self._targets, fold.train, self._settings.seed
-            )
+            MetricLearner(family, features, self._targets, fold.train, seed, schedule)
             for family in self._families
             for fold, features in folds
         ]
@@ -166,7 +163,7 @@ class Tuning:
             starts += first_candidates(
                 index, kernel, metric, self._targets, self._budget
             )
-        search = CoordinateSearch(trials, self._monitor, self._settings.has_scoring)
+        search = CoordinateSearch(trials, self._monitor, self._settings)
         search.run(starts, _SEARCH_SHARE * self._monitor.run.time_left)
         return search
 
@@ -180,14 +177,15 @@ class Tuning:
         )
         if self._budget is not None:
             return [thin_fold(fold, int(min(_BUDGETED_ROWS, affordable)))]
+        plan = self._settings.plan
         # Many classes make small problems, one for each pair.
-        whole = _WHOLE_ROWS * math.sqrt(max(1, self._targets.n_classes / 2))
+        whole = plan.whole_fold_rows * math.sqrt(max(1, self._targets.n_classes / 2))
         if n_rows <= min(whole, 2 * affordable):
             return [fold]
         count = np.clip(
-            _SEARCHED_SHARE * n_rows // _REGION_ROWS, _FEWEST_REGIONS, _MOST_REGIONS
+            _SEARCHED_SHARE * n_rows // plan.region_rows, _FEWEST_REGIONS, _MOST_REGIONS
         )
-        size = int(min(_REGION_ROWS, max(2 * affordable / count, _FEWEST_ROWS)))
+        size = int(min(plan.region_rows, max(2 * affordable / count, _FEWEST_ROWS)))
         X = embedding.apply(features)
         return draw_regions(fold, X, self._targets, size, int(count), self._rng)
 

@@ -20,8 +20,6 @@ from nbsgd._selection.tuning.candidates import Candidate
 from nbsgd._selection.tuning.settings import TuningSettings
 from nbsgd._selection.tuning.validation import Validation, validate
 
-MOST_EXACT_ROWS = 40_000
-_SLOW_WORK = 2e10  # steps times rows
 _TOL = 0.03  # held-out scores settle long before the solver does
 _STEPS_A_ROW = 200  # beyond which a candidate is too slow to be worth having
 _LEAST_SECONDS = 0.05
@@ -118,12 +116,12 @@ class Trials:
         )
         steps = np.mean([fit.fitted.n_dual_steps for fit in fits])
         steps_a_row = float(steps / self.n_rows) + (near.steps_a_row if near else 0)
-        n_rows = min(len(self._targets.y), MOST_EXACT_ROWS)
+        n_rows = min(len(self._targets.y), self._settings.plan.max_exact_rows)
         return Trial(
             candidate,
             [fit.fitted for fit in fits],
             float(np.mean([fit.seconds for fit in fits])),
             steps_a_row,
-            steps_a_row * n_rows**2 > _SLOW_WORK,
+            steps_a_row * n_rows**2 > self._settings.plan.slow_work,
             validation,
         )

@@ -1,17 +1,25 @@
 """Most tests here check what a fit accepts and returns, which needs little tuning."""
 
+from dataclasses import replace
+
 import pytest
 
-from nbsgd._selection.metric import learning
-from nbsgd._selection.tuning import folds, search
+from nbsgd._estimators.auto.base import AutoEstimator
+from nbsgd._selection.metric.learning import Schedule
+from nbsgd._selection.tuning.settings import TuningPlan
+
+# One fold, a few steps for a metric, and no moves of the search.
+QUICK = TuningPlan(
+    held_out_rows=1, held_out_minority=0, schedule=Schedule((6,) * 4, 6, 2), max_moves=0
+)
 
 
 @pytest.fixture
-def hasty(monkeypatch):
-    """Tune on one fold, with a few steps for a metric and no moves of the search."""
-    monkeypatch.setattr(folds, "_ENOUGH_ROWS", 1)
-    monkeypatch.setattr(folds, "_ENOUGH_MINORITY", 0.1)
-    monkeypatch.setattr(learning, "_STEPS", (6,) * 4)
-    monkeypatch.setattr(learning, "_RIGID_STEPS", 6)
-    monkeypatch.setattr(learning, "_ROUNDS", 2)
-    monkeypatch.setattr(search, "_MOST_MOVES", 0)
+def quick_plan(monkeypatch):
+    """Give the estimators the quick plan, and return a function that changes it."""
+
+    def use(**changes):
+        monkeypatch.setattr(AutoEstimator, "_plan", replace(QUICK, **changes))
+
+    use()
+    return use

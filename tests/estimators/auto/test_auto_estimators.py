@@ -16,7 +16,7 @@ from nbsgd import AutoSVC, AutoSVR
 from nbsgd._io.archive import read_archive, write_archive
 from nbsgd._selection.metric.learning import MetricLearner
 
-pytestmark = pytest.mark.usefixtures("hasty")
+pytestmark = pytest.mark.usefixtures("quick_plan")
 
 X, y = make_classification(80, n_features=4, random_state=0)
 EXPECTED_FAILURES = dict.fromkeys(

@@ -14,7 +14,8 @@ from nbsgd import AutoSVC, AutoSVR
 from nbsgd._common.run import Run
 from nbsgd._core.kernel.voting import count_votes
 from nbsgd._data.dataset import Dataset
-from nbsgd._selection.tuning import final, importance, search, stages, trials
+from nbsgd._selection.tuning.final import choose_sizes
+from nbsgd._selection.tuning.settings import TuningPlan
 
 
 def rare_class(n_rows, seed, threshold=2.2):
@@ -79,8 +80,8 @@ def test_one_percent_of_positives_are_ranked_and_calibrated():
     assert chances.mean() == pytest.approx(y.mean(), rel=0.5)
 
 
-@pytest.mark.usefixtures("hasty")
-class TestHastily:
+@pytest.mark.usefixtures("quick_plan")
+class TestWithAQuickPlan:
     @pytest.mark.parametrize(
         "params", [{"scoring": "balanced_accuracy"}, {"class_weight": "balanced"}]
     )
@@ -130,13 +131,15 @@ class TestHastily:
     @pytest.mark.parametrize("n_classes", [0, 2, 4])
     @pytest.mark.parametrize("solver", ["Screened", "Local", "NBSGD"])
     def test_each_solver_answers_and_is_saved(
-        self, solver, n_classes, monkeypatch, tmp_path
+        self, solver, n_classes, quick_plan, tmp_path
     ):
         if solver == "Local":
-            monkeypatch.setattr(final, "MOST_EXACT_ROWS", 100)
-            monkeypatch.setattr(final, "_CELL_SIZES", (60,))
-            monkeypatch.setattr(stages, "_WHOLE_ROWS", 100)
-            monkeypatch.setattr(stages, "_REGION_ROWS", 60)
+            quick_plan(
+                max_exact_rows=100,
+                cell_sizes=(60,),
+                whole_fold_rows=100,
+                region_rows=60,
+            )
         X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
         y = (X > 0) @ [1, 2] % n_classes if n_classes else X[:, 0] ** 2 + X[:, 1]
         frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": ["u", "v", None] * 200})
@@ -161,18 +164,17 @@ class TestHastily:
             assert_array_equal(chances.argmax(axis=1), model.predict(frame))
             assert log_loss(y[300:], chances[300:]) < 0.4
 
-    def test_a_slow_winner_gives_up_a_C_that_it_does_not_need(self, monkeypatch):
-        monkeypatch.setattr(search, "_MOST_MOVES", 1)
-        monkeypatch.setattr(search, "_FACTORS", {"C": 1.5})
+    def test_a_slow_winner_gives_up_a_C_that_it_does_not_need(self, quick_plan):
+        quick_plan(max_moves=1)
         X, y = make_blobs(60, centers=2, cluster_std=0.1, random_state=0)
         quick = AutoSVC(random_state=0).fit(X, y)
-        monkeypatch.setattr(trials, "_SLOW_WORK", 0)
+        quick_plan(max_moves=1, slow_work=0)
         slow = AutoSVC(random_state=0).fit(X, y)
         assert slow.best_params_["C"] < quick.best_params_["C"]
         assert slow.best_score_ == quick.best_score_ == 1
 
-    def test_importances_of_very_many_columns(self, monkeypatch):
-        monkeypatch.setattr(importance, "_MOST_COLUMNS", 2)
+    def test_importances_of_very_many_columns(self, quick_plan):
+        quick_plan(max_shuffled_columns=2)
         X = np.random.default_rng(0).normal(size=(200, 3))
         model = AutoSVR(random_state=0).fit(X, X @ [0, 1, 2])
         assert model.feature_importances_.argsort().tolist() == [0, 1, 2]
@@ -193,15 +195,14 @@ def test_pair_scores_put_unseen_classes_last():
     assert_array_equal(votes(np.arange(-1, 3)).argmax(axis=1) - 1, expected.predict(X))
 
 
-@pytest.mark.parametrize(
-    ("n_rows", "work", "plan"),
-    [
-        (30_000, np.inf, (30_000, None)),
-        (500_000, np.inf, (500_000, 10_000)),
-        (30_000, 2e8, (30_000, 5_000)),
-        (500_000, 1.014e7, (10_000, 1_200)),
-        (2_000, 1e6, (1_000, None)),
-    ],
-)
-def test_less_time_means_smaller_cells_and_then_fewer_rows(n_rows, work, plan):
-    assert final._plan(n_rows, work, 2, is_slow=False) == pytest.approx(plan, abs=1)
+def test_less_time_means_smaller_cells_and_then_fewer_rows():
+    """A fit costs the square of its rows, and two threads share the cells."""
+    plan = TuningPlan(max_exact_rows=1000, cell_sizes=(200, 50))
+    assert choose_sizes(plan, 1001, np.inf, 2, is_slow=False) == (1001, 200)
+    routes = []
+    for work in np.geomspace(1e7, 1e2, 40):
+        n_rows, size = choose_sizes(plan, 1000, work, 2, is_slow=False)
+        assert (n_rows * size / 2 if size else n_rows**2) <= work
+        routes.append((n_rows == 1000, size))
+    expected = [(True, None), (True, 200), (True, 50), (False, 50), (False, None)]
+    assert list(dict.fromkeys(routes)) == expected

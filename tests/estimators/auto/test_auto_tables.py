@@ -15,7 +15,7 @@ from nbsgd import AutoSVC, AutoSVR
 from nbsgd._data.table.columns import read_table
 from nbsgd._data.table.encoding import fit_encoding
 
-pytestmark = pytest.mark.usefixtures("hasty")
+pytestmark = pytest.mark.usefixtures("quick_plan")
 
 N = 150
 

@@ -131,7 +131,7 @@ def test_pickled_path_scores_alike_and_checks_names():
     frame = pd.DataFrame(X, columns=list("abcde"))
     path = svm_path(frame, y, 3)
     data = pickle.dumps(path)
-    assert b"_exact" not in data
+    assert b"nbsgd._" not in data
     copy = pickle.loads(data)
     assert_array_equal(copy.decision_function(frame), path.decision_function(frame))
     with pytest.raises(ValueError, match="feature names"):
