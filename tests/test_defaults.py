@@ -130,10 +130,12 @@ def test_a_number_of_folds_keeps_each_group_together(kind, n_groups):
     assert sorted(held) == list(range(n_groups))
 
 
-def spoiled(y, kind):
+def with_outliers(y, kind):
     rng = np.random.default_rng(2)
-    wild = {"code": -9999, "huge": 1e9, "scattered": rng.normal(0, 1e5, len(y))}[kind]
-    return np.where(rng.random(len(y)) < 0.18, wild, y)
+    outliers = {"code": -9999, "huge": 1e9, "scattered": rng.normal(0, 1e5, len(y))}[
+        kind
+    ]
+    return np.where(rng.random(len(y)) < 0.18, outliers, y)
 
 
 each_kind = pytest.mark.parametrize("kind", ["code", "huge", "scattered"])
@@ -150,29 +152,29 @@ each_kind = pytest.mark.parametrize("kind", ["code", "huge", "scattered"])
     ],
     ids=repr,
 )
-def test_many_targets_may_be_wild(model, kind):
+def test_many_targets_may_be_outliers(model, kind):
     X, y = wave(300)
-    assert model.fit(X, spoiled(y, kind)).score(*wave(300, 1)) > 0.9
+    assert model.fit(X, with_outliers(y, kind)).score(*wave(300, 1)) > 0.9
 
 
-def test_many_targets_of_a_table_may_be_wild():
+def test_many_targets_of_a_table_may_be_outliers():
     X, y = wave(300)
-    model = AutoSVR(random_state=0).fit(X, spoiled(y, "code"))
+    model = AutoSVR(random_state=0).fit(X, with_outliers(y, "code"))
     assert model.score(*wave(300, 1)) > 0.75
 
 
 @each_kind
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_many_targets_of_a_stream_may_be_wild(kind, form):
+def test_many_targets_of_a_stream_may_be_outliers(kind, form):
     X, y = wave(3000)
-    y = spoiled(y, kind)
+    y = with_outliers(y, kind)
     model = NBSGDRegressor("epsilon_insensitive", budget=40, random_state=0)
     for rows in np.split(np.arange(3000), 10):
         model.partial_fit(form(X[rows]), y[rows])
     assert model.score(*wave(300, 1)) > 0.85
 
 
-def test_many_targets_of_partitions_may_be_wild():
+def test_many_targets_of_partitions_may_be_outliers():
     array = pytest.importorskip("dask.array")
     from nbsgd import dask
 
@@ -180,20 +182,20 @@ def test_many_targets_of_partitions_may_be_wild():
     weight = np.arange(600) >= 150  # the first partition has no row that counts
     model = NBSGDRegressor("epsilon_insensitive", budget=40, random_state=0)
     parts = array.from_array(X, (150, 2))
-    dask.fit(model, parts, spoiled(y, "huge"), sample_weight=weight)
+    dask.fit(model, parts, with_outliers(y, "huge"), sample_weight=weight)
     assert model.score(*wave(300, 1)) > 0.9
 
 
-@pytest.mark.parametrize("is_spoiled", [False, True])
-def test_a_far_level_that_follows_the_rows_is_not_wild(is_spoiled):
+@pytest.mark.parametrize("has_outliers", [False, True])
+def test_a_second_mode_that_depends_on_the_features_is_kept(has_outliers):
     (X, y), (X_test, y_test) = wave(500), wave(300, 1)
     y, y_test = y + 1e3 * (X[:, 0] > 1), y_test + 1e3 * (X_test[:, 0] > 1)
     model = NBSGDRegressor("absolute_error", C=10, gamma=2, random_state=0)
-    model.fit(X, spoiled(y, "huge") if is_spoiled else y)
+    model.fit(X, with_outliers(y, "huge") if has_outliers else y)
     assert model.score(X_test, y_test) > 0.75
 
 
-def test_a_far_level_may_follow_one_of_many_columns():
+def test_a_second_mode_may_depend_on_one_of_many_columns():
     X = np.random.default_rng(0).random((800, 40))
     y = 1e3 * (X[:, 0] > 0.75) + X[:, 1]
     model = NBSGDRegressor("absolute_error", C=10, random_state=0)

@@ -22,15 +22,15 @@ def to_dense(values: Any) -> np.ndarray:
 
 
 def renumber(indices: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns that occur in `indices`, and each index's place among them."""
+    """Return the columns that occur in `indices`, and each index's rank among them."""
     if width > _MARKS_PER_INDEX * len(indices):
-        columns, places = np.unique(indices, return_inverse=True)
-        return columns, places.astype(indices.dtype)
-    is_used, places = np.zeros(width, bool), np.empty(width, indices.dtype)
+        columns, positions = np.unique(indices, return_inverse=True)
+        return columns, positions.astype(indices.dtype)
+    is_used, positions = np.zeros(width, bool), np.empty(width, indices.dtype)
     is_used[indices] = True
     columns = np.flatnonzero(is_used).astype(indices.dtype)
-    places[columns] = np.arange(len(columns))
-    return columns, places[indices]
+    positions[columns] = np.arange(len(columns))
+    return columns, positions[indices]
 
 
 def used_columns(X: Any) -> tuple[Any, np.ndarray]:

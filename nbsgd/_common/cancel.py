@@ -13,21 +13,21 @@ _HELD: ContextVar["CancelToken | None"] = ContextVar("held", default=None)
 class CancelToken:
     """Lets the thread that gets Ctrl-C end the work of threads that do not.
 
-    Leaving its `with` block turns it off, and waits for the threads that hold it.
-    A token made by a thread that holds one has that as its master, unless it is given
-    another. A copy in another process is never turned off: joblib ends those workers
+    Leaving its `with` block cancels it, and waits for the threads that hold it.
+    A token made by a thread that holds one has that as its parent, unless it is given
+    another. A copy in another process is never cancelled: joblib ends those workers
     itself.
     """
 
-    def __init__(self, master: "CancelToken | None" = None) -> None:
-        self._master, self._is_off = master or _HELD.get(), False
+    def __init__(self, parent: "CancelToken | None" = None) -> None:
+        self._parent, self._is_cancelled = parent or _HELD.get(), False
         self._holders: set[int] = set()
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        self._is_off = True
+        self._is_cancelled = True
         while self._holders - {get_ident()}:
             sleep(0.001)
 
@@ -46,8 +46,8 @@ class CancelToken:
             self._holders.discard(get_ident())
 
     def check(self) -> None:
-        """Raise if this token or its master is off."""
-        if self._is_off:
+        """Raise if this token or its parent is cancelled."""
+        if self._is_cancelled:
             raise CancelledError
-        if self._master is not None:
-            self._master.check()
+        if self._parent is not None:
+            self._parent.check()

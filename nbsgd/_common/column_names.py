@@ -57,12 +57,12 @@ def _require_equal(names: list[str], fitted: list[str]) -> None:
     if names == fitted:
         return
     lines = []
-    for title, odd in (
+    for title, differing in (
         ("unseen at fit time", sorted({*names} - {*fitted})),
         ("seen at fit time, yet now missing", sorted({*fitted} - {*names})),
     ):
-        if odd:
-            shown = odd[:_SHOWN] + ["..."] * (len(odd) > _SHOWN)
+        if differing:
+            shown = differing[:_SHOWN] + ["..."] * (len(differing) > _SHOWN)
             lines += [f"Feature names {title}:", *(f"- {name}" for name in shown)]
     lines = lines or ["Feature names must be in the same order as they were in fit."]
     first = "The feature names should match those that were passed during fit."

@@ -20,7 +20,7 @@ LARGEST: dict[np.dtype, float] = {np.dtype("f4"): 1e15, np.dtype("f8"): 1e140}
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _SELF_TUNING = "or use AutoSVC or AutoSVR, which take missing values and text"
 _NAT = -(2.0**63)  # what NaT becomes as a float
-_SCAN_BLOCK = 1 << 22  # entries scanned between two chances for Ctrl-C
+_SCAN_BLOCK = 1 << 22  # entries scanned between two checks for Ctrl-C
 
 
 def check_features(X: Any, *, allow_empty: bool = False, name: str = "X") -> Matrix:
@@ -43,9 +43,9 @@ def check_features(X: Any, *, allow_empty: bool = False, name: str = "X") -> Mat
         row, column = found
         if not isinstance(X, np.ndarray):
             row, column = X.indptr.searchsorted(row, "right") - 1, X.indices[row]
-        place = f"column {_column_name(given, column)}, row {row}"
+        where = f"column {_column_name(given, column)}, row {row}"
         value = values.reshape(len(values), -1)[found]
-        raise _value_error(value, name, place, name == "X" and values is X)
+        raise _value_error(value, name, where, name == "X" and values is X)
     return X
 
 
@@ -62,9 +62,9 @@ def refuse_nat(values: np.ndarray, given: Any, name: str) -> None:
         return
     if (is_missing := values == _NAT).any():
         row, *columns = np.argwhere(is_missing)[0]
-        place = "".join(f"column {_column_name(given, j)}, " for j in columns)
+        where = "".join(f"column {_column_name(given, j)}, " for j in columns)
         raise ValueError(
-            f"{name} contains NaT in {place}row {row}. Drop or impute missing values."
+            f"{name} contains NaT in {where}row {row}. Drop or impute missing values."
         )
 
 
@@ -94,19 +94,19 @@ def _first_beyond_limit(values: np.ndarray) -> tuple[int, int] | None:
 
 
 def _value_error(
-    value: np.floating, name: str, place: str, is_table: bool = False
+    value: np.floating, name: str, where: str, is_table: bool = False
 ) -> ValueError:
     if np.isnan(value):
-        cure = f", {_SELF_TUNING}" if is_table else ""
+        remedy = f", {_SELF_TUNING}" if is_table else ""
         return ValueError(
-            f"{name} contains NaN in {place}. Drop or impute missing values{cure}."
+            f"{name} contains NaN in {where}. Drop or impute missing values{remedy}."
         )
     if np.isinf(value):
         return ValueError(
-            f"{name} contains infinity in {place}. Drop or clip such values."
+            f"{name} contains infinity in {where}. Drop or clip such values."
         )
     return ValueError(
-        f"{name} contains {value:.3g} in {place}, which is too large: sums of squares "
+        f"{name} contains {value:.3g} in {where}, which is too large: sums of squares "
         f"overflow {value.dtype} beyond {LARGEST[value.dtype]:g}. Scale {name} down."
     )
 
@@ -232,14 +232,14 @@ def _check_structure(X: Any, name: str) -> bool:
 
 
 def _inspect_compressed(X: Any) -> tuple[bool, bool]:
-    n_lines, width = X.shape[::-1] if X.format == "csc" else X.shape
+    n_major, width = X.shape[::-1] if X.format == "csc" else X.shape
     if X.format == "bsr":
-        n_lines, width = n_lines // X.blocksize[0], width // X.blocksize[1]
+        n_major, width = n_major // X.blocksize[0], width // X.blocksize[1]
     indptr, indices = X.indptr, X.indices
     if not (
         indptr.dtype.kind in "iu"
         and indices.dtype.kind in "iu"
-        and indptr.shape == (n_lines + 1,)
+        and indptr.shape == (n_major + 1,)
         and X.data.ndim == (3 if X.format == "bsr" else 1)
         and indices.shape == X.data.shape[:1]
     ):

@@ -1,4 +1,4 @@
-"""Let one thread at a time at an estimator's stream."""
+"""The lock that gives one thread at a time access to an estimator's stream."""
 
 import os
 import threading

@@ -1,4 +1,4 @@
-"""Refuse at once what could never fit in memory, before the system kills us."""
+"""Refuse an allocation beyond the memory limit, before the process is killed."""
 
 import math
 import os

@@ -57,7 +57,7 @@ class Monitor:
     @property
     def stopped(self) -> bool:
         """Whether the callback has asked to stop, or the time is up."""
-        if self._bar is not None:  # long work has no records, but it asks this often
+        if self._bar is not None:  # this keeps the bar's clock running between records
             self._bar.update(0)
         return self.run.stopped
 
@@ -82,8 +82,8 @@ class Monitor:
         return self._columns[key][-1] if self._columns[key] else 0
 
     def _drop_one(self) -> None:
-        """Drop the inner record that leaves the least gap, sparing stages' ends."""
-        # The root keeps more of the early records, where the curves bend.
+        """Drop the inner record that leaves the least gap, but not a stage's last."""
+        # The square root keeps more of the early records, where the curves bend.
         position = np.sqrt(self._columns["step"])
         gap = np.abs(position[2:] - position[:-2])
         if "stage" in self._columns:
@@ -107,6 +107,6 @@ def _bar_type() -> type:
     from tqdm import tqdm
 
     class Bar(tqdm):
-        monitor_interval = 0  # or tqdm leaves a thread running for good
+        monitor_interval = 0  # otherwise tqdm leaves a thread running
 
     return Bar

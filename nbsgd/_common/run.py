@@ -16,7 +16,7 @@ class Run:
     """All that steers a fit but does not define its problem.
 
     The clock starts when it is made. A run that `is_nested` fits a part of a larger
-    model, such as a fold or a cell, and leaves advice on the data to the outer one.
+    model, such as a fold or a cell. Only the outer run warns about the data.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class Run:
             )
         self.n_threads, self.max_time, self.is_nested = n_threads, max_time, is_nested
         self.verbose, self.callback, self.asked_to_stop = verbose, callback, False
-        self.token = CancelToken()  # off once a fit that started this one is cancelled
+        self.token = CancelToken()  # cancelled along with any enclosing fit
         self._start = perf_counter()
 
     @classmethod

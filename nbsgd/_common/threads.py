@@ -90,7 +90,7 @@ class _BlasLimit:
 
     @property
     def is_held(self) -> bool:
-        """Whether the calling thread is inside."""
+        """Whether the calling thread holds the limit."""
         return self._own.depth > 0
 
     def __enter__(self) -> None:
@@ -116,7 +116,7 @@ class _BlasLimit:
             counts = self._own.replaced
             if self._n_threads == 0:
                 counts, self._left_to_last = self._left_to_last | counts, {}
-            elif counts and self._own.was_first:  # the others found shared ones at 1
+            elif counts and self._own.was_first:  # later threads found the limit set
                 for library in counts.keys() & _limited_in_new_threads():
                     self._left_to_last[library] = counts.pop(library)
             _set_thread_counts(counts)

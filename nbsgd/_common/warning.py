@@ -1,4 +1,4 @@
-"""Warnings that point at the caller's line, however deep they are raised."""
+"""Warnings that point at the user's code, however deep they are raised."""
 
 import inspect
 import warnings

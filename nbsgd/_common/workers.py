@@ -1,4 +1,4 @@
-"""Independent jobs side by side on threads, which Ctrl-C ends."""
+"""Map a function over independent jobs on threads. Ctrl-C cancels them."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ from nbsgd._common.threads import single_threaded_blas
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
-_PATIENCE_MS = 250  # since a thread that was about to start may never do so
+_TIMEOUT_MS = 250  # since a thread that was about to start may never do so
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def thread_map(
 ) -> Iterator[Iterator[_Result]]:
     """Yield the results in the jobs' order. No thread outlives the block.
 
-    The threads share the caller's limit on BLAS.
+    The threads inherit the calling thread's limit on BLAS.
     """
     if min(n_threads, len(jobs)) <= 1:
         yield map(run, jobs)
@@ -41,12 +41,12 @@ def thread_map(
             yield executor.map(run_until_cancelled, jobs)
     finally:
         executor.shutdown(cancel_futures=True)
-        _await_strays(name)
+        _await_unjoined(name)
 
 
-def _await_strays(name: str) -> None:
+def _await_unjoined(name: str) -> None:
     """Ctrl-C during a thread's start keeps it off the list that the executor joins."""
-    for _ in range(_PATIENCE_MS):
+    for _ in range(_TIMEOUT_MS):
         if not any(thread.name.startswith(name) for thread in threading.enumerate()):
             return
         time.sleep(0.001)

@@ -19,8 +19,8 @@ class Dataset(NamedTuple):
 
     X is a dense or CSR matrix, or for the self-tuning learner a Table. If the schema
     has classes, y holds indices into them. `weight` is `sample_weight` times the
-    classes' weights, and None stands for ones. `chosen` lists the rows that count,
-    which have a positive weight, or is None for all.
+    classes' weights, and None stands for ones. `chosen` lists the rows of positive
+    weight, or is None for all.
     """
 
     X: Any
@@ -39,7 +39,7 @@ class Dataset(NamedTuple):
         weight: np.ndarray | None,
         schema: Schema | None = None,
     ) -> Self:
-        """Join arrays that are known to be good. The classes get no weights."""
+        """Join arrays that have been checked. The classes get no weights."""
         return cls(
             X, y, weight, _positive(weight), schema or Schema(X.shape[1]), weight
         )
@@ -107,7 +107,7 @@ class Dataset(NamedTuple):
         )
 
     def without_absent_classes(self) -> Self:
-        """Keep the classes that some row which counts has, and number them anew."""
+        """Keep the classes that have a row of positive weight, and renumber them."""
         if self.schema.classes is None:
             return self
         present = np.flatnonzero(np.bincount(self.select(self.y)))
@@ -118,12 +118,12 @@ class Dataset(NamedTuple):
 
     @property
     def n_rows(self) -> int:
-        """The number of rows that count."""
+        """The number of rows of positive weight."""
         return len(self.y if self.chosen is None else self.chosen)
 
     @property
     def rows(self) -> np.ndarray:
-        """The indices of the rows that count."""
+        """The indices of the rows of positive weight."""
         return np.arange(len(self.y)) if self.chosen is None else self.chosen
 
     @property
@@ -147,11 +147,11 @@ class Dataset(NamedTuple):
         return float(np.abs(self.select(self.y)).max(initial=0.0))
 
     def select(self, values: Any) -> Any:
-        """Keep the value, or the row, for each row that counts."""
+        """Keep the value, or the row, for each row of positive weight."""
         return values if self.chosen is None else values[self.chosen]
 
     def shuffled(self, rng: np.random.Generator) -> np.ndarray:
-        """Return the indices of the rows that count, in a random order."""
+        """Return the indices of the rows of positive weight, in a random order."""
         n_bytes = 2 * self.X.data.nbytes if sp.issparse(self.X) else self.X.nbytes
         if n_bytes <= _WINDOW_BYTES:
             order = rng.permutation(self.n_rows)

@@ -73,7 +73,7 @@ def user_folds(
 
 
 def _split_evenly(n_folds: int, data: Dataset) -> Iterable[Any]:
-    """Split the rows that count. Each group stays in one fold, so few give fewer."""
+    """Split the rows of positive weight. With groups, each fold gets at least one."""
     y, is_classifier = data.select(data.y), data.schema.n_classes > 0
     if data.groups is None:
         return (StratifiedKFold if is_classifier else KFold)(n_folds).split(y, y)

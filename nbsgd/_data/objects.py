@@ -17,7 +17,7 @@ from nbsgd._kernel.spec import call_kernel
 
 @stored("ObjectRows")
 class ObjectRows(NamedTuple):
-    """The training rows as the caller gave them, and the kernel that reads them."""
+    """The training rows as the user gave them, and the kernel that reads them."""
 
     kernel: Any
     rows: Any

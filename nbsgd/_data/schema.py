@@ -1,4 +1,4 @@
-"""What a fit learns of X and y at a glance, and holds later rows to."""
+"""The columns and classes that a fit saw, against which later rows are checked."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, Self, TypeAlias

@@ -20,9 +20,9 @@ from nbsgd._kernel.moments import column_moments
 # do. For normal targets that is 6.6 deviations, so that they have none.
 _OUTLIER_DISTANCE = 4
 _BULK_SHARE = 0.9
-# Far targets follow X if their rows' neighbours are far too: more often than by chance,
-# by this share of the way to always. Many columns blur the neighbours, so it is also
-# enough that one column explains this share of being far, beyond chance.
+# Extreme targets depend on X if their rows' nearest neighbours are extreme too, with a
+# chance-corrected agreement above this. Neighbours mean little among many columns, so
+# one column with a significant squared correlation above this is also enough.
 _LEAST_AGREEMENT = 0.2
 _NEIGHBOURS = 5
 _CHANCE_CORRELATION = 5  # in standard errors
@@ -40,7 +40,7 @@ def target_moments(y: np.ndarray, weights: np.ndarray | None) -> tuple[float, fl
 def without_outliers(
     X: Matrix, y: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray | None:
-    """Return the weights, with zero for wild targets and the outliers of the rest."""
+    """Return the weights, with zero for gross outliers and the rest's outliers."""
     weights = weights_within(gross_outlier_limits(X, y, weights), y, weights)
     return weights_within(outlier_limits(y, weights), y, weights)
 
@@ -54,26 +54,26 @@ def outlier_limits(y: np.ndarray, weights: np.ndarray | None) -> tuple[float, fl
         # Ties are left out, or targets that are mostly zero would have no spread.
         weights = weights * (distances > 0)
         if weights.any():
-            reach = _OUTLIER_DISTANCE * quantiles(distances, weights, _BULK_SHARE)
-            return median - reach, median + reach
+            radius = _OUTLIER_DISTANCE * quantiles(distances, weights, _BULK_SHARE)
+            return median - radius, median + radius
     return -math.inf, math.inf
 
 
 def gross_outlier_limits(
     X: Matrix, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[float, float]:
-    """The limits beyond which targets are wild. Up to half of them may be.
+    """Return the limits beyond which up to half of the targets are gross outliers.
 
-    Wild targets lie far from the others, make up nearly all of the variance, and do
-    not follow X. Without the last test, a second level of y would count as wild.
+    Gross outliers lie far from the other targets, make up nearly all of the variance,
+    and do not depend on X. The last test keeps a second mode of y from counting.
     """
     weights = np.ones(len(y)) if weights is None else weights
     for low, high in _gaps(y, weights):
-        is_far = (y < low) | (y > high)
-        spread = target_moments(y, weights * ~is_far)[1]
+        is_extreme = (y < low) | (y > high)
+        spread = target_moments(y, weights * ~is_extreme)[1]
         if target_moments(y, weights)[1] <= _OUTLIER_DISTANCE * spread:
             break
-        if not _follow_rows(X, y, weights, is_far):
+        if not _depend_on_features(X, y, weights, is_extreme):
             return low, high
     return -math.inf, math.inf
 
@@ -88,38 +88,42 @@ def _gaps(y: np.ndarray, weights: np.ndarray) -> list[tuple[float, float]]:
     distances = np.abs(y[counted] - median)
     order = np.argsort(distances)
     distances, totals = distances[order], np.cumsum(weights[counted][order])
-    reaches = _OUTLIER_DISTANCE * distances[totals.searchsorted(_BULK_SHARE * totals)]
-    is_gap = (totals[:-1] > totals[-1:] / 2) & (reaches[:-1] < distances[1:])
-    reaches = reaches[:-1][is_gap]
+    radii = _OUTLIER_DISTANCE * distances[totals.searchsorted(_BULK_SHARE * totals)]
+    is_gap = (totals[:-1] > totals[-1:] / 2) & (radii[:-1] < distances[1:])
+    radii = radii[:-1][is_gap]
     # One for each power of two is enough.
-    firsts = np.unique(np.frexp(reaches)[1], return_index=True)[1]
-    return [(median - reach, median + reach) for reach in reaches[firsts]]
+    firsts = np.unique(np.frexp(radii)[1], return_index=True)[1]
+    return [(median - radius, median + radius) for radius in radii[firsts]]
 
 
-def _follow_rows(
-    X: Matrix, y: np.ndarray, weights: np.ndarray, is_far: np.ndarray
+def _depend_on_features(
+    X: Matrix, y: np.ndarray, weights: np.ndarray, is_extreme: np.ndarray
 ) -> bool:
-    """Tell whether the far targets lie together in X, judged on some of the rows."""
+    """Tell whether the extreme targets cluster in X, from a sample of the rows."""
     rows = np.flatnonzero(weights)
     rows = rows[:: -(-len(rows) // _COMPARED_ROWS)]
-    far = np.flatnonzero(is_far & (weights > 0))
-    far = far[:: -(-len(far) // _COMPARED_ROWS)]
-    both = X[np.r_[far, rows]].astype(np.float64)
+    extreme = np.flatnonzero(is_extreme & (weights > 0))
+    extreme = extreme[:: -(-len(extreme) // _COMPARED_ROWS)]
+    both = X[np.r_[extreme, rows]].astype(np.float64)
     if sparse.issparse(both):
         both = used_columns(both)[0]
     else:
-        both -= both[0]  # or an offset would cancel the distances' digits
+        both -= both[0]  # centring avoids cancellation in the distances
     with np.errstate(invalid="ignore"):  # a constant column
-        explained = r_regression(both[len(far) :], is_far[rows] * 1.0) ** 2
+        explained = r_regression(both[len(extreme) :], is_extreme[rows] * 1.0) ** 2
     if explained.max() > max(_LEAST_AGREEMENT, _CHANCE_CORRELATION**2 / len(rows)):
         return True
-    squares = euclidean_distances(both[: len(far)], both[len(far) :], squared=True)
+    squares = euclidean_distances(
+        both[: len(extreme)], both[len(extreme) :], squared=True
+    )
     # A row and its copies are not each other's neighbours.
     is_same = squares <= 1e-9 * squares.mean(axis=1, keepdims=True)
-    squares[is_same & (y[far, None] == y[rows])] = math.inf
+    squares[is_same & (y[extreme, None] == y[rows])] = math.inf
     nearest = np.argsort(squares, axis=1, kind="stable")[:, :_NEIGHBOURS]
-    chance = is_far[rows].mean()
-    return bool(is_far[rows][nearest].mean() - chance > _LEAST_AGREEMENT * (1 - chance))
+    chance = is_extreme[rows].mean()
+    return bool(
+        is_extreme[rows][nearest].mean() - chance > _LEAST_AGREEMENT * (1 - chance)
+    )
 
 
 def weights_within(
@@ -133,7 +137,7 @@ def weights_within(
 
 
 def quantiles(values: np.ndarray, weights: np.ndarray, shares: Any) -> Any:
-    """The least values up to which lie these positive shares of the weight."""
+    """Return the weighted quantiles at these positive shares."""
     order = np.argsort(values)
     totals = np.cumsum(weights[order])
     return values[order[totals.searchsorted(shares * totals[-1])]]

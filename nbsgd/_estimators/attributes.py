@@ -15,7 +15,7 @@ from nbsgd._model.base import Model
 
 
 def attribute(node: type[Model], name: str) -> Any:
-    """Show a field or property of the first `node` in the tree, read-only."""
+    """Expose a field or property of the first `node` in the tree, read-only."""
 
     def read(estimator: Any) -> Any:
         value = getattr(estimator._fitted.find(node), name)
@@ -28,7 +28,7 @@ def attribute(node: type[Model], name: str) -> Any:
 def assignable(
     node: type[Model], name: str, label: str, vector_axis: int | None = None
 ) -> Any:
-    """Show an array of the first `node` as `label`, and let a new one replace it.
+    """Expose an array of the first `node` as `label`, and let a new one replace it.
 
     The shape must stay, but for the axis that counts the support vectors.
     """
@@ -44,7 +44,7 @@ def assignable(
 
 
 def gamma_attribute(node: Any, *, allows_zero: bool) -> Any:
-    """Show the gamma of the first `node`'s kernel, and let a number replace it."""
+    """Expose the gamma of the first `node`'s kernel, and let a number replace it."""
 
     def read(estimator: Any) -> float:
         return float(estimator._fitted.find(node).kernel.gamma)
@@ -59,7 +59,7 @@ def gamma_attribute(node: Any, *, allows_zero: bool) -> Any:
 
 
 def coef_attribute(node: Any) -> Any:
-    """Show the weight vectors of the first `node`, if its kernel is linear."""
+    """Expose the weight vectors of the first `node`, if its kernel is linear."""
 
     def read(estimator: Any) -> Matrix:
         model = estimator._consistent.find(node)

@@ -169,7 +169,7 @@ class Estimator(Persistent, BaseEstimator):
         return state
 
     def _prepare(self, X: Any) -> tuple[Any, Any]:
-        """Return the model of this moment, and the rows checked against it."""
+        """Return the current model, and the rows checked against it."""
         fitted = self._consistent
         if self.n_threads is not None:
             check_number("n_threads", self.n_threads, low=1, integer=True)
@@ -202,7 +202,7 @@ class Estimator(Persistent, BaseEstimator):
         return schema
 
     def _nested_estimator(self, key: int, node: Fitted, spec: EstimatorSpec) -> Any:
-        """Show a fit inside this one as an estimator, whose changes apply here too."""
+        """Expose a nested fit as an estimator, whose changes apply here too."""
         known = self.__dict__.setdefault("_nested", {})
         if key not in known or vars(known[key])["_node"] is not node:
             known[key] = as_estimator(node, spec)
@@ -319,7 +319,7 @@ class Classifier(ClassifierMixin, Estimator):
         return fitted.log_probabilities(X, self.n_threads)
 
     def _require_probabilities(self) -> None:
-        """Raise AttributeError, with the cure, if the parameters give none."""
+        """Raise AttributeError, with the remedy, if the parameters give none."""
 
     def _prepare_probabilities(self, X: Any) -> tuple[Any, Any]:
         return self._prepare(X)

@@ -117,7 +117,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _is_writable(path: Path) -> bool:
-    """A rename asks only the folder, and `os.access` lets the superuser do anything."""
+    """Check the mode too: a rename ignores it, as `os.access` does for root."""
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
 
 

@@ -98,7 +98,7 @@ class Range:
 
 
 def own_copy(value: Any) -> Any:
-    """Return a checked value whose arrays are aligned, in C order and nobody else's."""
+    """Return a checked value whose arrays are aligned, in C order and not shared."""
     if isinstance(value, dict):
         return {key: own_copy(column) for key, column in value.items()}
     if sparse.issparse(value):

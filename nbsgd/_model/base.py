@@ -1,4 +1,4 @@
-"""What every node of a model answers, and how the tree is walked."""
+"""The methods of every node of a model, and how the tree is walked."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -15,8 +15,8 @@ _Node = TypeVar("_Node", bound="Model")
 class Model(ABC):
     """A function of checked rows. Classes are known to it by their indices.
 
-    A node supplies `scores` and `n_outputs`. A classifier's other answers follow from
-    those, unless the node knows better.
+    A node supplies `scores` and `n_outputs`. A classifier's other methods derive from
+    those, unless the node overrides them.
     """
 
     @property
@@ -93,13 +93,13 @@ class Model(ABC):
         return self if parts == self.parts else self.with_parts(parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Leave the packed vectors behind on the way to a worker."""
+        """Pickle the declared fields only, without the cached packed vectors."""
         return read_record, (write_record(self),)
 
 
 @dataclass(frozen=True, eq=False)
 class Wrapper(Model):
-    """A node that answers as the `model` that it holds, unless it says otherwise."""
+    """A node that delegates to the `model` that it holds."""
 
     model: Model
 

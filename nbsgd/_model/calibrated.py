@@ -92,16 +92,16 @@ def _couple(odds: np.ndarray) -> np.ndarray:
     """
     n_classes = int(np.sqrt(2 * odds.shape[1])) + 1
     first, second = np.triu_indices(n_classes, 1)
-    against = np.zeros((len(odds), n_classes, n_classes))  # r_ji / r_ij
+    inverse_odds = np.zeros((len(odds), n_classes, n_classes))  # r_ji / r_ij
     ratio = np.exp(odds.clip(-MOST_COUPLED_ODDS, MOST_COUPLED_ODDS))
-    against[:, first, second], against[:, second, first] = 1 / ratio, ratio
-    p = _normalised(1 / (1 + against.sum(axis=2)))
-    lost = against / (1 + against)  # r_ji
-    diagonal, cross = np.square(lost).sum(axis=2), lost / (1 + against)
+    inverse_odds[:, first, second], inverse_odds[:, second, first] = 1 / ratio, ratio
+    p = _normalised(1 / (1 + inverse_odds.sum(axis=2)))
+    lost = inverse_odds / (1 + inverse_odds)  # r_ji
+    diagonal, cross = np.square(lost).sum(axis=2), lost / (1 + inverse_odds)
     for _ in range(COUPLING_STEPS):
-        pull = np.einsum("nij,nj->ni", cross, p)
-        squares = (p * (diagonal * p - pull)).sum(axis=1, keepdims=True).clip(0)
-        p = (p + _normalised((pull + squares) / diagonal)) / 2
+        off_diagonal = np.einsum("nij,nj->ni", cross, p)
+        squares = (p * (diagonal * p - off_diagonal)).sum(axis=1, keepdims=True).clip(0)
+        p = (p + _normalised((off_diagonal + squares) / diagonal)) / 2
     return p
 
 

@@ -11,15 +11,15 @@ from nbsgd._common.features import Matrix
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
 
-_FAR = 1e6  # where any kernel value has long been zero
+_CLIP = 1e6  # coordinates are clipped here, where every kernel value is zero
 
 
 @stored("Warps")
 @dataclass(frozen=True)
 class Warps:
-    """A rising, piecewise linear function of each of the features `kept`.
+    """An increasing, piecewise linear function of each of the features `kept`.
 
-    Each passes through its line of `knots` and `values`, and is level beyond them.
+    Each passes through its row of `knots` and `values`, and is constant beyond them.
     """
 
     kept: Annotated[np.ndarray, Array("n_kept", dtype=np.integer)]
@@ -56,12 +56,12 @@ class Scales:
     def apply(self, features: Any) -> Matrix:
         if sparse.issparse(features):
             features = centred(features, self.centre)
-            data = _narrow(features.data * self.factors[features.indices])
+            data = _to_float32(features.data * self.factors[features.indices])
             parts = data, features.indices, features.indptr
             return sparse.csr_array(parts, features.shape)
         scaled = features - self.centre
         scaled *= self.factors
-        return _narrow(scaled)
+        return _to_float32(scaled)
 
 
 Embedding: TypeAlias = Warps | Scales
@@ -75,5 +75,5 @@ def centred(features: Any, centre: np.ndarray) -> Any:
     return (features - ones @ sparse.csr_array(centre[None])).sorted_indices()
 
 
-def _narrow(values: np.ndarray) -> np.ndarray:
-    return values.clip(-_FAR, _FAR, out=values).astype(np.float32, order="C")
+def _to_float32(values: np.ndarray) -> np.ndarray:
+    return values.clip(-_CLIP, _CLIP, out=values).astype(np.float32, order="C")

@@ -22,7 +22,7 @@ from nbsgd._model.scoring import weight_vectors
 class Expansion(Model):
     """``K(x, vectors) @ coef.T + intercept``. Its probabilities are the softmax's.
 
-    `unit` is the size of a typical score, beside which rounding must not show.
+    `unit` is the size of a typical score, against which rounding errors are measured.
     """
 
     kernel: KernelSpec

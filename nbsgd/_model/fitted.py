@@ -74,7 +74,7 @@ class Fitted(Wrapper):
 
 @stored("EstimatorSpec")
 class EstimatorSpec(NamedTuple):
-    """An estimator's stored name and parameters, by which a nested fit is shown."""
+    """An estimator's stored name and parameters, which expose a nested fit."""
 
     name: str
     parameters: dict[str, Any]

@@ -112,9 +112,9 @@ class OneVsOne(Model):
         pair_of = np.empty(self.coef.shape, np.intp)
         for vectors, pairs in self._groups:
             pair_of[:, vectors] = pairs[:, None]
-        lines, columns = self.coef.nonzero()
+        rows, columns = self.coef.nonzero()
         return sparse.csr_array(
-            (self.coef[lines, columns], (pair_of[lines, columns], columns)),
+            (self.coef[rows, columns], (pair_of[rows, columns], columns)),
             shape=(len(self.intercept), len(self.support)),
         )
 
@@ -140,10 +140,10 @@ class OneVsOne(Model):
         number = np.zeros((n_classes, n_classes), np.intp)
         number[np.triu_indices(n_classes, 1)] = np.arange(len(self.intercept))
         number += number.T
-        spans = pairwise(np.r_[0, np.cumsum(self.counts)])
+        ranges = pairwise(np.r_[0, np.cumsum(self.counts)])
         return [
-            (slice(*span), np.delete(number[code], code))
-            for code, span in enumerate(spans)
+            (slice(*bounds), np.delete(number[code], code))
+            for code, bounds in enumerate(ranges)
         ]
 
     @cached_property

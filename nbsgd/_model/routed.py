@@ -1,4 +1,4 @@
-"""A local model: find each row's cell, and ask that cell's model."""
+"""A local model: find each row's cell, and predict with that cell's model."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -133,7 +133,7 @@ class Routed(Model):
         return [cell.codes_among(self._labels) for cell in self.cells]
 
     def _odds(self, cell: int) -> int:
-        """The odds against a class that a cell never saw, by the rule of succession."""
+        """The odds against a class that a cell never saw, by Laplace's rule."""
         return int(self.sizes[cell]) + 1
 
     def _only_scores(self, cell: int, X: Matrix) -> Any:

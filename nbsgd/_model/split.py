@@ -23,7 +23,7 @@ from nbsgd._kernel.spec import KernelSpec
 
 INSIDE = -1.0  # stands for the distance from a part to a row that it owns
 
-_BLOCK_ENTRIES = 1 << 20  # of X, between two chances for Ctrl-C
+_BLOCK_ENTRIES = 1 << 20  # of X, between two checks for Ctrl-C
 _BLOCK_ROWS = 4096  # whose scores stay in the cache
 
 
@@ -36,11 +36,11 @@ class Split:
     offsets: Annotated[np.ndarray, Array("n_parts")]
 
     def __post_init__(self) -> None:
-        """Own the normals: Dask unpacks them at addresses that the core refuses."""
+        """Copy the normals: Dask unpacks them at addresses that the core refuses."""
         self.normals = self.normals.copy()
 
     def __reduce__(self) -> tuple[type, tuple[Matrix, np.ndarray]]:
-        """Leave the panel behind on the way to a worker."""
+        """Pickle the fields only, without the cached panel."""
         return Split, (self.normals, self.offsets)
 
     def scores(self, X: Matrix, rows: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ class Split:
 
     @cached_property
     def _slopes(self) -> np.ndarray:
-        """How fast two parts' scores draw apart: the distances between the normals."""
+        """The norm of the gradient of two parts' score difference, |n_i - n_j|."""
         gram = kernel_matrix(self._panel, Rows(self.normals), ThreadPool(1))
         squares = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
         return np.sqrt(np.maximum(squares, np.finfo(float).eps * gram.max()))

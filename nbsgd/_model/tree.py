@@ -20,7 +20,7 @@ MOST_PARTS = 16
 class Tree:
     """A split and a tree for each part, or a cell. Cells are numbered depth first.
 
-    `overlap_radii` is how far each part's halo may extend. Only a growing tree has it.
+    `overlap_radii` is how far each part's overlap may extend. Only a new tree has it.
     """
 
     split: Split | None = None

@@ -1,4 +1,4 @@
-"""Fitted models as ONNX graphs, and their place among skl2onnx's converters.
+"""Fitted models as ONNX graphs, and their converters for skl2onnx.
 
 May import every layer of estimators. Start with models.py.
 """

@@ -24,7 +24,7 @@ def assemble(
     numbers = count()
     graph = Graph(lambda kind: f"nbsgd/{kind}_{next(numbers)}")
     outputs = []
-    # Not beside integers, of which float32 would run large ones together.
+    # Integer inputs rule out float32, which cannot represent large ones exactly.
     is_float32 = set(map(element_type, inputs)) - _NOT_NUMBERS == {TensorProto.FLOAT}
     real = TensorProto.FLOAT if is_float32 else TensorProto.DOUBLE
     rows = STEPS_OUTPUT

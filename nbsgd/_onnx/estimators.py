@@ -27,7 +27,7 @@ CONVERTIBLE = (
 
 
 class Results(NamedTuple):
-    """`codes` holds each row's place among the labels. The others are matrices."""
+    """`codes` holds each row's index among the labels. The others are matrices."""
 
     scores: str
     n_scores: int = 1

@@ -43,10 +43,10 @@ def _sums(
     n_outputs = sum(len(coef) for coef in coefs)
     if kernel.name == "linear" or not n_vectors:
         _check_size(n_outputs, n_features)
-        spans = pairwise(np.cumsum([0, *sizes]))
+        ranges = pairwise(np.cumsum([0, *sizes]))
         weights = [
             to_dense(weight_vectors(vectors[start:stop], coef))
-            for (start, stop), coef in zip(spans, coefs, strict=True)
+            for (start, stop), coef in zip(ranges, coefs, strict=True)
         ]
         return graph.op("MatMul", rows, np.vstack(weights).T)
     _check_size(n_vectors, n_features + len(coefs[0]))

@@ -37,14 +37,14 @@ class Graph:
         """Put matrices of any numbers side by side, in float64."""
         return self.op("Concat", *map(self.double, matrices), axis=1)
 
-    def require_finite(self, tensor: str, watched: str | None = None) -> str:
-        """Pass a matrix on, but fail the run if it, or `watched`, has NaN or infinity.
+    def require_finite(self, tensor: str, checked: str | None = None) -> str:
+        """Pass a matrix on, but fail the run if it, or `checked`, has NaN or infinity.
 
         ONNX cannot assert, so a Reshape gets an impossible shape. Runtimes report the
         name of the node that failed.
         """
-        op, watched = self.op, watched or tensor
-        is_bad = op("IsNaN", op("ReduceSum", op("Sub", watched, watched), keepdims=0))
+        op, checked = self.op, checked or tensor
+        is_bad = op("IsNaN", op("ReduceSum", op("Sub", checked, checked), keepdims=0))
         shape = op("Add", op("Shape", tensor), op("Cast", is_bad, to=TensorProto.INT64))
         return op("Reshape", tensor, shape, name=self._new_name("NaN_or_infinity"))
 

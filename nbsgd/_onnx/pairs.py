@@ -60,7 +60,7 @@ def probabilities(
 
 
 def _couple(graph: Graph, odds: str, n_classes: int) -> str:
-    """Mirror `calibration._couple`, with a column for each other class."""
+    """Mirror `calibrated._couple`, with a column for each other class."""
     op, is_first = graph.op, _is_first(n_classes)
 
     def over_others(terms: str) -> str:
@@ -68,17 +68,17 @@ def _couple(graph: Graph, odds: str, n_classes: int) -> str:
 
     odds = op("Clip", odds, -MOST_COUPLED_ODDS, MOST_COUPLED_ODDS)
     own = op("Gather", odds, _pairs_by_class(n_classes), axis=1)
-    against = op("Exp", op("Mul", own, 1 - 2.0 * is_first))
-    p = _normalised(graph, op("Div", 1.0, op("Add", over_others(against), 1.0)))
-    both = op("Add", against, 1.0)
-    lost = op("Div", against, both)
+    inverse_odds = op("Exp", op("Mul", own, 1 - 2.0 * is_first))
+    p = _normalised(graph, op("Div", 1.0, op("Add", over_others(inverse_odds), 1.0)))
+    both = op("Add", inverse_odds, 1.0)
+    lost = op("Div", inverse_odds, both)
     diagonal, cross = over_others(op("Mul", lost, lost)), op("Div", lost, both)
     others = np.arange(n_classes - 1) + is_first
     for _ in range(COUPLING_STEPS):
-        pull = over_others(op("Mul", cross, op("Gather", p, others, axis=1)))
-        terms = op("Mul", p, op("Sub", op("Mul", diagonal, p), pull))
-        misfit = op("Max", op("ReduceSum", terms, [1]), 0.0)
-        step = _normalised(graph, op("Div", op("Add", pull, misfit), diagonal))
+        off_diagonal = over_others(op("Mul", cross, op("Gather", p, others, axis=1)))
+        terms = op("Mul", p, op("Sub", op("Mul", diagonal, p), off_diagonal))
+        squares = op("Max", op("ReduceSum", terms, [1]), 0.0)
+        step = _normalised(graph, op("Div", op("Add", off_diagonal, squares), diagonal))
         p = op("Div", op("Add", p, step), 2.0)
     return p
 

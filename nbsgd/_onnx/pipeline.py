@@ -70,9 +70,9 @@ def write_steps(
     converted = compose.add_prefix(_convert_steps(steps, inputs, types), "steps/").graph
     for outer, inner, kind in zip(inputs, converted.input, types, strict=True):
         values = outer.name
-        if len(places := finite.get(values, ())):
-            watched = graph.double(graph.op("Gather", values, places, axis=1))
-            values = graph.require_finite(values, watched)
+        if len(columns := finite.get(values, ())):
+            checked = graph.double(graph.op("Gather", values, columns, axis=1))
+            values = graph.require_finite(values, checked)
         graph.cast_into(inner.name, values, kind)
     graph.nodes += [
         helper.make_node("Constant", [], [each.name], value=each)
@@ -116,9 +116,9 @@ def _convert_steps(
         )
         checker.check_model(converted, full_check=True)
     except (RuntimeError, ValueError, InferenceError, checker.ValidationError) as error:
-        cure = " Some need a float32 X_sample." if TensorProto.DOUBLE in types else ""
+        remedy = " Some need a float32 X_sample." if TensorProto.DOUBLE in types else ""
         raise ValueError(
-            f"skl2onnx cannot convert a step before the estimator.{cure} {error}"
+            f"skl2onnx cannot convert a step before the estimator.{remedy} {error}"
         ) from error
     return converted
 

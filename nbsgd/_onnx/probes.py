@@ -1,7 +1,7 @@
 """Rows on which to compare a graph with its model: the sample's, and rows beyond it.
 
-A feed holds an array for each input of the graph. A column is an input's name and a
-place in it.
+A feed holds an array for each input of the graph. A column is an input's name and an
+index into it.
 """
 
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ class Probes:
         return nw.from_dict(columns, backend=self._backend).to_native()
 
     def columns_without_nan(self) -> dict[str, np.ndarray]:
-        """Return the places in each input at which the model refuses NaN."""
+        """Return the columns of each input in which the model refuses NaN."""
         row = self._repeated(1)
         wanted = {name: _missing(values) for name, values in row.items()}
         accepted = self._accepted(row, wanted)
@@ -110,8 +110,8 @@ class Probes:
         if self._accepts(wanted):
             return wanted
         for name, values in wanted.items():
-            places = np.flatnonzero((values != rows[name]).any(axis=0))
-            for group in filter(len, np.array_split(places, _MOST_GROUPS)):
+            indices = np.flatnonzero((values != rows[name]).any(axis=0))
+            for group in filter(len, np.array_split(indices, _MOST_GROUPS)):
                 trial = rows | {name: rows[name].copy()}
                 trial[name][:, group] = values[:, group]
                 if self._accepts(trial):
@@ -155,11 +155,11 @@ def _missing(values: np.ndarray) -> np.ndarray:
 
 def _recoded(values: np.ndarray, categories: list[Any]) -> np.ndarray:
     """Put the categories in turn into the columns that hold one of them."""
-    places = [i for i, column in enumerate(values.T) if set(column) & set(categories)]
+    indices = [i for i, column in enumerate(values.T) if set(column) & set(categories)]
     recoded = values.copy()
-    if places:
+    if indices:
         chosen = np.linspace(0, len(categories) - 1, len(values)).astype(int)
-        recoded[:, places] = np.array(categories, object)[chosen, None]
+        recoded[:, indices] = np.array(categories, object)[chosen, None]
     return recoded
 
 

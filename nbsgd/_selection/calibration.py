@@ -100,7 +100,7 @@ class CalibratingLearner(Learner):
         )
 
     def _choose_folds(self, data: Dataset) -> Iterable[Fold]:
-        """The given folds serve if they hold out every class."""
+        """Use the given folds if they hold out every class, and else random ones."""
         tested = {
             code for fold in self.folds or () for code in np.unique(data.y[fold.test])
         }

@@ -18,20 +18,20 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._data.folds import Fold
 from nbsgd._kernel.gamma import default_rule, resolve_gamma
 from nbsgd._selection.fold_path import PathOutcome, PathTask, Validator
+from nbsgd._selection.line_search import extend_Cs, line_search
 from nbsgd._selection.results import GridPoint, tabulate
-from nbsgd._selection.walk import extend, walk
 
 _KERNELS_WITHOUT_GAMMA = ("linear", "precomputed")
-_TYPICAL_WALK = 6  # values of gamma, among which `max_time` is shared
+_TYPICAL_GAMMAS = 6  # values of gamma, among which `max_time` is shared
 
 
 class Grid(NamedTuple):
-    """The checked `Cs` and `gammas`. A search that `walks` starts from one rule."""
+    """The checked `Cs` and `gammas`. If it `moves_gamma`, it starts at one rule."""
 
     Cs: np.ndarray
     gammas: list[float | str]
     is_count: bool
-    walks: bool
+    moves_gamma: bool
     kernel: Any
 
     @classmethod
@@ -40,9 +40,9 @@ class Grid(NamedTuple):
         is_count, rule = isinstance(Cs, int | np.integer), default_rule(kernel)
         if gammas is None:
             gammas = "search" if is_count else rule
-        walks = isinstance(gammas, str) and gammas == "search"
-        gammas = _check_gammas(rule if walks else gammas)
-        return cls(check_Cs(Cs), gammas, is_count, walks, kernel)
+        moves_gamma = isinstance(gammas, str) and gammas == "search"
+        gammas = _check_gammas(rule if moves_gamma else gammas)
+        return cls(check_Cs(Cs), gammas, is_count, moves_gamma, kernel)
 
     @property
     def uses_gamma(self) -> bool:
@@ -82,17 +82,17 @@ class GridSearch:
         if at_once > 1 and self._validator.learner.parameters["n_threads"] is None:
             self._n_threads = None
         if run.max_time is not None:
-            n_turns = math.ceil(n_paths / at_once) * (
-                _TYPICAL_WALK if grid.walks else 1
+            n_batches = math.ceil(n_paths / at_once) * (
+                _TYPICAL_GAMMAS if grid.moves_gamma else 1
             )
-            self._time_share = run.max_time / (n_turns + 1)
-        total = None if grid.walks or grid.is_count else n_paths
+            self._time_share = run.max_time / (n_batches + 1)
+        total = None if grid.moves_gamma or grid.is_count else n_paths
         with Monitor(Run(verbose=run.verbose), ["step"], total=total) as self._bar:
-            if grid.walks:
+            if grid.moves_gamma:
                 start = first_gamma if grid.uses_gamma else "scale"
-                candidates = walk(self._step, grid.Cs, start, grid.uses_gamma)
+                candidates = line_search(self._step, grid.Cs, start, grid.uses_gamma)
             elif grid.is_count:
-                candidates = extend(self._step, grid.Cs, grid.gammas)
+                candidates = extend_Cs(self._step, grid.Cs, grid.gammas)
             else:
                 candidates = self._measure(grid.Cs, grid.gammas)
         results = tabulate(candidates)
@@ -139,18 +139,18 @@ class GridSearch:
             for column, gamma in enumerate(gammas)
         ]
 
-    def _report_failures(self, is_hopeless: bool) -> None:
+    def _report_failures(self, all_failed: bool) -> None:
         """Raise each of the paths' warnings once, wherever they ran."""
         notes = {str(note): note for each in self._outcomes for note in each.warnings}
         for note in notes.values():
             warn_caller(str(note), type(note))
         failures = [failure for each in self._outcomes for failure in each.failures]
-        if failures and is_hopeless:
+        if failures and all_failed:
             raise ValueError(f"No value of C has a score in all folds. {failures[0]}")
         scores = np.concatenate(
             [each.measures["test_score"] for each in self._outcomes]
         )
-        if (n_missing := np.isnan(scores).sum()) and not is_hopeless:
+        if (n_missing := np.isnan(scores).sum()) and not all_failed:
             warn_caller(
                 f"{n_missing} of {len(scores)} scores are NaN. Their candidates rank "
                 "last, but a fold without any score is left out of the means. "

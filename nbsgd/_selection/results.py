@@ -20,7 +20,7 @@ class GridPoint(NamedTuple):
 
 
 def fold_scores(candidates: Sequence[GridPoint]) -> np.ndarray:
-    """Return the scores, a line for each fold. A fold without any is left out."""
+    """Return the scores, a row for each fold. A fold without any is left out."""
     scores = np.column_stack([each.measures["test_score"] for each in candidates])
     is_scored = ~np.isnan(scores).all(axis=1)
     return scores[is_scored] if is_scored.any() else scores
@@ -51,7 +51,7 @@ def tabulate(candidates: Sequence[GridPoint]) -> dict[str, Any]:
 
 
 def best_index(results: Mapping[str, Any]) -> int:
-    """Return the first of the places with the highest mean score."""
+    """Return the first index with the highest mean score."""
     if np.isnan(results["mean_test_score"]).all():
         raise ValueError(
             "The mean score is NaN for every C, so none can be chosen. Use a scoring "

@@ -16,7 +16,7 @@ from nbsgd._model.transformed import Transformed
 @stored("SearchFit", own_sizes=True)
 @dataclass(frozen=True, eq=False)
 class SearchFit(Fitted):
-    """`results` is `cv_results_` without its "params". `best` shows the winner."""
+    """`results` is `cv_results_` without its "params". `best` describes the winner."""
 
     results: Annotated[
         dict[str, np.ndarray], Columns("mean_test_score", "rank_test_score")

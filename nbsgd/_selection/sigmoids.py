@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from nbsgd._model.calibrated import Calibration
 
-# Where the scores tell nothing, this slope keeps the rows in order.
+# For uninformative scores, this slope preserves the rows' order.
 LEAST_SLOPE = 1e-3
 
 _TYPICAL_SLOPE = 2.0  # a row on the margin is right nine times in ten
@@ -14,7 +14,7 @@ _TYPICAL_SLOPE = 2.0  # a row on the margin is right nine times in ten
 _VAGUE_PRIOR, _SHARED_PRIOR = 1e-6, 1.0
 _LEAST_SPREAD = 1e-4  # so that the rounding of equal scores is not magnified
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
-_SETTLED = 1e-4  # a Newton step's predicted decrease, in nats
+_TOLERANCE = 1e-4  # a Newton step's predicted decrease, in nats
 
 
 def fit_sigmoids(
@@ -23,7 +23,7 @@ def fit_sigmoids(
     """Fit to the `own_scores` of held-out rows, whose classes are `codes`.
 
     `coverage` is their share of the training rows. A class that has none of them gets
-    a light one, which lies on its margins.
+    one pseudo-row of the least weight, which lies on its margins.
     """
     n_classes = scores.shape[1] + 1
     absent = np.setdiff1d(np.arange(n_classes), codes)
@@ -38,7 +38,7 @@ def fit_sigmoids(
     start = np.array([[_TYPICAL_SLOPE], [0.0]])
     if n_classes == 2:
         return Calibration(*_Sigmoids(pairs, score, *rows, start, _VAGUE_PRIOR).solve())
-    # At a small C each pair's scores have a place and a scale of their own, so
+    # At a small C each pair's scores have a location and a scale of their own, so
     # only standardised ones can share a prior.
     n_pairs = n_classes * (n_classes - 1) // 2
     middle, spread = _middle_and_spread(pairs, score, is_positive, n_pairs)
@@ -81,7 +81,7 @@ def _middle_and_spread(
 class _Sigmoids:
     """Many logistic regressions on one score, each row belonging to one `group`.
 
-    `prior` has the expected slopes in one line and the offsets in another.
+    `prior` has the expected slopes in one row and the offsets in another.
     """
 
     def __init__(
@@ -99,49 +99,49 @@ class _Sigmoids:
         # Platt's targets, which keep separable rows from claiming certainty. They
         # count all rows, or leaving out some folds would make the sigmoids flatter.
         side = 2 * group + is_positive
-        doubt = 1 / (np.bincount(side)[side] / coverage + 2)
-        self._target = np.where(is_positive, 1 - doubt, doubt)
-        # At a mean of one, the weights' unit does not change the prior's say.
+        smoothing = 1 / (np.bincount(side)[side] / coverage + 2)
+        self._target = np.where(is_positive, 1 - smoothing, smoothing)
+        # At a mean of one, the weights' unit does not change the prior's influence.
         self._weight = weight * np.bincount(group)[group] / self._sum(weight)[group]
 
     def solve(self) -> np.ndarray:
         """Take damped Newton steps from the prior's centre."""
-        point, loss = self._prior, self._loss(self._prior)
+        iterate, loss = self._prior, self._loss(self._prior)
         for _ in range(_MOST_STEPS):
-            step = self._newton_step(point)
+            step = self._newton_step(iterate)
             if not step.any():
                 break
             for _ in range(_MOST_HALVINGS):
-                new_loss = self._loss(point + step)
-                if not (worse := new_loss > loss + _SETTLED).any():
+                new_loss = self._loss(iterate + step)
+                if not (worse := new_loss > loss + _TOLERANCE).any():
                     break
                 step[:, worse] /= 2
-            point, loss = point + step, new_loss
-        if (falling := point[0] < LEAST_SLOPE).any():  # the scores tell nothing
+            iterate, loss = iterate + step, new_loss
+        if (falling := iterate[0] < LEAST_SLOPE).any():  # uninformative scores
             share = self._sum(self._weight * self._target)[falling]
             rest = self._sum(self._weight)[falling] - share
-            point[0, falling], point[1, falling] = LEAST_SLOPE, np.log(share / rest)
-        return point
+            iterate[0, falling], iterate[1, falling] = LEAST_SLOPE, np.log(share / rest)
+        return iterate
 
     def _sum(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._group, values, self._prior.shape[1])
 
-    def _odds(self, point: np.ndarray) -> np.ndarray:
-        return point[0][self._group] * self._score + point[1][self._group]
+    def _odds(self, iterate: np.ndarray) -> np.ndarray:
+        return iterate[0][self._group] * self._score + iterate[1][self._group]
 
-    def _loss(self, point: np.ndarray) -> np.ndarray:
-        odds = self._odds(point)
+    def _loss(self, iterate: np.ndarray) -> np.ndarray:
+        odds = self._odds(iterate)
         losses = np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))
-        penalty = self._precision / 2 * np.square(point - self._prior).sum(axis=0)
+        penalty = self._precision / 2 * np.square(iterate - self._prior).sum(axis=0)
         return self._sum(self._weight * (losses - self._target * odds)) + penalty
 
-    def _newton_step(self, point: np.ndarray) -> np.ndarray:
-        """Return each group's step, which is zero once it has settled."""
-        chance, score = expit(self._odds(point)), self._score
-        error = self._weight * (chance - self._target)
+    def _newton_step(self, iterate: np.ndarray) -> np.ndarray:
+        """Return each group's step, which is zero once it has converged."""
+        probability, score = expit(self._odds(iterate)), self._score
+        error = self._weight * (probability - self._target)
         gradient = np.array([self._sum(error * score), self._sum(error)])
-        gradient += self._precision * (point - self._prior)
-        curvature = self._weight * chance * (1 - chance)
+        gradient += self._precision * (iterate - self._prior)
+        curvature = self._weight * probability * (1 - probability)
         # Measured from their mean, the scores make the Hessian diagonal.
         total = self._sum(curvature) + self._precision
         mean = self._sum(curvature * score) / total
@@ -149,4 +149,4 @@ class _Sigmoids:
         spread += self._precision * (1 + mean**2)
         slope = (mean * gradient[1] - gradient[0]) / spread
         step = np.array([slope, -gradient[1] / total - mean * slope])
-        return step * (-(step * gradient).sum(axis=0) > _SETTLED)
+        return step * (-(step * gradient).sum(axis=0) > _TOLERANCE)

@@ -105,8 +105,8 @@ def plot_convergence(
         colour = line.get_color()
         stages |= _mark_stages(ax, history, x, y, colour)
         if bound:
-            rows, ceiling = _objective_bound(model)
-            ax.plot(history[x][rows], ceiling, "--", color=colour)
+            rows, upper_bound = _objective_bound(model)
+            ax.plot(history[x][rows], upper_bound, "--", color=colour)
     for stage, marker in stages.items():
         add_key(ax, f"after {stage}", marker=marker)
     if bound:
@@ -195,7 +195,7 @@ def _check_has_bound(model: Any, y: str) -> None:
 
 
 def _objective_bound(model: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return which records the theorems speak of, and their bound on the objective."""
+    """Return the records that the theorems cover, and their bound on the objective."""
     fitted = model._fitted
     history, given, counters = fitted.history, fitted.settings, fitted.counters
     settings = {"loss": given.loss, "lam": counters.lam, "y_max": counters.y_max}

@@ -37,10 +37,10 @@ def plot_importance(auto_model: Any, *, ax: "Axes | None" = None) -> "Axes":
     names = getattr(auto_model, "feature_names_in_", None)
     labels = [f"x{i}" if names is None else _shorten(names[i]) for i in shown]
     ax = take_axes(ax)
-    places = np.arange(len(shown))[::-1]
-    ax.barh(places, shares[shown])
+    positions = np.arange(len(shown))[::-1]
+    ax.barh(positions, shares[shown])
     # A name such as "US$ per $ spent" is neither mathtext nor TeX.
-    ax.set_yticks(places, labels, parse_math=False, usetex=False)
+    ax.set_yticks(positions, labels, parse_math=False, usetex=False)
     ax.margins(y=0.02)
     rest = f" ({len(others):,} more: {shares[others].sum():.2f} in all)"
     ax.set(xlabel=f"Share of importance{rest if len(others) else ''}", ylabel="Column")

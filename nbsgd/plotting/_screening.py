@@ -23,15 +23,15 @@ def plot_screening(paths: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Plot the shares of rows that safe rules fixed at 0 and at C, against C.
 
     Faint bands show the shares that really lie at 0 and at C in the solutions: the
-    ceiling for any safe rule. With shrinking, a dotted line shows the other rows that
-    the solver was skipping, without proof, when each solve ended. Where it is high, a
-    rule that fixes nothing costs little.
+    upper bound for any safe rule. With shrinking, a dotted line shows the other rows
+    that the solver was skipping, without proof, when each solve ended. Where it is
+    high, a rule that fixes nothing costs little.
 
     Parameters
     ----------
     paths : SVMPath or dict
         A result of :func:`nbsgd.svm_path`, or several of one problem under the labels
-        for the legend. The ceiling comes from the first.
+        for the legend. The upper bound comes from the first.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -47,7 +47,7 @@ def plot_screening(paths: Any, *, ax: "Axes | None" = None) -> "Axes":
         colours.append(_draw_shares(ax, path.Cs, shares, label))
     first = next(iter(labelled.values()))
     band = {"color": neutral_colour(), "alpha": 0.25, "linewidth": 5, "zorder": 1}
-    _draw_shares(ax, first.Cs, _true_shares(first), "true share (ceiling)", **band)
+    _draw_shares(ax, first.Cs, _true_shares(first), "true share (upper bound)", **band)
     add_key(ax, "fixed at 0", linestyle="-")
     add_key(ax, "fixed at C", linestyle="--")
     for path, colour in zip(labelled.values(), colours, strict=True):

@@ -12,7 +12,7 @@ from nbsgd._common.arrays import renumber
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_renumbered_columns_are_the_unique_ones(width, count, dtype):
     indices = np.random.default_rng(0).integers(width, size=count, dtype=dtype)
-    columns, places = renumber(indices, width)
+    columns, positions = renumber(indices, width)
     assert_array_equal(columns, np.unique(indices))
-    assert_array_equal(columns[places], indices)
-    assert places.dtype == dtype
+    assert_array_equal(columns[positions], indices)
+    assert positions.dtype == dtype

@@ -30,7 +30,7 @@ FORMS = {
         (1e200, "200", "Scale"),
     ],
 )
-def test_a_bad_number_is_placed(convert, column, value, cause, cure):
+def test_a_bad_number_s_row_and_column_are_named(convert, column, value, cause, cure):
     X = np.eye(6, 3)
     X[4, 1] = value
     with pytest.raises(ValueError, match=f"{cause} in column {column}, row 4.*{cure}"):

@@ -93,7 +93,7 @@ def test_overlapping_threads_each_get_their_count_back(counts):
         assert counts() == other.submit(counts).result() == [4, 4]
 
 
-def test_workers_share_the_limit_of_their_caller(counts):
+def test_workers_share_the_limit_of_the_calling_thread(counts):
     with single_threaded_blas(), thread_map(counts, range(4), 2) as seen:
         assert list(seen) == [[1, 1]] * 4
     with thread_map(counts, range(4), 2) as seen:

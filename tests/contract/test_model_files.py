@@ -220,8 +220,8 @@ def test_a_path_pickles():
 @given(st.data())
 def test_changed_bytes_are_noticed_or_harmless(subject, saved, data):
     content = bytearray(saved.read_bytes())
-    place = data.draw(st.floats(0, 1, exclude_max=True))
-    content[int(place * len(content))] ^= data.draw(st.integers(1, 255))
+    position = data.draw(st.floats(0, 1, exclude_max=True))
+    content[int(position * len(content))] ^= data.draw(st.integers(1, 255))
     changed = saved.with_name("changed.npz")
     changed.write_bytes(content)
     try:
@@ -232,12 +232,12 @@ def test_changed_bytes_are_noticed_or_harmless(subject, saved, data):
         assert_array_equal(subject.scores(model), subject.scores(reference(subject)))
 
 
-def places(tree):
+def entries(tree):
     """Yield each (container, key) of nested dicts and lists."""
     for key in tree if isinstance(tree, dict) else range(len(tree)):
         yield tree, key
         if isinstance(tree[key], dict | list):
-            yield from places(tree[key])
+            yield from entries(tree[key])
 
 
 ODD_VALUES = st.sampled_from(
@@ -270,7 +270,7 @@ def test_inconsistent_content_is_refused_or_works(subject, saved, data):
             name = data.draw(st.sampled_from(sorted(arrays)))
             arrays[name] = data.draw(ARRAY_CHANGES)(np.atleast_1d(arrays[name]))
         else:
-            container, key = data.draw(st.sampled_from(list(places(header))))
+            container, key = data.draw(st.sampled_from(list(entries(header))))
             container[key] = data.draw(ODD_VALUES)
             edited_keys.append(key)
 

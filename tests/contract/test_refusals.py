@@ -28,9 +28,9 @@ def poison(array, value):
     return array
 
 
-def malformed(X, part, place, value, kind=sparse.csr_matrix):
+def malformed(X, part, index, value, kind=sparse.csr_matrix):
     X = kind(X)
-    getattr(X, part)[place] = value
+    getattr(X, part)[index] = value
     return X
 
 

@@ -1,4 +1,4 @@
-"""However the rows are stored, the model is as good and the caller's data is kept."""
+"""However the rows are stored, the model is as good and the user's data is kept."""
 
 import pickle
 import tracemalloc
@@ -128,7 +128,7 @@ def test_read_only_memory_maps(subject, tmp_path):
 
 
 @each(ESTIMATORS)
-def test_the_model_does_not_share_the_caller_s_memory(subject):
+def test_the_model_does_not_share_the_user_s_memory(subject):
     X, y = subject.data()
     model = subject.fit(X, y)
     X[:], y[:] = 0, 0

@@ -132,7 +132,7 @@ def _read_values(
     if values.ndim > 1:
         raise ValueError(f"X's column {name!r} holds arrays. Give each entry a column.")
     if is_text or values.dtype.kind not in "biufmM":
-        if values.dtype.kind in "mM":  # or the spelling would depend on the unit
+        if values.dtype.kind in "mM":  # so that the text does not depend on the unit
             values = values.astype(f"{values.dtype.kind}8[us]")
         items = values.tolist()
         known = np.array([not _is_missing(item) for item in items])
@@ -196,7 +196,9 @@ def _in_utc(moment: Any) -> Any:
 
 def _text_column(name: Any, items: list[Any], present: np.ndarray) -> Column:
     texts = [
-        (item if type(item) is str else _spell(item)) if is_present else MISSING_LEVEL
+        (item if type(item) is str else _level_text(item))
+        if is_present
+        else MISSING_LEVEL
         for item, is_present in zip(items, present.tolist(), strict=True)
     ]
     levels = tuple(sorted(set(texts)))
@@ -204,8 +206,8 @@ def _text_column(name: Any, items: list[Any], present: np.ndarray) -> Column:
     return Column(name, TEXT, np.array([code_of[text] for text in texts]), levels)
 
 
-def _spell(item: Any) -> str:
-    """A whole number is the same level as an int and as a float."""
+def _level_text(item: Any) -> str:
+    """Return a level's text, which is the same for an int and an equal float."""
     if isinstance(item, float | np.floating) and item.is_integer():
         return str(int(item))
     return str(item)

@@ -27,7 +27,10 @@ _CROSS_FITS = 5
 
 _DIGITS, _TRUTHS = re.compile(r"[0-9]{1,18}"), {"False": 0, "True": 1}
 
-_ID_SHARE, _FEWEST_IDS = 0.9, 10  # of distinct values, and of values to judge by
+_ID_SHARE, _FEWEST_IDS = (
+    0.9,
+    10,
+)  # of distinct values, and the fewest values for that test
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index)|unnamed: 0)|.*[a-z](Id|ID)")
 
 
@@ -75,7 +78,7 @@ class NumberEncoder:
 class CategoryEncoder:
     """Indicators of the first `levels`, which are sorted by count, then `statistics`.
 
-    Those are a level's count and mean targets. Their last row is for unseen levels.
+    Those are a level's count and target encoding. Their last row is for unseen levels.
     """
 
     levels: tuple[str, ...]
@@ -144,7 +147,7 @@ class CategoryEncoder:
     def _means(self, codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return each level's smoothed mean targets, less the overall means.
 
-        An overall mean that differed by fold would give the fold's targets away.
+        An overall mean that differed by fold would leak the fold's targets.
         """
         encoder = TargetEncoder(
             categories=[np.arange(len(self.levels) + 1)],

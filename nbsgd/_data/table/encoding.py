@@ -82,8 +82,8 @@ class DenseEncoding:
         if table.matrix is not None:
             table = read_table(table.matrix.toarray(), self.text_columns)
         features = np.zeros((table.shape[0], len(self.sources)), order="F")
-        for j, encoder, places in self._parts():
-            encoder.write(table.columns[j], features[:, places])
+        for j, encoder, columns in self._parts():
+            encoder.write(table.columns[j], features[:, columns])
         return features
 
     def cross_fitted(
@@ -91,10 +91,10 @@ class DenseEncoding:
     ) -> np.ndarray:
         """Return the `features` as they are with the targets of `train` alone."""
         result = features
-        for j, encoder, places in self._parts():
+        for j, encoder, columns in self._parts():
             if isinstance(encoder, CategoryEncoder) and encoder.uses_target:
                 result = features.copy("F") if result is features else result
-                encoder.cross_fit(table.columns[j], targets, train, result[:, places])
+                encoder.cross_fit(table.columns[j], targets, train, result[:, columns])
         return result
 
     def _parts(self) -> Iterator[tuple[int, Encoder, slice]]:
@@ -127,10 +127,10 @@ class SparseEncoding:
         matrix = table.matrix
         if matrix is None:
             matrix = sparse.csr_array(np.transpose([*map(_numbers, table.columns)]))
-        places = self.sources[:-1].searchsorted(matrix.indices)
-        kept = self.sources[places] == matrix.indices
+        columns = self.sources[:-1].searchsorted(matrix.indices)
+        kept = self.sources[columns] == matrix.indices
         starts = np.r_[0, np.cumsum(kept)][matrix.indptr]
-        parts = matrix.data[kept].astype(np.float64), places[kept], starts
+        parts = matrix.data[kept].astype(np.float64), columns[kept], starts
         return sparse.csr_array(parts, (matrix.shape[0], len(self.sources)))
 
     def cross_fitted(
@@ -148,7 +148,7 @@ def fit_encoding(table: Table, targets: np.ndarray) -> Encoding:
 
 
 def _numbers(column: Column) -> np.ndarray:
-    """Missing is zero, as it is in a sparse matrix."""
+    """Return a column's numbers. A missing value is zero, as in a sparse matrix."""
     if column.kind != NUMBER:
         raise ValueError(
             f"X's column {column.name!r} held numbers at fit, but now holds "

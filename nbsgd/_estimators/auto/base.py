@@ -21,7 +21,7 @@ from nbsgd._solvers.learner import Learner
 
 
 class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Shows a `TunedFit`. Its candidates are fits of the three `_kinds`."""
+    """Exposes a `TunedFit`. Its candidates are fits of the three `_kinds`."""
 
     _state_kind: ClassVar[Any] = TunedFit
     _kinds: ClassVar[tuple[type[Estimator], ...]]

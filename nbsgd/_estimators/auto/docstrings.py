@@ -8,7 +8,7 @@ _ENTRIES = {
     "scoring": """\
 scoring : str, callable or None, default=None
     What the search maximises, as in :class:`~sklearn.model_selection.GridSearchCV`.
-    A callable gets a stand-in for the model, and row numbers as X. None minimises
+    A callable gets a proxy for the model, and row numbers as X. None minimises
     the squared error of the predictions or probabilities.""",
     "running": """\
 budget : int or None, default=None

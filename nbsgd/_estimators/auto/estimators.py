@@ -51,7 +51,7 @@ class AutoSVC(Classifier, AutoEstimator):
     """
 
     _kinds = (ScreenedSVC, NBSGDClassifier, LocalClassifier)
-    classes_ = attribute(Fitted, "classes")  # best_estimator_ could not follow
+    classes_ = attribute(Fitted, "classes")  # read-only: best_estimator_ has them too
 
     def __init__(
         self,

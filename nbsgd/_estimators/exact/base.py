@@ -30,7 +30,7 @@ from nbsgd._solvers.learner import Learner
 
 
 class ExactEstimator(Estimator):
-    """Shows an `ExactFit`, wherever in the tree that is."""
+    """Exposes an `ExactFit`, wherever in the tree that is."""
 
     kernel: Any
     _solver: ClassVar[type[ExactLearner]] = ExactLearner

@@ -21,7 +21,7 @@ Cs : int or array-like, default=20
 gammas : float, str, list of these, or "search", default=None
     Values of gamma, or rules for it: see :class:`ScreenedSVC`. A rule is applied
     to each fold's training rows. Unlike `Cs`, an integer is a value, not a count.
-    "search" walks gamma, and extends `Cs`, until the score stops rising. None is
+    "search" moves gamma, and extends `Cs`, until the score stops rising. None is
     "search" if `Cs` is a count. Otherwise it is "variance" for the RBF and Laplacian
     kernels, and "scale" for the others.
 cv : int, splitter or iterable, default=5
@@ -29,8 +29,8 @@ cv : int, splitter or iterable, default=5
     folds keeps each of `fit`'s `groups` in one fold.
 scoring : str or callable, default=None
     One scorer, of which higher is better. None is the ``score`` method, which itself
-    ignores this argument; where y is standardised, wild targets are not scored. Where
-    a scorer fails, the score is NaN.
+    ignores this argument; where y is standardised, gross outliers are not scored.
+    Where a scorer fails, the score is NaN.
 n_jobs : int, default=None
     How many paths joblib runs at once: on threads, unless a backend has been
     chosen. None is one at a time, each on all of `n_threads`.""",
@@ -58,7 +58,8 @@ screening : {"auto", "gap", "ball", "intersection", "dome", None}, default="auto
     The sigmoid kernel, and "poly" with ``coef0 < 0``, are never screened.""",
     "convergence": """\
 shrinking : bool, default=True
-    Whether rows that merely look settled are skipped until the next check.
+    Whether to use LIBSVM's shrinking: rows likely to stay at a bound are inactive until
+    the next check of all rows.
 tol : float, default=1e-3
     The largest violation of the optimality conditions over all rows, as in LIBSVM.
 cache_size : float, default=500
@@ -129,7 +130,7 @@ C_ : float
 cv_results_ : dict of arrays
     As in :class:`~sklearn.model_selection.GridSearchCV`, plus ``mean_n_support``.
 best_index_ : int
-    The place of the best C and gamma in `cv_results_`.
+    The index of the best C and gamma in `cv_results_`.
 best_score_ : float
     Their mean score.
 best_params_ : dict

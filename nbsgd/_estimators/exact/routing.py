@@ -17,18 +17,18 @@ from nbsgd._selection.fold_path import UserArguments
 def make_router(search: Any) -> MetadataRouter:
     """Route to `cv` and `scoring` what they request, as GridSearchCV does."""
     router = MetadataRouter(owner=type(search).__name__).add_self_request(search)
-    for name, helper, method in _helpers(search):
-        # A helper that requests nothing gets the groups or the weights by default.
-        if any(alias is not None for alias in _requests(helper, method).values()):
+    for name, consumer, method in _consumers(search):
+        # A consumer that requests nothing gets the groups or the weights by default.
+        if any(alias is not None for alias in _requests(consumer, method).values()):
             mapping = MethodMapping().add(caller="fit", callee=method)
-            router.add(**{name: helper}, method_mapping=mapping)
+            router.add(**{name: consumer}, method_mapping=mapping)
     return router
 
 
 def route(
     search: Any, X: Any, y: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
 ) -> UserArguments:
-    """Share out the arguments of `fit`, by the helpers' requests if routing is on."""
+    """Distribute the arguments of `fit`, by their requests if routing is on."""
     if not get_config()["enable_metadata_routing"]:
         if params:
             raise TypeError(
@@ -41,15 +41,15 @@ def route(
     routed = process_routing(search, "fit", **given) if given else {}
     for_splitter, for_scorer = (
         dict(routed[name][method]) if name in routed else {}
-        for name, _, method in _helpers(search)
+        for name, _, method in _consumers(search)
     )
     is_unset = _requests(search.scoring, "score").get("sample_weight") is None
     return UserArguments(X, y, {"groups": groups} | for_splitter, for_scorer, is_unset)
 
 
-def _helpers(search: Any) -> list[tuple[str, Any, str]]:
+def _consumers(search: Any) -> list[tuple[str, Any, str]]:
     return [("splitter", search.cv, "split"), ("scorer", search.scoring, "score")]
 
 
-def _requests(helper: Any, method: str) -> Mapping[str, Any]:
-    return getattr(get_routing_for_object(helper), method).requests
+def _requests(consumer: Any, method: str) -> Mapping[str, Any]:
+    return getattr(get_routing_for_object(consumer), method).requests

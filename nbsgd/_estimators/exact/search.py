@@ -19,7 +19,7 @@ from nbsgd._solvers.learner import Learner
 
 
 class GridEstimator(ExactEstimator):
-    """Chooses C and gamma for a `_tuned_kind`, whose attributes it shows."""
+    """Chooses C and gamma for a `_tuned_kind`, whose attributes it exposes."""
 
     cv: Any
     scoring: Any

@@ -21,7 +21,7 @@ from nbsgd._solvers.learner import Learner
 @stored("UserModel")
 @dataclass(frozen=True, eq=False)
 class UserModel(Model):
-    """Answers through a fitted estimator, which only pickle can store."""
+    """Predicts through a fitted estimator, which only pickle can store."""
 
     estimator: Any
 
@@ -80,5 +80,5 @@ class UserLearner(Learner):
         for warning in caught:
             if not isinstance(warning, ColumnWarning):  # it was raised for all rows
                 warn_caller(str(warning), type(warning))
-        model.n_threads = 1  # predictions are shared out by cell
+        model.n_threads = 1  # the threads predict one cell each
         return Fitted(UserModel(model), data.schema)

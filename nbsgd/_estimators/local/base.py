@@ -21,7 +21,7 @@ from nbsgd._solvers.learner import Learner
 
 
 class LocalEstimator(MetaEstimatorMixin, Estimator):
-    """Shows a `LocalFit`."""
+    """Exposes a `LocalFit`."""
 
     _state_kind: ClassVar[Any] = LocalFit
     _default: ClassVar[Callable[[], Estimator]]

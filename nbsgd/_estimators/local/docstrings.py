@@ -19,7 +19,7 @@ overlap : float, default=0.5
 random_state : int, RandomState or None, default=None
     Seeds the cells, and their estimators if those have no seed of their own.
 n_threads : int or None, default=None
-    How many cells are fitted or asked at once; None uses all cores. It takes the place
+    How many cells are fitted or scored at once; None uses all cores. It takes the place
     of `estimator`'s, and the model does not depend on it.
 verbose : bool, default=False
     Show a progress bar over the cells.""",

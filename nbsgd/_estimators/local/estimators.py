@@ -28,7 +28,7 @@ class LocalClassifier(Classifier, LocalEstimator):
     estimator : nbsgd classifier, default=None
         What each cell fits a clone of. None is ``ScreenedSVC(gamma="variance")``. A
         rule for gamma, cross-validation, `budget` and `max_time` apply to each cell.
-        The classes and their weights are settled once, on all rows. `nu` is lowered in
+        The classes and their weights are computed once, on all rows. `nu` is lowered in
         a cell whose classes are too unequal for it.
     {cells}
 
@@ -53,10 +53,10 @@ class LocalClassifier(Classifier, LocalEstimator):
     """
 
     _default = staticmethod(partial(ScreenedSVC, gamma="variance"))
-    classes_ = attribute(Fitted, "classes")  # the cells could not follow a change
+    classes_ = attribute(Fitted, "classes")  # read-only: the cells have them too
 
     def _require_probabilities(self) -> None:
-        """The fitted cells decide. Their own AttributeError names the cure."""
+        """Raise the cells' own AttributeError if they have no probabilities."""
         fitted = self._fitted if self.__sklearn_is_fitted__() else None
         spec = next(filter(None, fitted.specs), None) if fitted else None
         if not (fitted and fitted.has_probabilities):

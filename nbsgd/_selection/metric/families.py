@@ -27,23 +27,23 @@ _RANK_SHARE = {"laplacian": 0.5, "rbf": 0.25}
 _ROUGHNESS = {"laplacian": 0.7, "rbf": 0.3}
 _NEIGHBOUR_CORRELATION = 0.6  # of two pieces' slopes, before any data is seen
 _LEAST_SLOPE = 1e-6  # of a piece under the linear warp, relative to the ranks
-_NEGLIGIBLE = 0.01  # a feature's whole rise, relative to the mean of all
+_NEGLIGIBLE = 0.01  # a feature's range, relative to the mean of all
 
 _MOST_SCALED = 1024  # sparse features that each learn a scale; blocks are made dense
 _FEWEST_ALIKE, _ALIKE_SPREAD = 16, 10.0  # features, and largest over median deviation
 
 
 class WarpFamily:
-    """A piece's log rise is a sum: of all features, its own, and its own piece's."""
+    """A piece's log increment sums a global, a feature's and a piece's parameter."""
 
-    is_rigid = False
+    is_isotropic = False
 
     def __init__(self, kernel: str, knots: Knots, sample: np.ndarray) -> None:
         self.kernel, self.name, self._knots = kernel, "warped", knots
-        self._exists = knots.rank_rises > 0
+        self._exists = knots.rank_increments > 0
         self._is_binary = knots.n_pieces <= 1
-        ranks = np.where(self._exists, knots.rank_rises, 1.0)
-        linear = np.maximum(knots.linear_rises, _LEAST_SLOPE * ranks)
+        ranks = np.where(self._exists, knots.rank_increments, 1.0)
+        linear = np.maximum(knots.linear_increments, _LEAST_SLOPE * ranks)
         self._to_ranks = np.log(ranks / linear) * self._exists
         self._base = np.log(linear) + _RANK_SHARE[kernel] * self._to_ranks
         prior = toeplitz(_NEIGHBOUR_CORRELATION ** np.arange(ranks.shape[1]))
@@ -62,33 +62,35 @@ class WarpFamily:
         }
 
     def embedding(self, parameters: Parameters) -> Warps:
-        values = np.pad(self._rises(parameters).cumsum(axis=1), ((0, 0), (1, 0)))
-        # A rise beyond one parts the rows anyway, and must not make others look small.
-        spans = np.minimum(values[:, -1], 1)
-        kept = np.flatnonzero(spans >= _NEGLIGIBLE * spans.mean())
-        return Warps(kept, self._knots.places[kept], values[kept])
+        values = np.pad(self._increments(parameters).cumsum(axis=1), ((0, 0), (1, 0)))
+        # Ranges are capped at 1, so that a huge one does not make others negligible.
+        ranges = np.minimum(values[:, -1], 1)
+        kept = np.flatnonzero(ranges >= _NEGLIGIBLE * ranges.mean())
+        return Warps(kept, self._knots.locations[kept], values[kept])
 
     def prepare(self, features: np.ndarray) -> np.ndarray:
-        """Do for some rows what does not depend on the parameters."""
+        """Precompute for some rows what does not depend on the parameters."""
         return self._knots.positions(features)
 
     def embed(self, parameters: Parameters, prepared: Any) -> tuple[Matrix, Pullback]:
-        """Return a block's rows, and the way from their gradient to the parameters'."""
-        rises = self._rises(parameters)
+        """Return a block's rows, and the vector-Jacobian product by the parameters."""
+        increments = self._increments(parameters)
         pieces = prepared.astype(np.intp)
         along = prepared - pieces
-        pieces += np.arange(0, rises.size, rises.shape[1])
-        rows = rises.cumsum(axis=1).take(pieces) - (1 - along) * rises.take(pieces)
+        pieces += np.arange(0, increments.size, increments.shape[1])
+        rows = increments.cumsum(axis=1).take(pieces) - (1 - along) * increments.take(
+            pieces
+        )
 
         def by_piece(values: np.ndarray) -> np.ndarray:
-            sums = np.bincount(pieces.ravel(), values.ravel(), rises.size)
-            return sums.reshape(rises.shape)
+            sums = np.bincount(pieces.ravel(), values.ravel(), increments.size)
+            return sums.reshape(increments.shape)
 
         def pull_back(gradient: KernelGradient) -> Parameters:
             by_rows = gradient.by_rows(self.kernel, rows, self._is_binary)
-            # A piece's rise lifts the rows beyond it in full, and its own in part.
+            # An increment counts in full for rows beyond its piece, and partly within.
             up_to = by_piece(by_rows).cumsum(axis=1)
-            by_log = rises * (up_to[:, -1:] - up_to + by_piece(by_rows * along))
+            by_log = increments * (up_to[:, -1:] - up_to + by_piece(by_rows * along))
             return {
                 "overall": by_log.sum()[None],
                 "scales": by_log.sum(axis=1, keepdims=True),
@@ -98,24 +100,34 @@ class WarpFamily:
 
         return rows, pull_back
 
-    def _rises(self, parameters: Parameters) -> np.ndarray:
+    def _increments(self, parameters: Parameters) -> np.ndarray:
         logs = self._base + parameters["overall"] + parameters["scales"]
         logs += parameters["ranks"] * self._to_ranks
         return np.exp(logs + parameters["pieces"] @ self._smoother.T) * self._exists
 
 
 class ScaleFamily:
-    """Multiples of given scales: one for each feature, or if rigid one for all."""
+    """Multiples of given scales: one for each feature, or if isotropic one for all."""
 
     def __init__(
-        self, kernel: str, name: str, scales: Scales, sample: Matrix, *, is_rigid: bool
+        self,
+        kernel: str,
+        name: str,
+        scales: Scales,
+        sample: Matrix,
+        *,
+        is_isotropic: bool,
     ) -> None:
-        self.kernel, self.name, self.is_rigid = kernel, name, is_rigid
+        self.kernel, self.name, self.is_isotropic = kernel, name, is_isotropic
         factors = scales.factors / _spread(kernel, scales.apply(sample))
         self._scales = Scales(scales.centre, factors)
 
     def start(self) -> Parameters:
-        own = {} if self.is_rigid else {"scales": np.zeros((len(self._scales.kept), 1))}
+        own = (
+            {}
+            if self.is_isotropic
+            else {"scales": np.zeros((len(self._scales.kept), 1))}
+        )
         return {"overall": np.zeros(1)} | own
 
     def embedding(self, parameters: Parameters) -> Scales:
@@ -123,18 +135,20 @@ class ScaleFamily:
         return Scales(self._scales.centre, factors)
 
     def prepare(self, features: Matrix) -> Matrix:
-        """Do for some rows what does not depend on the parameters."""
+        """Precompute for some rows what does not depend on the parameters."""
         return self._scales.apply(features)
 
     def embed(self, parameters: Parameters, prepared: Any) -> tuple[Matrix, Pullback]:
-        """Return a block's rows, and the way from their gradient to the parameters'."""
+        """Return a block's rows, and the vector-Jacobian product by the parameters."""
         multiples = self._multiples(parameters)
         rows = (
-            prepared * multiples[0] if self.is_rigid else prepared.toarray() * multiples
+            prepared * multiples[0]
+            if self.is_isotropic
+            else prepared.toarray() * multiples
         )
 
         def pull_back(gradient: KernelGradient) -> Parameters:
-            if self.is_rigid:
+            if self.is_isotropic:
                 return {"overall": np.array([gradient.by_log_scale(self.kernel)])}
             is_binary = ((rows == rows.min(axis=0)) | (rows == rows.max(axis=0))).all(0)
             by_log = (gradient.by_rows(self.kernel, rows, is_binary) * rows).sum(axis=0)
@@ -161,7 +175,7 @@ def choose_families(sample: Any, is_numeric: bool) -> list[Family]:
     is_alike = 0 < spreads.max() < _ALIKE_SPREAD * np.median(spreads)
     if is_numeric and is_alike and len(spreads) >= _FEWEST_ALIKE:
         scales = Scales(sample.mean(axis=0), np.full(len(spreads), 1 / spreads.max()))
-        families.append(ScaleFamily("rbf", "plain", scales, sample, is_rigid=True))
+        families.append(ScaleFamily("rbf", "plain", scales, sample, is_isotropic=True))
     return families
 
 
@@ -171,10 +185,12 @@ def _sparse_families(sample: Any) -> list[Family]:
     largest = MaxAbsScaler().fit(centred(sample, centre)).scale_
     is_wide = len(largest) > _MOST_SCALED
     plain = Scales(centre, np.full(len(largest), 1 / largest.max()))
-    families: list[Family] = [ScaleFamily("rbf", "plain", plain, sample, is_rigid=True)]
+    families: list[Family] = [
+        ScaleFamily("rbf", "plain", plain, sample, is_isotropic=True)
+    ]
     scaled = Scales(centre, 1 / largest)
     return families + [
-        ScaleFamily(kernel, "scaled", scaled, sample, is_rigid=is_wide)
+        ScaleFamily(kernel, "scaled", scaled, sample, is_isotropic=is_wide)
         for kernel in (["rbf"] if is_wide else _ROUGHNESS)
     ]
 

@@ -1,4 +1,4 @@
-"""Where each feature's warp may bend, and two plain warps that it starts between."""
+"""The knots of each feature's warp, and two fixed warps that it starts between."""
 
 from typing import NamedTuple, Self
 
@@ -7,47 +7,47 @@ import numpy as np
 _FEWEST_PIECES, _MOST_PIECES, _ROWS_A_PIECE = 4, 24, 40
 _TAIL = 0.005  # a knot here keeps a far outlier from flattening the last piece
 _CLIP = 4.0  # standard deviations, which the soft clip approaches
-_BINARY_RISE = 2.0  # as in a standardised column of equally many zeros and ones
+_BINARY_INCREMENT = 2.0  # as in a standardised column of equally many zeros and ones
 
 
 class Knots(NamedTuple):
-    """A line for each feature. One with fewer knots repeats its last, and rises by 0.
+    """A row for each feature. One with fewer knots repeats its last.
 
-    The rises are those of each piece under two warps of unit variance: the feature
+    The increments are those of each piece under two warps of unit variance: the feature
     with its outliers softly clipped, and its ranks.
     """
 
-    places: np.ndarray
-    linear_rises: np.ndarray
-    rank_rises: np.ndarray
+    locations: np.ndarray
+    linear_increments: np.ndarray
+    rank_increments: np.ndarray
 
     @classmethod
     def fit(cls, sample: np.ndarray) -> Self:
         n_pieces = np.clip(len(sample) // _ROWS_A_PIECE, _FEWEST_PIECES, _MOST_PIECES)
         width = n_pieces + 2  # with the tails
-        places = np.empty((sample.shape[1], width + 1))
-        rises = np.zeros((2, sample.shape[1], width))
+        locations = np.empty((sample.shape[1], width + 1))
+        increments = np.zeros((2, sample.shape[1], width))
         for j, column in enumerate(sample.T):
             values = np.sort(column)
             knots = _choose_knots(values, n_pieces)
-            places[j, : len(knots)], places[j, len(knots) :] = knots, knots[-1]
+            locations[j, : len(knots)], locations[j, len(knots) :] = knots, knots[-1]
             if len(knots) == 2:
-                rises[:, j, 0] = _BINARY_RISE
+                increments[:, j, 0] = _BINARY_INCREMENT
             elif len(knots) > 2:
-                rises[:, j, : len(knots) - 1] = _plain_rises(values, knots)
-        return cls(places, *rises)
+                increments[:, j, : len(knots) - 1] = _initial_increments(values, knots)
+        return cls(locations, *increments)
 
     @property
     def n_pieces(self) -> np.ndarray:
-        return np.count_nonzero(self.rank_rises, axis=1)
+        return np.count_nonzero(self.rank_increments, axis=1)
 
     def positions(self, features: np.ndarray) -> np.ndarray:
         """Return each value's piece, plus how far along that piece it lies."""
         positions = np.empty(features.shape)
         for j, count in enumerate(self.n_pieces):
-            knots = self.places[j, : count + 1]
+            knots = self.locations[j, : count + 1]
             positions[:, j] = np.interp(features[:, j], knots, np.arange(count + 1))
-        return np.minimum(positions, np.nextafter(self.rank_rises.shape[1], 0))
+        return np.minimum(positions, np.nextafter(self.rank_increments.shape[1], 0))
 
 
 def _choose_knots(values: np.ndarray, n_pieces: int) -> np.ndarray:
@@ -60,11 +60,11 @@ def _choose_knots(values: np.ndarray, n_pieces: int) -> np.ndarray:
     return np.unique(distinct[shares[:-1].searchsorted(levels * shares[-1])])
 
 
-def _plain_rises(values: np.ndarray, knots: np.ndarray) -> list[np.ndarray]:
+def _initial_increments(values: np.ndarray, knots: np.ndarray) -> list[np.ndarray]:
     tail = int(2 * _TAIL * len(values))
     low, high = values[tail], values[-1 - tail]
     bulk = values.clip(low, high) if low < high else values
-    unit = knots[-1] - knots[0]  # or squares could overflow, or vanish
+    unit = knots[-1] - knots[0]  # so that squares neither overflow nor underflow
     scores = (knots - bulk.mean()) / unit / max((bulk / unit).std(), 1e-100)
     clipped = scores / np.hypot(1, scores / _CLIP)
     ranks = values.searchsorted(knots) + values.searchsorted(knots, "right")

@@ -18,7 +18,7 @@ from nbsgd._selection.metric.leave_one_out import LeaveOneOut, log_loss_gradient
 from nbsgd._selection.metric.regions import split_regions
 from nbsgd._selection.metric.targets import Targets
 
-# The size of a block is interpolated by the rows. More rows repay more work.
+# The size of a block is interpolated by the rows. More rows justify more work.
 _ROWS = (100, 2_000, 20_000, 200_000)
 _BLOCK_ROWS = (256, 256, 384, 512)
 
@@ -31,13 +31,15 @@ _RATES_AND_PRIORS = {
     "ridge": (0.2, 3.0),
     "sharpness": (0.06, 1.0),
 }
-_FREEDOM = 2  # the scales' prior is Student's t, since a few may dwarf all others
-_MOMENTUM, _MEMORY = 0.8, 0.95
+_DEGREES_OF_FREEDOM = (
+    2  # the scales' prior is Student's t, since a few may dwarf all others
+)
+_BETA_1, _BETA_2 = 0.8, 0.95
 _FIRST_RIDGE, _LEAST_RIDGE, _FIRST_SHARPNESS = 0.1, 1e-4, 4.0
-_ERROR_MEMORY, _LEAST_ERROR = 0.9, 1e-6
+_ERROR_DECAY, _LEAST_ERROR = 0.9, 1e-6
 _WEIGHT_RANGE = (1e-3, 1e2)  # in a ridge, so that the matrix stays well conditioned
-# The commonest class is thinned to this multiple of the rest, or a block would hold
-# too few of those.
+# The commonest class is undersampled to this multiple of the other rows, so that a
+# block holds enough of those.
 _LARGEST_MAJORITY = 9
 
 
@@ -45,7 +47,7 @@ class Schedule(NamedTuple):
     """The number of Adam's steps, and of the rounds that they are divided into."""
 
     steps: tuple[int, ...] = (30, 70, 100, 200)  # at each of `_ROWS`
-    rigid_steps: int = 30  # enough for a width and a ridge
+    isotropic_steps: int = 30  # enough for a width and a ridge
     n_rounds: int = 5  # each cuts the regions anew
 
 
@@ -87,7 +89,7 @@ class MetricLearner:
     ) -> None:
         self._family, self._features, self._targets = family, features, targets
         self._rng = np.random.default_rng(seed)
-        self._rows = self._thinned(train)
+        self._rows = self._undersampled(train)
         sample = targets.outputs(self._rows[: _ROWS[1]])
         self._mean = sample.mean(axis=0)
         self._variance = float(sample.var(axis=0).sum()) if targets.n_classes else 1.0
@@ -99,8 +101,8 @@ class MetricLearner:
         size = math.log(len(self._rows))
         self._block_rows = int(np.interp(size, np.log(_ROWS), _BLOCK_ROWS))
         n_steps = float(np.interp(size, np.log(_ROWS), schedule.steps))
-        if family.is_rigid:
-            n_steps = schedule.rigid_steps
+        if family.is_isotropic:
+            n_steps = schedule.isotropic_steps
         self._n_rounds = schedule.n_rounds
         self._round_steps = 2 * round(n_steps / self._n_rounds / 2)
 
@@ -113,11 +115,13 @@ class MetricLearner:
                 step / (self._n_rounds * self._round_steps),
                 clock.elapsed / (max_time or math.inf),
             )
-            pace = min(1, 2 * max(0, 1 - done))  # falls to zero in the second half
+            decay = min(1, 2 * max(0, 1 - done))  # falls to zero in the second half
             for key, value in self.parameters.items():
                 rate = _RATES_AND_PRIORS[key][0]
-                slope = gradient[key] / len(rows) + _pull(key, value) / len(self._rows)
-                value -= pace * rate * adam.direction(key, slope, step)
+                slope = gradient[key] / len(rows) + _prior_gradient(key, value) / len(
+                    self._rows
+                )
+                value -= decay * rate * adam.direction(key, slope, step)
             if clock.stopped:
                 break
         return Metric(self.parameters, self._squared_error / (self._variance or 1))
@@ -135,9 +139,9 @@ class MetricLearner:
                 outputs, fit.residuals, weight, sharpness
             )
             errors = softmax(sharpness * (outputs - fit.residuals), axis=1) - outputs
-            self._note_errors(errors, weight)
+            self._update_error(errors, weight)
         else:
-            self._note_errors(fit.residuals, weight)
+            self._update_error(fit.residuals, weight)
             by_residual = weight[:, None] * fit.residuals / self._squared_error
             by_sharpness = 0.0
         gradient = fit.gradient(by_residual)
@@ -146,13 +150,13 @@ class MetricLearner:
             "sharpness": np.array([by_sharpness]),
         }
 
-    def _note_errors(self, errors: np.ndarray, weight: np.ndarray) -> None:
+    def _update_error(self, errors: np.ndarray, weight: np.ndarray) -> None:
         latest = weight @ np.square(errors).sum(axis=1) / len(errors)
         earlier = latest if math.isnan(self._squared_error) else self._squared_error
-        mean = _ERROR_MEMORY * earlier + (1 - _ERROR_MEMORY) * latest
+        mean = _ERROR_DECAY * earlier + (1 - _ERROR_DECAY) * latest
         self._squared_error = max(mean, _LEAST_ERROR)
 
-    def _thinned(self, rows: np.ndarray) -> np.ndarray:
+    def _undersampled(self, rows: np.ndarray) -> np.ndarray:
         rows = self._rng.permutation(rows)
         if not self._targets.n_classes:
             return rows
@@ -165,7 +169,7 @@ class MetricLearner:
         """Yield each step's rows, and their prepared features."""
         samples, half = self._samples(), self._round_steps // 2
         for index in range(self._n_rounds):
-            # Neighbours mean little until the worst features have shrunk.
+            # The first round has no regions, since noise features still set distances.
             others = self._regions(half) if index else samples
             pairs = zip(islice(samples, half), others, strict=False)
             blocks = list(chain.from_iterable(pairs))
@@ -185,24 +189,28 @@ class MetricLearner:
         return cycle([regions[i] for i in self._rng.permutation(len(regions))])
 
 
-def _pull(key: str, value: np.ndarray) -> np.ndarray:
-    """Return the slope of a parameter's negative log prior."""
+def _prior_gradient(key: str, value: np.ndarray) -> np.ndarray:
+    """Return the gradient of a parameter's negative log prior."""
     variance = _RATES_AND_PRIORS[key][1] ** 2
     if key == "scales":
-        return (_FREEDOM + 1) * value / (_FREEDOM * variance + value**2)
+        return (
+            (_DEGREES_OF_FREEDOM + 1)
+            * value
+            / (_DEGREES_OF_FREEDOM * variance + value**2)
+        )
     return value / variance
 
 
 class _Adam:
-    """Adam's moments. A line shares its second, so its steep entries move furthest."""
+    """Adam with one second moment for each row, so steep entries move furthest."""
 
     def __init__(self) -> None:
         self._moments: dict[str, tuple[Any, Any]] = {}
 
     def direction(self, key: str, slope: np.ndarray, step: int) -> np.ndarray:
         first, second = self._moments.get(key, (0.0, 0.0))
-        first = _MOMENTUM * first + (1 - _MOMENTUM) * slope
-        second = _MEMORY * second + (1 - _MEMORY) * (slope**2).mean(-1, keepdims=True)
+        first = _BETA_1 * first + (1 - _BETA_1) * slope
+        second = _BETA_2 * second + (1 - _BETA_2) * (slope**2).mean(-1, keepdims=True)
         self._moments[key] = first, second
-        size = np.sqrt(second / (1 - _MEMORY ** (step + 1)))
-        return first / (1 - _MOMENTUM ** (step + 1)) / (size + 1e-12)
+        size = np.sqrt(second / (1 - _BETA_2 ** (step + 1)))
+        return first / (1 - _BETA_1 ** (step + 1)) / (size + 1e-12)

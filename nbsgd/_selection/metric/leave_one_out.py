@@ -18,7 +18,7 @@ from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.kernel.products import kernel_matrix
 from nbsgd._kernel.spec import KernelSpec
 
-_WHOLE = 48  # up to this size, halving a matrix gains nothing
+_DIRECT_SIZE = 48  # up to this size, halving a matrix gains nothing
 _TINY = 1e-30  # smaller kernel values would only make slow subnormal products
 
 
@@ -42,7 +42,7 @@ class LeaveOneOut:
         """Carry a loss's gradient by the residuals back to the kernel and ridge."""
         by_alpha = by_residual / self._inverse.diagonal()[:, None]
         by_diagonal = -(by_alpha * self.residuals).sum(axis=1)
-        # dA = -A dK A. These products only steer a step, so they may be rough.
+        # dA = -A dK A. These products only steer a step, so float32 is enough.
         inverse = self._inverse.astype(np.float32)
         pulled = self._inverse @ by_alpha / 2
         left = np.hstack(
@@ -94,7 +94,7 @@ def log_loss_gradient(
 
 def _inverse_factor(matrix: np.ndarray) -> np.ndarray:
     """Invert the Cholesky factor by halves. SciPy's routines would hold the GIL."""
-    if len(matrix) <= _WHOLE:
+    if len(matrix) <= _DIRECT_SIZE:
         return np.linalg.inv(np.linalg.cholesky(matrix))
     half = len(matrix) // 2
     factor = np.zeros_like(matrix)

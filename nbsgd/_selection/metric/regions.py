@@ -1,7 +1,7 @@
 """Cut rows into equal regions of near neighbours.
 
 A region is as densely filled as the whole data, which a random sample is not. So a
-small problem on a region wants the kernel width that the large one does.
+small problem on a region has the same best kernel width as the whole.
 """
 
 from typing import Any

@@ -89,17 +89,17 @@ class Targets:
 
     @cached_property
     def is_outlier(self) -> np.ndarray:
-        return np.abs(self.y - self._median) > self._reach
+        return np.abs(self.y - self._median) > self._outlier_radius
 
     @cached_property
-    def _reach(self) -> float:
-        """How far from the median a target may lie and not be wild.
+    def _outlier_radius(self) -> float:
+        """The distance from the median at which the targets are winsorised.
 
-        A long tail thins out gradually. Wild values lie beyond a gap.
+        A long tail thins out gradually. Outliers lie beyond a gap.
         """
         low, high = self._limits
-        reach, distances = (high - low) / 2, np.abs(self.y - self._median)
-        far = np.r_[reach, np.sort(distances[distances > reach]), np.inf]
+        radius, distances = (high - low) / 2, np.abs(self.y - self._median)
+        far = np.r_[radius, np.sort(distances[distances > radius]), np.inf]
         return float(far[np.argmax(far[1:] > _GAP * far[:-1])])
 
     @cached_property
@@ -114,7 +114,9 @@ class Targets:
 
     @cached_property
     def _winsorised(self) -> np.ndarray:
-        y = self.y.clip(self._median - self._reach, self._median + self._reach)
+        y = self.y.clip(
+            self._median - self._outlier_radius, self._median + self._outlier_radius
+        )
         low, high = np.quantile(y, [_TAIL, 1 - _TAIL], method="nearest")
         return y.clip(low, high) if low < high else y
 

@@ -16,7 +16,7 @@ from nbsgd._solvers.learner import Learner
 # C times the learned ridge, and epsilon over the residuals' size.
 _HINGE_C, _LOG_LOSS_C, _EPSILON_SHARE = 2.0, 4.0, 0.4
 _NOISY = 0.3  # of the targets' variance left unexplained
-_LOPSIDED = 0.9  # of the rows in one class
+_IMBALANCED = 0.9  # of the rows in one class
 _HEAVY_TAIL = 1.15  # times the spread that the targets have without their outliers
 _SMOOTH_BUDGET = 200  # noisy data supports no more detail than this
 
@@ -61,20 +61,20 @@ def first_candidates(
     """Return the models most like the kernel ridge regression behind a metric.
 
     Where much is noise, an SVM's loss aims at the median or the commonest class, which
-    ranks a rare class badly and misses a skewed mean. A smooth loss is then its rival.
+    ranks a rare class badly and misses a skewed mean. A smooth loss is then tried too.
     """
     C, make = 1 / metric.ridge, partial(Candidate, family, kernel)
     if targets.n_classes:
         svm = make(_HINGE_C * C, Hinge.name, budget)
         smooth = make(_LOG_LOSS_C * C, LogLoss.name, budget or _SMOOTH_BUDGET)
-        is_lopsided = np.bincount(targets.y).max() > _LOPSIDED * len(targets.y)
+        is_skewed = np.bincount(targets.y).max() > _IMBALANCED * len(targets.y)
     else:
-        # A residual of the usual size pulls as hard as under the squared loss.
+        # A residual of the usual size has the same gradient as under the squared loss.
         error = metric.error * targets.tail_weight
         C_svm, epsilon = _HINGE_C * C * error, _EPSILON_SHARE * error
         svm = make(C_svm, EpsilonInsensitive.name, budget, epsilon=epsilon)
         smooth = make(C, SquaredError.name, budget or _SMOOTH_BUDGET)
-        is_lopsided = targets.tail_weight > _HEAVY_TAIL
-        if budget is not None and not is_lopsided:
+        is_skewed = targets.tail_weight > _HEAVY_TAIL
+        if budget is not None and not is_skewed:
             return [smooth]
-    return [svm, smooth] if metric.unexplained > _NOISY or is_lopsided else [svm]
+    return [svm, smooth] if metric.unexplained > _NOISY or is_skewed else [svm]

@@ -15,7 +15,7 @@ from nbsgd._selection.tuning.trials import Trial
 
 _TOL = 0.01
 _OVERLAP = 0.3
-_CAUTION = 1.5  # times as long as its trial foretells, a fit is expected to take
+_SAFETY_FACTOR = 1.5  # on the time that the trials predict for the final fit
 _LEAST_SECONDS = 0.1
 
 
@@ -36,7 +36,7 @@ def fit_final(
             learner = learner.replace(budget="auto")  # the trials saw too few rows
     else:
         # The exact solver's time grows as the square of the rows.
-        work = seconds / (_CAUTION * best.seconds) * trial_rows**2
+        work = seconds / (_SAFETY_FACTOR * best.seconds) * trial_rows**2
         n_rows, cell_size = choose_sizes(
             settings.plan, len(rows), work, settings.n_threads, best.is_slow
         )
@@ -46,8 +46,8 @@ def fit_final(
             X = X[rows]
     max_time = None
     if seconds < math.inf:
-        n_waves = len(rows) / cell_size / settings.n_threads if cell_size else 1
-        max_time = seconds / max(1, n_waves)
+        n_batches = len(rows) / cell_size / settings.n_threads if cell_size else 1
+        max_time = seconds / max(1, n_batches)
         learner = learner.replace(max_time=max_time)
     if cell_size:
         local = settings.learners.local.replace(
@@ -60,7 +60,7 @@ def fit_final(
     data = targets.dataset(X, rows, best.candidate.balance)
     with collect_warnings() as caught:
         fitted = learner.fit(data, Run(settings.n_threads, max_time))
-    if seconds == math.inf:  # whoever sets max_time expects an early stop
+    if seconds == math.inf:  # with max_time, an early stop is expected
         for warning in caught:
             warn_caller(str(warning), type(warning))
     return fitted, learner.spec

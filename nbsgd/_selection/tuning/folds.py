@@ -1,4 +1,4 @@
-"""The folds that candidates are validated on: whole, thinned, or cut into regions."""
+"""The candidates' validation folds: whole, subsampled, or cut into regions."""
 
 import math
 from itertools import islice
@@ -12,7 +12,7 @@ from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.tuning.settings import TuningPlan
 
 _MOST_PAIR_SCORES = 1 << 23  # for the held-out rows of one candidate
-_LEAST_SPREAD = 0.05  # of a region's targets relative to the largest, as its chance
+_LEAST_SPREAD = 0.05  # times the largest, added to each region's sampling weight
 
 
 def draw_folds(
@@ -55,20 +55,20 @@ def draw_regions(
         [np.linalg.norm(targets.outputs(rows).std(0)) for rows in regions]
     )
     spreads += _LEAST_SPREAD * spreads.max() or 1
-    chances = np.minimum(1, count * spreads / spreads.sum())
+    probabilities = np.minimum(1, count * spreads / spreads.sum())
     if count >= len(regions):
-        chances[:] = 1
+        probabilities[:] = 1
     # Systematic sampling: neighbours in the list are neighbours in space.
-    is_kept = np.diff(np.floor(rng.random() + np.r_[0, chances.cumsum()])) > 0
-    is_kept[chances.argmax()] |= not is_kept.any()
+    is_kept = np.diff(np.floor(rng.random() + np.r_[0, probabilities.cumsum()])) > 0
+    is_kept[probabilities.argmax()] |= not is_kept.any()
     return [
-        Fold(rows[~is_held[rows]], rows[is_held[rows]], 1 / chances[place])
-        for place, rows in enumerate(regions)
-        if is_kept[place]
+        Fold(rows[~is_held[rows]], rows[is_held[rows]], 1 / probabilities[index])
+        for index, rows in enumerate(regions)
+        if is_kept[index]
     ]
 
 
-def thin_fold(fold: Fold, size: int) -> Fold:
+def subsample_fold(fold: Fold, size: int) -> Fold:
     """Keep about `size` rows of a fold, at random."""
     step = math.ceil((len(fold.train) + len(fold.test)) / size)
     return Fold(fold.train[::step], fold.test[::step])

@@ -1,7 +1,7 @@
 """A coordinate search that starts where the metric's learning ended.
 
-Those starts are good, and held-out rows are few. So a move must gain more than their
-noise explains.
+Those starting points are good and held-out rows are few, so a move must lower the loss
+by more than the validation noise.
 """
 
 import math
@@ -18,10 +18,10 @@ from nbsgd._selection.tuning.trials import Trial, Trials
 
 _FACTORS = {"C": 3.0, "gamma": 1.7, "epsilon": 2.0}  # of one move
 _BALANCES = (0.5, 1.0)
-_EVIDENCE = 0.7  # standard errors by which a move must lower the loss
+_STANDARD_ERRORS = 0.7  # standard errors by which a move must lower the loss
 _LEAST_GAIN = 0.002  # of the loss, for a further move to be tried
-_WORTH_WAITING = 0.002  # the least fall in the loss for which a slow fit is accepted
-_NEGLIGIBLE = 0.0005  # a rise in the loss that a faster fit is worth
+_LEAST_SLOW_GAIN = 0.002  # the least fall in the loss for which a slow fit is accepted
+_NEGLIGIBLE = 0.0005  # the rise in the loss that is accepted for a faster fit
 _CLOSE = 1.1  # times the best start's loss, within which another metric is tuned too
 
 
@@ -41,16 +41,16 @@ class CoordinateSearch:
         """Try the starts, and improve on the best while `seconds` last."""
         self._deadline = self._monitor.run.elapsed + seconds
         tried = self._try(starts[:1] if self._monitor.stopped else starts, None)
-        leader, *others = sorted(tried, key=self._cost)
-        self._keep(leader)
+        winner, *others = sorted(tried, key=self._cost)
+        self._keep(winner)
         runners_up = [
             each
             for each in others
-            if each.candidate.family != leader.candidate.family
+            if each.candidate.family != winner.candidate.family
             and each.candidate.budget is None  # those take too long to tune twice
-            and each.loss < _CLOSE * leader.loss
+            and each.loss < _CLOSE * winner.loss
         ]
-        for trial in [leader, *runners_up[:1]]:
+        for trial in [winner, *runners_up[:1]]:
             if self._by_score and trial.candidate.classifies:
                 trial = self._move(trial, "balance", _BALANCES)
             for name, factor in _FACTORS.items():
@@ -102,7 +102,7 @@ class CoordinateSearch:
             self._keep(trial)
 
     def _has_time(self, like: Trial, count: int) -> bool:
-        end = self._monitor.run.elapsed + self._trials.n_waves(count) * like.seconds
+        end = self._monitor.run.elapsed + self._trials.n_batches(count) * like.seconds
         return not self._monitor.stopped and end < self._deadline
 
     def _move(self, trial: Trial, name: str, values: Sequence[Any]) -> Trial:
@@ -110,15 +110,19 @@ class CoordinateSearch:
         if not self._has_time(trial, len(values)):
             return trial
         candidates = [replace(trial.candidate, **{name: value}) for value in values]
-        leader = min(self._try(candidates, trial), key=self._cost)
-        if self._beats(leader, trial):
-            trial = leader
+        winner = min(self._try(candidates, trial), key=self._cost)
+        if self._beats(winner, trial):
+            trial = winner
         self._keep(min(self.best, trial, key=self._cost))
         return trial
 
-    def _try(self, candidates: Sequence[Candidate], near: Trial | None) -> list[Trial]:
+    def _try(
+        self, candidates: Sequence[Candidate], neighbour: Trial | None
+    ) -> list[Trial]:
         left = self._deadline - self._monitor.run.elapsed
-        trials = self._trials.run(candidates, near, left if left < math.inf else None)
+        trials = self._trials.run(
+            candidates, neighbour, left if left < math.inf else None
+        )
         self._rows += [
             (t.candidate, t.seconds, t.validation.score, t.loss) for t in trials
         ]
@@ -136,8 +140,8 @@ class CoordinateSearch:
         if self._cost(trial)[0] != self._cost(other)[0]:
             return self._cost(trial) < self._cost(other)
         gains = other.validation.losses - trial.validation.losses
-        noise = _EVIDENCE * gains.std() * math.sqrt(len(gains))
-        return bool(gains.sum() > max(noise, _WORTH_WAITING * trial.is_slow))
+        noise = _STANDARD_ERRORS * gains.std() * math.sqrt(len(gains))
+        return bool(gains.sum() > max(noise, _LEAST_SLOW_GAIN * trial.is_slow))
 
 
 def describe(candidate: Candidate, names: Sequence[str]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class TuningPlan:
 
 @dataclass(frozen=True)
 class TuningSettings:
-    """Unless the user `has_scoring`, the default one only reports."""
+    """Without `has_scoring`, the search minimises the loss and only reports scores."""
 
     learners: Learners
     plan: TuningPlan

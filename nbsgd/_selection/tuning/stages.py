@@ -27,7 +27,7 @@ from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.tuning.candidates import first_candidates
 from nbsgd._selection.tuning.final import fit_final
-from nbsgd._selection.tuning.folds import draw_folds, draw_regions, thin_fold
+from nbsgd._selection.tuning.folds import draw_folds, draw_regions, subsample_fold
 from nbsgd._selection.tuning.importance import column_importances
 from nbsgd._selection.tuning.progress import TuningMonitor
 from nbsgd._selection.tuning.search import CoordinateSearch
@@ -42,7 +42,7 @@ _BUDGETED_ROWS = 25_000  # a budgeted model is global, so its trials take a samp
 # With max_time: the shares of what is left that each stage may take.
 _METRIC_SHARE, _SEARCH_SHARE, _FINAL_SHARE = 0.35, 0.45, 0.85
 # For each second of it: the entries of X that can be encoded, and a trial's rows.
-_ENTRIES_A_SECOND, _TRIAL_ROWS_A_SECOND = 1.5e6, 2_000
+_ENTRIES_PER_SECOND, _TRIAL_ROWS_PER_SECOND = 1.5e6, 2_000
 _FEWEST_ROWS, _LEAST_SECONDS = 500, 1e-3
 
 
@@ -95,7 +95,7 @@ class Tuning:
         width = (
             table.shape[1] if table.matrix is None else table.matrix.nnz / data.n_rows
         )
-        most = int(_ENTRIES_A_SECOND * seconds / (width + 10))
+        most = int(_ENTRIES_PER_SECOND * seconds / (width + 10))
         order = Targets(data).stratified_order(self._rng)
         rows = np.sort(order[: max(most, _FEWEST_ROWS, 2 * n_classes)])
         return data if len(rows) == data.n_rows else data.take(rows)
@@ -173,10 +173,10 @@ class Tuning:
         """Return as much of a fold as the trials can afford."""
         n_rows, seconds = len(self._targets.y), self._settings.max_time or math.inf
         affordable = max(
-            _TRIAL_ROWS_A_SECOND * seconds / len(self._folds), _FEWEST_ROWS
+            _TRIAL_ROWS_PER_SECOND * seconds / len(self._folds), _FEWEST_ROWS
         )
         if self._budget is not None:
-            return [thin_fold(fold, int(min(_BUDGETED_ROWS, affordable)))]
+            return [subsample_fold(fold, int(min(_BUDGETED_ROWS, affordable)))]
         plan = self._settings.plan
         # Many classes make small problems, one for each pair.
         whole = plan.whole_fold_rows * math.sqrt(max(1, self._targets.n_classes / 2))

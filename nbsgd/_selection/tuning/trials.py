@@ -20,8 +20,8 @@ from nbsgd._selection.tuning.candidates import Candidate
 from nbsgd._selection.tuning.settings import TuningSettings
 from nbsgd._selection.tuning.validation import Validation, validate
 
-_TOL = 0.03  # held-out scores settle long before the solver does
-_STEPS_A_ROW = 200  # beyond which a candidate is too slow to be worth having
+_TOL = 0.03  # held-out scores converge long before the solver does
+_STEPS_PER_ROW = 200  # beyond which a candidate is too slow to be worth having
 _LEAST_SECONDS = 0.05
 
 
@@ -35,14 +35,14 @@ class EmbeddedFold(NamedTuple):
 class Trial(NamedTuple):
     """A candidate, its fit on each fold, their mean costs, and its validation.
 
-    It `is_slow` if the exact solver would take long on all rows. Steps tell that, with
-    those of its warm start, since seconds would make the choice differ between runs.
+    It `is_slow` if the exact solver would take long on all rows. That is estimated
+    from its steps and its warm start's, since times would differ between runs.
     """
 
     candidate: Candidate
     fits: list[Fitted]
     seconds: float
-    steps_a_row: float
+    steps_per_row: float
     is_slow: bool
     validation: Validation
 
@@ -60,33 +60,38 @@ class Trials:
         self._folds, self._targets, self._settings = folds, targets, settings
         self.n_rows = float(np.mean([len(each.fold.train) for each in folds]))
 
-    def n_waves(self, n_candidates: int) -> int:
+    def n_batches(self, n_candidates: int) -> int:
         """Return how many fits each thread makes for so many candidates."""
         return -(-n_candidates * len(self._folds) // self._settings.n_threads)
 
     def run(
-        self, candidates: Sequence[Candidate], near: Trial | None, seconds: float | None
+        self,
+        candidates: Sequence[Candidate],
+        neighbour: Trial | None,
+        seconds: float | None,
     ) -> list[Trial]:
-        """Try candidates within `seconds`, starting from the fits of `near`.
+        """Try candidates within `seconds`, starting from the fits of `neighbour`.
 
         Neighbours that differ only in an ascending C share a path.
         """
         paths = [list(own) for _, own in groupby(candidates, partial(replace, C=0))]
         jobs = [(path, number) for path in paths for number in range(len(self._folds))]
         if seconds is not None:
-            seconds = max(seconds / self.n_waves(len(paths)), _LEAST_SECONDS)
+            seconds = max(seconds / self.n_batches(len(paths)), _LEAST_SECONDS)
         n_threads = max(1, self._settings.n_threads // len(jobs))
 
         def fit(job: tuple[list[Candidate], int]) -> list[tuple[FoldFit, np.ndarray]]:
             path, number = job
-            start = near.fits[number] if near and path[0].budget is None else None
+            start = (
+                neighbour.fits[number] if neighbour and path[0].budget is None else None
+            )
             return self._fit(path, self._folds[number], Run(n_threads, seconds), start)
 
         trials: list[Trial] = []
         with thread_map(fit, jobs, self._settings.n_threads) as results:
             for path in paths:
                 by_C = zip(*islice(results, len(self._folds)), strict=True)
-                trials += map(partial(self._sum_up, near), path, by_C)
+                trials += map(partial(self._summarise, neighbour), path, by_C)
         return trials
 
     def _fit(
@@ -101,13 +106,13 @@ class Trials:
         )
         learner = first.learner(self._settings, _TOL)
         if first.budget is None:
-            learner = learner.replace(max_iter=_STEPS_A_ROW * len(train))
-        with collect_warnings():  # a candidate's troubles show in its score
+            learner = learner.replace(max_iter=_STEPS_PER_ROW * len(train))
+        with collect_warnings():  # a poor candidate is rejected by its score
             fits = list(fit_fold(learner, split, [each.C for each in path], run, start))
         return [(fit, fit.predictions(run.n_threads)) for fit in fits]
 
-    def _sum_up(
-        self, near: Trial | None, candidate: Candidate, results: Iterable[Any]
+    def _summarise(
+        self, neighbour: Trial | None, candidate: Candidate, results: Iterable[Any]
     ) -> Trial:
         fits, predictions = zip(*results, strict=True)
         held_out = OutOfFold.join([each.fold for each in self._folds], predictions)
@@ -115,13 +120,15 @@ class Trials:
             held_out, self._targets, self._settings.scoring, candidate.balance
         )
         steps = np.mean([fit.fitted.n_dual_steps for fit in fits])
-        steps_a_row = float(steps / self.n_rows) + (near.steps_a_row if near else 0)
+        steps_per_row = float(steps / self.n_rows) + (
+            neighbour.steps_per_row if neighbour else 0
+        )
         n_rows = min(len(self._targets.y), self._settings.plan.max_exact_rows)
         return Trial(
             candidate,
             [fit.fitted for fit in fits],
             float(np.mean([fit.seconds for fit in fits])),
-            steps_a_row,
-            steps_a_row * n_rows**2 > self._settings.plan.slow_work,
+            steps_per_row,
+            steps_per_row * n_rows**2 > self._settings.plan.slow_work,
             validation,
         )

@@ -13,7 +13,7 @@ from nbsgd._selection.out_of_fold import OutOfFold
 from nbsgd._selection.scoring import Scoring
 from nbsgd._selection.sigmoids import fit_sigmoids, own_scores
 
-# A gross outlier's error counts by its size, since its square would decide alone.
+# An outlier's error counts linearly, since its square would dominate the loss.
 _OUTLIER_SLOPE = 0.2
 
 
@@ -39,10 +39,10 @@ def validate(
     else:
         own = own_scores(predictions, y, targets.n_classes)
         calibration = fit_sigmoids(own, y, targets.balanced(balance)[rows] * share)
-        chances = calibration.probabilities(predictions)
+        probabilities = calibration.probabilities(predictions)
         scores = calibration.class_scores(predictions)
-        model = _HeldOutClassifier(data.schema.labels, y, scores, chances)
-        errors = np.square(chances - targets.outputs(rows)).sum(axis=1)
+        model = _HeldOutClassifier(data.schema.labels, y, scores, probabilities)
+        errors = np.square(probabilities - targets.outputs(rows)).sum(axis=1)
     given = share * (1.0 if data.sample_weight is None else data.sample_weight[rows])
     X, labels = np.arange(len(rows))[:, None], data.labels[rows]
     score = scoring(model, X, labels, given if np.ptp(given) else None)
@@ -55,9 +55,9 @@ def check_named_scoring(scoring: Scoring, targets: Targets, rows: np.ndarray) ->
     y = targets.y[rows]
     model: Any = _HeldOutRegressor((y + y.mean()) / 2)
     if targets.n_classes:
-        chances = (targets.outputs(rows) + 1 / targets.n_classes) / 2
-        scores = y[:, None] - 0.5 if targets.n_classes == 2 else chances
-        model = _HeldOutClassifier(targets.data.schema.labels, y, scores, chances)
+        probabilities = (targets.outputs(rows) + 1 / targets.n_classes) / 2
+        scores = y[:, None] - 0.5 if targets.n_classes == 2 else probabilities
+        model = _HeldOutClassifier(targets.data.schema.labels, y, scores, probabilities)
     try:
         scoring(model, np.arange(len(rows))[:, None], targets.data.labels[rows], None)
     except (ValueError, AttributeError) as error:
@@ -65,7 +65,7 @@ def check_named_scoring(scoring: Scoring, targets: Targets, rows: np.ndarray) ->
 
 
 class _HeldOutRegressor(RegressorMixin, BaseEstimator):
-    """Shows a scorer the predictions as a model would. A row of X is its own index."""
+    """A proxy that gives a scorer the predictions. A row of X is its own index."""
 
     def __init__(self, predictions: np.ndarray) -> None:
         self.predictions = predictions
@@ -82,15 +82,17 @@ class _HeldOutClassifier(ClassifierMixin, BaseEstimator):
         classes: np.ndarray,
         y: np.ndarray,
         scores: np.ndarray,
-        chances: np.ndarray,
+        probabilities: np.ndarray,
     ) -> None:
         self.labels, shown = classes[highest(scores)], np.unique(y)
         if 1 < len(shown) < len(classes):
             scores = np.diff(scores[:, shown]) if len(shown) == 2 else scores[:, shown]
-            chances = chances[:, shown] / chances[:, shown].sum(axis=1, keepdims=True)
+            probabilities = probabilities[:, shown] / probabilities[:, shown].sum(
+                axis=1, keepdims=True
+            )
         self.classes_ = classes[shown] if len(shown) > 1 else classes
         self.scores = scores[:, 0] if scores.shape[1] == 1 else scores
-        self.chances = chances
+        self.probabilities = probabilities
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.labels[X[:, 0]]
@@ -99,4 +101,4 @@ class _HeldOutClassifier(ClassifierMixin, BaseEstimator):
         return self.scores[X[:, 0]]
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return self.chances[X[:, 0]]
+        return self.probabilities[X[:, 0]]

@@ -51,7 +51,7 @@ class CellFitter:
         if len(data.y) > self.most_rows:
             return self.fit(_condense(data, self.most_rows), n_threads)
         changes, data = self.learner.adapt_to_cell(data.without_absent_classes())
-        if self.learner.class_weight is not None:  # as settled on all rows
+        if self.learner.class_weight is not None:  # as computed on all rows
             labels, weights = data.schema.labels, np.asarray(data.schema.class_weight)
             changes["class_weight"] = dict(zip(labels, weights.tolist(), strict=True))
         return self._fit(data, _AMONG_CELLS | changes, n_threads)
@@ -70,8 +70,8 @@ class CellFitter:
         return Cell(fitted, learner.spec.replace(n_threads=1), len(data.y), caught)
 
 
-def guess(data: Dataset) -> Cell:
-    """Stand in for a fit that was called off: the heaviest class, or the mean."""
+def fit_constant(data: Dataset) -> Cell:
+    """Return the heaviest class, or the mean, for a cell whose fit was cancelled."""
     if data.schema.n_classes:
         y = np.bincount(data.y, data.weight).argmax()
     else:

@@ -23,7 +23,7 @@ _RESOLUTION = 1e-13
 def draw_sample(
     X: Matrix, n_rows: int, n_parts: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return sorted places in a list of X's rows, enough for so many parts."""
+    """Return sorted indices into a list of X's rows, enough for so many parts."""
     count = min(_ROWS_PER_CENTRE * n_parts, rows_per(_SAMPLE_ENTRIES, X))
     count = min(n_rows, max(count, _FEWEST_ROWS_PER_CENTRE * n_parts))
     return np.sort(rng.choice(n_rows, count, replace=False))
@@ -32,7 +32,7 @@ def draw_sample(
 def k_means_split(
     X: Matrix, rows: np.ndarray, n_parts: int, rng: np.random.Generator
 ) -> Split | None:
-    """Split by the nearest of up to `n_parts` centres. None if fewer than two last."""
+    """Split by the nearest of up to `n_parts` centres. None if under two remain."""
     sample, columns = _narrowed(X[rows[draw_sample(X, len(rows), n_parts, rng)]])
     origin = np.zeros(sample.shape[1])
     if isinstance(sample, np.ndarray):
@@ -41,7 +41,7 @@ def k_means_split(
     if not sample.size or not (unit := abs(sample).max()):
         return None
     centres = unit * _k_means(sample / unit, n_parts, int(rng.integers(2**32)))
-    # Any point may be taken off all normals. This one keeps a sparse column sparse.
+    # Subtracting one point from all normals keeps the split. This one keeps zeros.
     nearest_zero = np.abs(centres + origin).argmin(axis=0)
     base = centres[nearest_zero, np.arange(centres.shape[1])]
     normals = centres - base
@@ -53,14 +53,14 @@ def k_means_split(
 
 
 def median_split(X: Matrix, rows: np.ndarray, rng: np.random.Generator) -> Split | None:
-    """Halve the rows across a random blend of them. None if all are the same.
+    """Halve the rows along a random combination of them. None if all are equal.
 
-    Such a direction tells any two rows apart, and leans to where they spread most.
+    Such a direction tells any two rows apart, and favours directions of high variance.
     """
     shares = rng.normal(size=len(rows))
     shares -= shares.mean()
     direction: Any = sum(
-        _blend(X[rows[block]], shares[block]) for block in blocks(X, len(rows))
+        _combine(X[rows[block]], shares[block]) for block in blocks(X, len(rows))
     )
     values = direction.data if sparse.issparse(direction) else direction
     if not values.any():
@@ -120,13 +120,13 @@ def _all_columns(normals: np.ndarray, columns: np.ndarray | None, X: Matrix) -> 
     return sparse.csr_array(parts, (len(normals), X.shape[1]))
 
 
-def _blend(block: Matrix, shares: np.ndarray) -> Matrix:
+def _combine(block: Matrix, shares: np.ndarray) -> Matrix:
     """Return ``shares @ block`` as one row, at no cost for a sparse column unused."""
     if isinstance(block, np.ndarray):
         return shares[None] @ block
     values = block.data * shares.repeat(np.diff(block.indptr))
-    blend = sparse.csr_array(
+    combined = sparse.csr_array(
         (values, block.indices, [0, block.nnz]), (1, block.shape[1])
     )
-    blend.sum_duplicates()
-    return blend
+    combined.sum_duplicates()
+    return combined

@@ -18,7 +18,7 @@ from nbsgd._io.fields import stored
 from nbsgd._model.fitted import EstimatorSpec, Fitted
 from nbsgd._model.routed import Routed
 from nbsgd._model.tree import Tree
-from nbsgd._solvers.cells.cell import Cell, CellFitter, guess, warn_once
+from nbsgd._solvers.cells.cell import Cell, CellFitter, fit_constant, warn_once
 from nbsgd._solvers.cells.tree import Grower, Members
 from nbsgd._solvers.learner import Learner
 
@@ -106,7 +106,7 @@ class LocalLearner(Learner):
                 return fitter.fit_alone(data, run.n_threads)
             rows = data.take(members[number])
             if stop.is_set():
-                return guess(rows)
+                return fit_constant(rows)
             return fitter.fit(rows, run.n_threads // at_once)
 
         # The largest come first, so that the threads end together.

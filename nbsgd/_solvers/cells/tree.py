@@ -1,8 +1,8 @@
 """Grow the tree of a local model, and find the rows that each cell trains on.
 
 A node that owns too many rows is split, and no part gets more than a fixed share of
-them, so the depth is logarithmic. Each node also carries a halo: the rows of other
-nodes that are nearest to its border. A cell's halo is its overlap.
+them, so the depth is logarithmic. Each node also carries a halo, as in domain
+decomposition: the rows of other nodes nearest to its border. A cell's is its overlap.
 """
 
 import math
@@ -22,7 +22,7 @@ from nbsgd._solvers.cells.centres import draw_sample, k_means_split, median_spli
 
 _FILL = 0.75  # of a cell that parts aim at, since k-means makes them unequal
 _LARGEST_SHARE = 0.9  # of a node's rows in one part
-# A halo is cut to size from this many times as many rows, as a sample foresees them.
+# A halo is cut to size from this many times as many rows, as estimated from a sample.
 _HALO_RESERVE = 2.0
 _SPARE_ROWS = 8  # of that sample, against its noise in a small part
 
@@ -45,8 +45,8 @@ class Members(NamedTuple):
     def n_owned(self) -> int:
         return int(np.count_nonzero(self.distance == INSIDE))
 
-    def take(self, places: Any) -> "Members":
-        return Members(self.rows[places], self.distance[places])
+    def take(self, indices: Any) -> "Members":
+        return Members(self.rows[indices], self.distance[indices])
 
     def with_halo(self, share: float) -> "Members":
         """Keep the nearest of the halo, up to this share of the rows owned."""
@@ -76,7 +76,7 @@ class Grower:
         if members.n_owned <= self.cell_size:
             return Tree(), [members.with_halo(self.overlap).rows]
         if (chosen := self._choose(members)) is None:
-            return Tree(), [members.owned]  # one point, which no halo says more about
+            return Tree(), [members.owned]  # identical rows need no overlap
         split, overlap_radii, parts = chosen
         children, cells = [], []
         while parts:
@@ -100,19 +100,19 @@ class Grower:
         return None
 
     def _overlap_radii(self, split: Split, node: Members) -> np.ndarray:
-        """Judge from a sample how far each part must reach to fill its halo."""
+        """Estimate from a sample the radius at which each part's halo is full."""
         n_parts = len(split.offsets)
         # Drawn in any case, so that the cells do not depend on the overlap.
         seed = self.rng.integers(2**63)
         if not self.overlap:
             return np.full(n_parts, INSIDE)
-        places = draw_sample(
+        indices = draw_sample(
             self.X, len(node.rows), n_parts, np.random.default_rng(seed)
         )
-        distances = np.sort(_distances(split, self.X, node.take(places)), axis=0)
+        distances = np.sort(_distances(split, self.X, node.take(indices)), axis=0)
         n_owned = np.count_nonzero(distances == INSIDE, axis=0)
         last = n_owned + _HALO_RESERVE * self.overlap * n_owned + _SPARE_ROWS
-        last = np.minimum(last, len(places) - 1).astype(np.intp)
+        last = np.minimum(last, len(indices) - 1).astype(np.intp)
         return np.maximum(distances[last, np.arange(n_parts)], 0)
 
 
@@ -139,15 +139,15 @@ def _divide(
     node: Members,
     n_threads: int = 1,
 ) -> list[Members]:
-    """Give each part the node's members that are within its reach."""
+    """Give each part the node's members that are within its overlap radius."""
 
     def divide(block: slice) -> list[Members]:
         members = node.take(block)
         distances = _distances(split, X, members)
-        parts, places = (distances <= overlap_radii).T.nonzero()
-        near = Members(members.rows[places], distances[places, parts])
+        parts, indices = (distances <= overlap_radii).T.nonzero()
+        near = Members(members.rows[indices], distances[indices, parts])
         ends = parts.searchsorted(np.arange(len(overlap_radii) + 1))
-        return [near.take(slice(*span)) for span in pairwise(ends)]
+        return [near.take(slice(*bounds)) for bounds in pairwise(ends)]
 
     jobs = list(blocks(X, len(node.rows))) or [slice(0)]
     with thread_map(divide, jobs, n_threads) as pieces:

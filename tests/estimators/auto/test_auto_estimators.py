@@ -63,7 +63,7 @@ def test_any_number_of_threads_and_a_pickle_give_the_same_model(kind):
         ({}, {"y": y[1:]}, "inconsistent numbers"),
         ({}, {"y": y * 0}, "more than one class"),
         ({}, {"y": np.arange(80)}, "1 sample of each class"),
-        ({}, {"X": sparse.csr_array(X * np.nan)}, "make X dense"),
+        ({}, {"X": sparse.csr_array(X * np.nan)}, "NaN in column 0, row 0"),
         ({}, {"X": X[:, 0]}, "2-D array"),
         ({}, {"sample_weight": -y}, "must not be negative"),
     ],

@@ -45,7 +45,7 @@ def test_noise_columns_are_ignored_and_rank_last():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_flagged", [False, True])
-def test_wild_targets_are_ignored_unless_a_column_explains_them(is_flagged):
+def test_outliers_are_ignored_unless_a_column_explains_them(is_flagged):
     X = np.random.default_rng(0).normal(size=(800, 3))
     y, is_outlier = np.sin(X[:, 0]) + X[:, 1], np.arange(800) % 50 == 0
     X[:, 2] = is_outlier if is_flagged else X[:, 2]
@@ -75,9 +75,9 @@ def test_like_columns_do_as_well_as_plain_tuning():
 def test_one_percent_of_positives_are_ranked_and_calibrated():
     model = AutoSVC(random_state=0, n_threads=1).fit(*rare_class(3000, 0, 2.7))
     X, y = rare_class(20_000, 1, 2.7)
-    chances = model.predict_proba(X)[:, 1]
-    assert roc_auc_score(y, chances) > 0.95
-    assert chances.mean() == pytest.approx(y.mean(), rel=0.5)
+    probabilities = model.predict_proba(X)[:, 1]
+    assert roc_auc_score(y, probabilities) > 0.95
+    assert probabilities.mean() == pytest.approx(y.mean(), rel=0.5)
 
 
 @pytest.mark.usefixtures("quick_plan")
@@ -159,10 +159,10 @@ class TestWithAQuickPlan:
         assert_array_equal(loaded.feature_importances_, model.feature_importances_)
         assert loaded.best_params_ == model.best_params_
         if n_classes:
-            chances = loaded.predict_proba(frame)
-            assert_array_equal(chances, model.predict_proba(frame))
-            assert_array_equal(chances.argmax(axis=1), model.predict(frame))
-            assert log_loss(y[300:], chances[300:]) < 0.4
+            probabilities = loaded.predict_proba(frame)
+            assert_array_equal(probabilities, model.predict_proba(frame))
+            assert_array_equal(probabilities.argmax(axis=1), model.predict(frame))
+            assert log_loss(y[300:], probabilities[300:]) < 0.4
 
     def test_a_slow_winner_gives_up_a_C_that_it_does_not_need(self, quick_plan):
         quick_plan(max_moves=1)

@@ -35,8 +35,8 @@ def mixed_columns():
         "when": [dt.datetime(2020, 1, 1) + dt.timedelta(int(day)) for day in days],
         "wait": [dt.timedelta(hours=int(hour)) for hour in hours],
     }
-    for place, values in enumerate(columns.values()):
-        values[place] = values[-place - 1] = None
+    for index, values in enumerate(columns.values()):
+        values[index] = values[-index - 1] = None
     return columns, y
 
 

@@ -252,7 +252,7 @@ def test_normalize_y_makes_the_unit_irrelevant(model):
     assert_allclose(model.fit(X, np.full(len(y), 0.1)).predict(X), 0.1)
 
 
-def test_a_warm_start_finds_its_solution_in_the_caller_s_unit():
+def test_a_warm_start_finds_its_solution_in_the_user_s_unit():
     X, y = regression(100)
     model = ScreenedSVR(normalize_y=True, warm_start=True).fit(X, 1e4 * y)
     assert model.n_iter_ > 10 * model.fit(X, 1e4 * y).n_iter_

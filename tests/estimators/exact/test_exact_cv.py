@@ -298,7 +298,7 @@ def test_a_splitter_or_a_scorer_that_fails_is_not_called_again():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("start", "best"), [(1e3, 1), (1e-4, -1)])
-def test_the_walk_climbs_to_a_peak_beyond_the_grid(start, best):
+def test_the_line_search_climbs_to_a_peak_beyond_the_grid(start, best):
     def closeness(model, X, y):
         gamma = np.log10(model.gamma * len(X.T))
         return -((np.log10(model.C / start)) ** 2) - (gamma - 1.5 * best) ** 2
@@ -310,7 +310,7 @@ def test_the_walk_climbs_to_a_peak_beyond_the_grid(start, best):
     assert search.gamma_ == pytest.approx(10 ** (1.5 * best) / X.shape[1])
 
 
-def test_the_walk_finds_the_small_gamma_of_a_linear_target(tmp_path):
+def test_the_line_search_finds_the_small_gamma_of_a_linear_target(tmp_path):
     X = regression(80, 20)[0]
     y = X.sum(axis=1) / 4
     usual, walked = (

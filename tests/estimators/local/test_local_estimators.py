@@ -143,7 +143,7 @@ def test_a_heap_of_identical_rows_gets_its_majority_or_median(n_classes):
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
-def test_many_cells_give_one_warning_at_the_caller_s_line(n_threads):
+def test_many_cells_give_one_warning_at_the_user_s_line(n_threads):
     X, y = stripes(0)
     model = local(nbsgd.ScreenedSVR(max_iter=2), LocalRegressor, n_threads=n_threads)
     with pytest.warns(ConvergenceWarning, match=r"(\d+) of \1 cells.*gap") as caught:

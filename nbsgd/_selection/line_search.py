@@ -1,4 +1,4 @@
-"""Walk gamma, and extend C, until the score stops rising."""
+"""A line search in log gamma, which extends the grid of C while the score rises."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -15,24 +15,24 @@ _MOST_GAMMA_STEPS = 8
 _PATIENCE = 2  # steps without a gain, since one may be the folds' noise
 _C_STEPS = 10 ** (np.arange(1, 5) / 4)  # an extension of C, by one decade
 _MOST_EXTENSIONS = 4
-_C_REACH = 3  # an end is compared with the values at least this factor away
+_MIN_C_RATIO = 3  # an end is compared with the values at least this factor away
 _LEAST_GAIN = 0.1  # in standard deviations of the folds' scores
 
 
-def walk(
+def line_search(
     measure: Measure, Cs: np.ndarray, start: float | str, moves_gamma: bool
 ) -> list[GridPoint]:
     """Return all candidates tried, by ascending C and gamma."""
     Cs = np.unique(Cs)
-    tried = first = extend(measure, Cs, [start])
-    # Downwards first: most gains lie there, and those paths are the cheaper ones.
-    # Upwards only a fall ends the walk, as all kernels too wide for y score alike.
-    turns = (1 / _GAMMA_STEP, _PATIENCE), (_GAMMA_STEP, _MOST_GAMMA_STEPS)
-    for factor, patience in turns if moves_gamma else ():
+    tried = first = extend_Cs(measure, Cs, [start])
+    # Smaller gammas come first: most gains lie there, and those paths are cheaper.
+    # Upwards only a loss ends the search, as all kernels too wide for y score alike.
+    directions = (1 / _GAMMA_STEP, _PATIENCE), (_GAMMA_STEP, _MOST_GAMMA_STEPS)
+    for factor, patience in directions if moves_gamma else ():
         gamma, misses = float(start), 0
         for _ in range(_MOST_GAMMA_STEPS):
             gamma *= factor
-            if not (path := extend(measure, Cs, [gamma])):
+            if not (path := extend_Cs(measure, Cs, [gamma])):
                 break
             before, tried = tried, tried + path
             gain, noise = _compare(path, before)
@@ -44,15 +44,15 @@ def walk(
     return sorted(tried, key=lambda candidate: candidate[:2])
 
 
-def extend(
+def extend_Cs(
     measure: Measure, Cs: np.ndarray, gammas: Sequence[float | str]
 ) -> list[GridPoint]:
     """Score `Cs`, and go on beyond an end towards which the score rises."""
     path = measure(Cs, gammas)
     for _ in range(_MOST_EXTENSIONS if path else 0):
         lowest, highest, n_before = path[0], path[-1], len(path)
-        below = [each for each in path if each.C <= highest.C / _C_REACH]
-        above = [each for each in path if each.C >= lowest.C * _C_REACH]
+        below = [each for each in path if each.C <= highest.C / _MIN_C_RATIO]
+        above = [each for each in path if each.C >= lowest.C * _MIN_C_RATIO]
         if _is_rising(path[-len(gammas) :], below):
             path = path + measure(highest.C * _C_STEPS, gammas)
         elif _is_rising(path[: len(gammas)], above):
@@ -75,7 +75,7 @@ def _is_rising(new: list[GridPoint], old: list[GridPoint]) -> bool:
 
 
 def _compare(new: list[GridPoint], old: list[GridPoint]) -> tuple[float, float]:
-    """Return the gain of the best of `new` over that of `old`, and twice its error."""
+    """Return the gain of `new`'s best over `old`'s, and twice its standard error."""
     scores, means = fold_scores(new + old), _means(new + old)
     best_new, best_old = means[: len(new)].argmax(), means[len(new) :].argmax()
     with np.errstate(invalid="ignore"):
