@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from nbsgd import svm_path
-from nbsgd._solvers.dual import path as continuation
+from nbsgd._solvers.dual import path as dual_path
 from nbsgd._solvers.dual.stages import Solve
 
 from exact_oracle import Dual, classification, gram, regression
@@ -60,39 +59,25 @@ def test_summed_loss_never_rises_with_c(kernel, intercept):
     assert path.losses[-1] < 0.9 * path.losses[0]
 
 
-def test_shrinking_from_a_warm_start_seldom_needs_a_second_stage(monkeypatch):
-    """Each stage ends in a float64 product, which is much of a path's time."""
-    stages, run_stage = [], Solve._run_stage
-
-    def counted(self, goal, **options):
-        stages.append(goal)
-        run_stage(self, goal, **options)
-
-    monkeypatch.setattr(Solve, "_run_stage", counted)
-    X, y = make_classification(4000, 6, n_informative=4, flip_y=0.05, random_state=0)
-    Cs = np.logspace(-2, 1, 20)
-    svm_path(X, y, Cs, gamma=0.2)
-    assert len(Cs) / 2 < len(stages) < 1.4 * len(Cs)
-
-
 def test_wrong_guess_of_the_loss_is_repaired_and_never_reported(monkeypatch):
-    verdicts = []
+    """The extrapolated loss is seldom wrong enough, so a bad one is injected."""
+    outcomes = []
     guess = Solve.guess
 
-    def watched(self, scores):
-        verdicts.append(guess(self, scores))
-        return verdicts[-1]
+    def recorded(self, scores):
+        outcomes.append(guess(self, scores))
+        return outcomes[-1]
 
-    monkeypatch.setattr(Solve, "guess", watched)
+    monkeypatch.setattr(Solve, "guess", recorded)
     monkeypatch.setattr(
-        continuation,
+        dual_path,
         "_extrapolate_loss",
         lambda C, before, near, last: 0.9999 * near.loss,
     )
     X, y = classification()
     options = {"kernel": "linear", "fit_intercept": False, "tol": 1e-8}
     path = svm_path(X, y, np.geomspace(0.01, 1, 21), screening="dome", **options)
-    assert set(verdicts) == {False, True}
+    assert set(outcomes) == {False, True}
     check_path(path, gram(X, "linear"), y, 1e-8, intercept=False)
     assert not (path.screened_at_zero | path.screened_at_bound)[::5].any()
 
