@@ -1,28 +1,31 @@
-"""What the benchmark scripts share: the cases, the peers, measuring and reporting."""
+"""What the benchmarks share: the cases, the estimators, measuring and reporting."""
 
-from .cases import CASES, Case, Dataset, load_case
-from .measuring import Result, measure, peak_memory, resident_mb, timed
-from .peers import boosting, intelex_svm, nystroem, sklearn_svm
-from .reporting import print_results, print_table
-from .run import Part, Run, main
+from .cases import CASES, Dataset, load_case, load_fashion_mnist, load_table
+from .estimators import CACHE_MB, boosted_trees, budgeted_svm, exact_svm, intelex_svm
+from .measuring import Result, fit_time, measure, measure_intelex, timed
+from .reporting import print_machine, print_results, print_speed_up, print_table
+from .run import Run, main
 
 __all__ = [
+    "CACHE_MB",
     "CASES",
-    "Case",
     "Dataset",
-    "Part",
     "Result",
     "Run",
-    "boosting",
+    "boosted_trees",
+    "budgeted_svm",
+    "exact_svm",
+    "fit_time",
     "intelex_svm",
     "load_case",
+    "load_fashion_mnist",
+    "load_table",
     "main",
     "measure",
-    "nystroem",
-    "peak_memory",
+    "measure_intelex",
+    "print_machine",
     "print_results",
+    "print_speed_up",
     "print_table",
-    "resident_mb",
-    "sklearn_svm",
     "timed",
 ]

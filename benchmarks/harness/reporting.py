@@ -1,13 +1,13 @@
 """Print results as reStructuredText tables."""
 
-import io
 import math
 import platform
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import joblib
@@ -16,20 +16,6 @@ from threadpoolctl import threadpool_info
 from nbsgd._core.simd import routines as simd
 
 from .measuring import Result
-
-
-@contextmanager
-def copied_to(path: Path) -> Iterator[None]:
-    """Keep what the block prints in a file too, if it prints and ends without error."""
-    text = io.StringIO()
-    try:
-        with redirect_stdout(text):
-            yield
-    finally:
-        print(text.getvalue(), end="", flush=True)
-    if text.getvalue():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text.getvalue().rstrip() + "\n")
 
 
 def print_machine() -> None:
@@ -44,7 +30,7 @@ def print_machine() -> None:
             versions.append(f"{package} {metadata.version(package)}")
     blas = {library.get("architecture") for library in threadpool_info()} - {None}
     print(f"{processor}, {joblib.cpu_count()} cores; {', '.join(versions)}.")
-    print(f"Vector code: nbsgd {simd.selected()}, BLAS {', '.join(blas) or '?'}.\n")
+    print(f"SIMD: nbsgd {simd.selected()}, BLAS {', '.join(blas) or '?'}.\n")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -52,8 +38,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     cells = [list(header), *([_format(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rule = ["=" * width for width in widths]
-    for line in (rule, cells[0], rule, *cells[1:], rule):
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    for row in (rule, cells[0], rule, *cells[1:], rule):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
     print(flush=True)
 
 
@@ -65,7 +51,7 @@ def print_results(results: Iterable[Result]) -> None:
             result.case,
             result.name,
             f"{result.score:.2f}",
-            result.vectors,
+            _count_vectors(result.model),
             result.fit_time,
             result.predict_time,
             result.peak_mb,
@@ -73,6 +59,19 @@ def print_results(results: Iterable[Result]) -> None:
         for result in results
     ]
     print_table(header, rows)
+
+
+def print_speed_up(pairs: Sequence[tuple[Result, Result]]) -> None:
+    """Print the geometric mean of the peer's fit time over nbsgd's, which is first."""
+    if pairs:
+        ratio = geometric_mean(peer.fit_time / ours.fit_time for ours, peer in pairs)
+        cases = ", ".join(ours.case for ours, _ in pairs)
+        print(f"Geometric mean speed-up on {cases}: {ratio:.1f}\n")
+
+
+def _count_vectors(model: Any) -> int | None:
+    vectors = getattr(model, "support_vectors_", None)
+    return None if vectors is None else vectors.shape[0]
 
 
 def _format(value: Any) -> str:
