@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nbsgd._core.base.scan import all_within
 from nbsgd._io.constraints import Positive
 from nbsgd._io.fields import stored
 
@@ -25,7 +26,7 @@ class TargetScaler(NamedTuple):
     def apply(self, y: np.ndarray) -> np.ndarray:
         """Return the solver's targets."""
         targets = y if self == (0, 1) else (y - self.offset) / self.scale
-        if np.count_nonzero(np.abs(targets) > _LARGEST_TARGET):
+        if not all_within(targets[:, None], _LARGEST_TARGET):
             raise ValueError(
                 f"y reaches {np.abs(y).max():.3g}, which overflows beside the scale of "
                 f"{self.scale:.3g} that the model works in. Scale y down."

@@ -171,9 +171,12 @@ class Estimator(Persistent, BaseEstimator):
     def _prepare(self, X: Any) -> tuple[Any, Any]:
         """Return the current model, and the rows checked against it."""
         fitted = self._consistent
+        self._check_threads()
+        return fitted, fitted.schema.check_rows(X, fitted.read, type(self).__name__)
+
+    def _check_threads(self) -> None:
         if self.n_threads is not None:
             check_number("n_threads", self.n_threads, low=1, integer=True)
-        return fitted, fitted.schema.check_rows(X, fitted.read, type(self).__name__)
 
     # Changing the state
 

@@ -206,22 +206,27 @@ def _tuned(old: _State, schema: Record) -> Record:
 
 def _budgeted(old: _State, schema: Record) -> Record:
     parts = _BudgetedParts(old)
+    fit = _record(
+        "BudgetedFit",
+        model=parts.model,
+        schema=schema,
+        settings=parts.settings,
+        scaler=parts.scaler,
+        counters=_record("Counters", **parts.counters),
+        history=old["history"],
+    )
     if "warm_up" in old:
         stream = parts.warm_up(old["warm_up"])
     elif "stream" in old:
-        stream = parts.stream(old["stream"])
+        stream = parts.running(old["stream"])
     elif "continuation" in old:
-        stream = parts.newton_stream(old["continuation"])
+        stream = parts.after_fit(old["continuation"])
     else:
-        return _record(
-            "BudgetedFit",
-            model=parts.model,
-            schema=schema,
-            settings=parts.settings,
-            scaler=parts.scaler,
-            counters=_record("Counters", **parts.counters),
-            history=old["history"],
-        )
+        return fit
+    if "continuation" not in old:
+        unrefined = parts.settings.fields | {"refine": False}
+        fit.fields["settings"] = _record("BudgetedSettings", **unrefined)
+    stream.fields["latest_fit"] = fit
     return _record("RunningStream", stream=stream, schema=schema)
 
 
@@ -230,7 +235,7 @@ class _BudgetedParts:
 
     def __init__(self, old: _State) -> None:
         self._old, settings = old, old["settings"]
-        self.settings = _record("BudgetedSettings", **settings)
+        self.settings = _record("BudgetedSettings", auto_average=False, **settings)
         self.scaler = _record("TargetScaler", **_named(old["scaling"], "offset scale"))
         self._scale, self._n_outputs = old["scaling"][1], len(old["intercept"])
         shape = settings["degree"], settings["coef0"]
@@ -247,38 +252,56 @@ class _BudgetedParts:
         }
 
     def warm_up(self, old: _State) -> Record:
-        return _record(
-            "WarmUp",
-            settings=self.settings,
-            n_outputs=self._n_outputs,
-            seed=old["seed"],
-            feature_names=None,
-            held=_held(old),
-            model=self.model,
-            history=self._old["history"],
-        )
+        held = _held(old)
+        return self._stream(old["seed"], len(old["targets"]), first_rows=held)
 
-    def stream(self, old: _State) -> Record:
-        steps = _named(old["steps"], "window_end offset size")
-        sgd = _record(
-            "OnlineSGD",
-            settings=self.settings,
-            statistics=self._statistics(old),
-            beta=self.counters["beta"],
-            checkpoint=self._checkpoint(old["learner"]),
-            latest=_snapshots(old["latest"]),
-            **_pick(steps, "window_end size"),
+    def running(self, old: _State, fitted: Record | None = None) -> Record:
+        """The drift detector's state is dropped: a race needs none of it."""
+        sgd = self._sgd(old)
+        entrants = _record(
+            "Entrants",
+            sgd=sgd,
+            fitted=fitted,
+            challenger=None,
+            challenger_end=0,
+            fitted_end=0,
+            race=None,
+            horizon=1,
+        )
+        progress = sgd.fields["checkpoint"].fields
+        return self._stream(progress["seed"], progress["step"], entrants=entrants)
+
+    def _stream(self, seed: int, step: int, **fields: Record) -> Record:
+        names = "entrants first_rows fresh_rows start bounds first_runs"
+        detector = _record(
+            "DriftDetector", due=step, n_blocks=0, mean=0.0, variance=0.0
         )
         return _record(
             "Stream",
-            sgd=sgd,
-            log=self._log(steps["offset"], old["seconds"].item()),
-            detector=_detector(old["watch"]) if "watch" in old else None,
-            leverage_rows=_held(old.get("far", {})),
-            model=self.model,
+            settings=self.settings,
+            n_outputs=self._n_outputs,
+            seed=seed,
+            step=step,
+            detector=detector,
+            **dict.fromkeys(names.split()) | fields,
         )
 
-    def newton_stream(self, old: _State) -> Record:
+    def _sgd(self, old: _State) -> Record:
+        steps = _named(old["steps"], "window_end offset size")
+        clock = {"offset": steps["offset"], "seconds": old["seconds"].item()}
+        return _record(
+            "OnlineSGD",
+            settings=self.settings,
+            statistics=self._statistics(old),
+            log=_record("StreamLog", history=self._old["history"], **clock),
+            beta=self.counters["beta"],
+            checkpoint=self._checkpoint(old["learner"]),
+            latest=_snapshots(old["latest"]),
+            leverage_rows=_held(old.get("far", {})),
+            **_pick(steps, "window_end size"),
+        )
+
+    def after_fit(self, old: _State) -> Record:
         coef, curvature = old["newton"]["coef"], old["newton"]["curvature"]
         sums = _named(old["sums"], "gain squares offset seconds")
         newton = _record(
@@ -298,33 +321,24 @@ class _BudgetedParts:
             ),
             weight=self.counters["total_weight"],
         )
-        return _record(
-            "NewtonStream",
+        fitted = _record(
+            "OnlineNewton",
             newton=newton,
-            challenger=_BudgetedParts(old["rival"]).stream(old["rival"]["stream"]),
             scaler=self.scaler,
-            log=self._log(int(sums["offset"]), sums["seconds"]),
             n_steps=self.counters["n_steps"] - len(old["scores"]),
-            model=self.model,
             held=_held(old["held"]),
-            scores=old["scores"],
-            gain=old["sums"][:2],
+            block_scores=old["scores"],
         )
-
-    def _log(self, offset: int, seconds: float) -> Record:
-        history = self._old["history"]
-        return _record("StreamLog", history=history, offset=offset, seconds=seconds)
+        stream = _BudgetedParts(old["rival"]).running(old["rival"]["stream"], fitted)
+        sgd = stream.fields["entrants"].fields["sgd"].fields
+        # The plain learner had yet to see the held rows, and skips them.
+        lead = self.counters["n_steps"] - sgd["checkpoint"].fields["step"]
+        clock = {"offset": int(sums["offset"]) + lead, "seconds": sums["seconds"]}
+        sgd["log"] = _record("StreamLog", history=self._old["history"], **clock)
+        return stream
 
     def _statistics(self, old: _State) -> Record:
-        settings = self._old["settings"]
-        has_rule = settings["gamma"] in ("variance", "scale")
-        follows_rows = has_rule and settings["kernel"] != "linear"
-        variance = 1 / self._old["gamma"] if follows_rows else _UNKNOWN
-        deviation = self._scale if settings["normalize_y"] else _UNKNOWN
-        values = old.get(
-            "frame", np.array([0, variance, deviation, _UNKNOWN, _UNKNOWN])
-        )
-        numbers = _named(values, "own variance deviation diagonal spread")
+        diagonal, spread = old["frame"][-2:] if "frame" in old else (_UNKNOWN, _UNKNOWN)
         space = _record(
             "FeatureSpace",
             spec=self._kernel,
@@ -337,7 +351,8 @@ class _BudgetedParts:
             space=space,
             scaler=self.scaler,
             n_outputs=self._n_outputs,
-            **numbers | {"own": bool(numbers["own"])},
+            diagonal=float(diagonal),
+            spread=float(spread),
         )
 
     def _checkpoint(self, old: _State) -> Record:
@@ -382,13 +397,3 @@ def _snapshots(old: Iterable[_State]) -> list[Record]:
         )
         for each in old
     ]
-
-
-def _detector(old: _State) -> Record:
-    return _record(
-        "DriftDetector",
-        validation=_held(old["probe"]),
-        recent=_snapshots(old["recent"]),
-        **_named(old["counts"], "due gap n_blocks shift shift_since"),
-        **_named(old["loss"], "mean variance"),
-    )

@@ -49,10 +49,7 @@ class Expansion(Model):
         return scores
 
     def log_probabilities(self, X: Matrix, n_threads: int | None) -> np.ndarray:
-        scores = self.scores(X, n_threads)
-        if self.n_outputs == 1:
-            scores = np.hstack([np.zeros_like(scores), scores])
-        return log_softmax(scores, axis=1)
+        return _log_softmax(self.scores(X, n_threads))
 
     def weight_vectors(self) -> Matrix:
         """Return the w of each output, for the linear kernel."""
@@ -61,3 +58,26 @@ class Expansion(Model):
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self.kernel, self.vectors, self.coef, self.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class KnownScores(Model):
+    """Stands for an expansion on the rows whose `values` it has."""
+
+    values: np.ndarray
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.values.shape[1])
+
+    def scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
+        return self.values
+
+    def log_probabilities(self, X: Matrix, n_threads: int | None) -> np.ndarray:
+        return _log_softmax(self.values)
+
+
+def _log_softmax(scores: np.ndarray) -> np.ndarray:
+    if scores.shape[1] == 1:
+        scores = np.hstack([np.zeros_like(scores), scores])
+    return log_softmax(scores, axis=1)

@@ -13,6 +13,7 @@ from ..kernel.kernels cimport Batch, Kernel
 from .losses cimport dot
 from ..base.memory cimport Buffer, resize
 from ..kernel.panel cimport make_panel
+from ..kernel.products cimport BLOCK_ROWS, add_scores
 from .rowlist cimport RowList
 from ..base.rows cimport Row, Rows, copy_row, free_row, mix_rows, reserve_row
 from ..simd.routines cimport SIMD_PAD, Tile, padded, set_real
@@ -242,6 +243,28 @@ cdef class Expansion:
 
     cdef RowList new_list(self):
         return RowList(self.kernel.n_features, self.n_outputs, self.kernel.wide)
+
+    def score_rows(self, Rows rows not None, double offset, double factor):
+        """Return factor * f(x) + offset for each row, as rows x outputs."""
+        if rows.n_features != self.kernel.n_features:
+            raise ValueError("The rows do not fit the support vectors.")
+        result = np.zeros((rows.n_rows, self.n_outputs))
+        cdef double[:, ::1] f = result
+        cdef Py_ssize_t i, o, first = 0
+        while first < rows.n_rows:
+            self.batch.load(
+                rows, NULL, first, min(<Py_ssize_t>BLOCK_ROWS, rows.n_rows - first)
+            )
+            add_scores(
+                self.panel, self.batch, self.mirrored(), self.n_outputs, self.values,
+                &f[first, 0],
+            )
+            first += BLOCK_ROWS
+        factor *= self.scale
+        for i in range(rows.n_rows):
+            for o in range(self.n_outputs):
+                f[i, o] = factor * (f[i, o] + self.coef(INTERCEPT)[o]) + offset
+        return result
 
     def copy_vectors(self):
         """Return the vectors in float64: CSR for a wide kernel, else dense."""

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -26,7 +25,6 @@ from nbsgd._model.expansion import Expansion
 from nbsgd._model.fitted import EstimatorSpec, Fitted
 from nbsgd._solvers.budgeted.learner import BudgetedLearner, RunningStream
 from nbsgd._solvers.learner import Learner
-from nbsgd._solvers.online.after_fit import NewtonStream
 from nbsgd._solvers.primal.state import BudgetedFit
 
 
@@ -51,6 +49,14 @@ class BudgetedEstimator(Estimator):
     @property
     def n_iter_(self) -> int:
         return int(self._fitted.counters.n_passes)
+
+    @property
+    def member_weights_(self) -> dict[str, float]:
+        with lock_of(self):
+            if not isinstance(state := self._current, RunningStream):
+                raise AttributeError("member_weights_ needs a call of partial_fit.")
+            entrants = state.stream.learners
+            return dict(zip(entrants.names, entrants.weights().tolist(), strict=True))
 
     @documented
     def fit(
@@ -142,6 +148,14 @@ class BudgetedEstimator(Estimator):
         with lock_of(self):
             return self._consistent_state().fitted
 
+    def _prepare(self, X: Any) -> tuple[Any, Any]:
+        with lock_of(self):
+            if not isinstance(state := self._current, RunningStream):
+                return super()._prepare(X)
+            self._check_threads()
+            X = state.schema.check_rows(X, check_features, type(self).__name__)
+            return state.answering(X), X
+
     def _install(self, state: Any) -> Self:
         with lock_of(self):
             return super()._install(state)
@@ -150,11 +164,7 @@ class BudgetedEstimator(Estimator):
         """Make the edited model the whole state, from which a stream then starts."""
         with lock_of(self):
             if isinstance(state := self._current, RunningStream):
-                fitted = state.fitted
-                if not isinstance(state.stream, NewtonStream):  # SGD refines nothing
-                    settings = replace(fitted.settings, refine=False)
-                    fitted = replace(fitted, settings=settings)
-                self._state = fitted
+                self._state = state.fitted
             super()._edit(node, change)
 
     def _edit_schema(self, **changes: Any) -> None:
@@ -166,4 +176,6 @@ class BudgetedEstimator(Estimator):
 
     def _export_fitted(self) -> Record | None:
         with lock_of(self):
+            if isinstance(state := vars(self).get("_state"), RunningStream):
+                _ = state.fitted  # so that it opens with the same bits on any processor
             return super()._export_fitted()

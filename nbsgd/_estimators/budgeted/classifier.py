@@ -68,7 +68,7 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
         beta_fraction: float | None = None,
         maintenance: str = "auto",
         update: str = "auto",
-        average: float = 0.5,
+        average: float | str = "auto",
         refine: bool = True,
         fit_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -111,7 +111,8 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
     ) -> Self:
         """Take one step on each row of a chunk, in order.
 
-        The model does not depend on how the stream is cut into chunks.
+        The stream learns which of its models best predicts a chunk of this size ahead.
+        A chunk that is sorted by `y` is shuffled first.
 
         Parameters
         ----------

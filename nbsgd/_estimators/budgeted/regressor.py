@@ -68,7 +68,7 @@ default="squared_error"
         beta_fraction: float | None = None,
         maintenance: str = "auto",
         update: str = "auto",
-        average: float = 0.5,
+        average: float | str = "auto",
         refine: bool = True,
         fit_intercept: bool = True,
         max_iter: int | None = None,
@@ -109,7 +109,8 @@ default="squared_error"
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one step on each row of a chunk, in order.
 
-        The model does not depend on how the stream is cut into chunks.
+        The stream learns which of its models best predicts a chunk of this size ahead.
+        A chunk that is sorted by `y` is shuffled first.
 
         Parameters
         ----------

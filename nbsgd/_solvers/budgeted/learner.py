@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
+from nbsgd._common.features import Matrix
 from nbsgd._common.parameters import ParameterError
 from nbsgd._common.run import Run
 from nbsgd._common.threads import resolve_threads
@@ -13,14 +14,12 @@ from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.schema import Schema
 from nbsgd._io.fields import stored
+from nbsgd._model.expansion import KnownScores
 from nbsgd._model.fitted import Fitted
 from nbsgd._solvers.budgeted.fit import fit_source
 from nbsgd._solvers.budgeted.source import LocalSource, Source
 from nbsgd._solvers.learner import Learner
-from nbsgd._solvers.online.after_fit import NewtonStream, can_continue
-from nbsgd._solvers.online.new_classes import NewClasses
 from nbsgd._solvers.online.stream import Stream
-from nbsgd._solvers.online.warm_up import WarmUp
 from nbsgd._solvers.primal.settings import BudgetedSettings
 from nbsgd._solvers.primal.state import BudgetedFit
 
@@ -31,20 +30,19 @@ _FIXED_IN_A_STREAM = (
     *("kernel", "gamma", "degree", "coef0"),
     *("normalize_y", "fit_intercept"),
 )
+_FEW_ROWS = 32
 _SEED_LIMIT = 2**63
 _OVERFLOW = (
     "The model overflowed. Scale X and y, lower C or the weights, or use "
     "update='implicit'. A 'poly' kernel may need coef0 >= 0."
 )
 
-_Stream: TypeAlias = WarmUp | Stream | NewtonStream
-
 
 @stored("RunningStream")
 class RunningStream(NamedTuple):
     """A stream, which learns in place, with the schema of its chunks."""
 
-    stream: _Stream
+    stream: Stream
     schema: Schema
 
     def validate(self) -> None:
@@ -54,6 +52,15 @@ class RunningStream(NamedTuple):
     def fitted(self) -> BudgetedFit:
         """The model as of now."""
         return self.stream.fitted(self.schema)
+
+    def answering(self, X: Matrix) -> Fitted:
+        """Return a model that scores these rows as the model of now does.
+
+        For a few rows, scoring them costs less than copying the last iterate.
+        """
+        if X.shape[0] <= _FEW_ROWS and (scores := self.stream.scores(X)) is not None:
+            return Fitted(KnownScores(scores), self.schema)
+        return self.fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,29 +104,28 @@ class BudgetedLearner(Learner):
         try:
             stream = self._resume(state) if state else self._begin(schema)
             if state and has_new_classes:
-                stream = NewClasses.between(state.schema, schema).add_to(stream)
+                stream = stream.with_classes(state.schema, schema)
             with ThreadPool(n_threads) as pool:
-                stream = stream.feed(self.settings.objective.encode(chunk), pool)
+                stream.update(self.settings.objective.encode(chunk), pool)
         except OverflowError:
             raise ValueError(_OVERFLOW) from None
         return RunningStream(stream, schema)
 
-    def _begin(self, schema: Schema) -> WarmUp:
+    def _begin(self, schema: Schema) -> Stream:
         self._check_stream_start(None)
         seed = self.draw_seed(_SEED_LIMIT)
-        return WarmUp(self.settings, schema.n_outputs, seed, schema.feature_names)
+        return Stream.begin(self.settings, schema.n_outputs, seed)
 
-    def _resume(self, state: BudgetedFit | RunningStream) -> _Stream:
+    def _resume(self, state: BudgetedFit | RunningStream) -> Stream:
         settings = self.settings
         if isinstance(state, BudgetedFit):
             self._check_stream_start(state)
-            kind = NewtonStream if can_continue(state, settings) else Stream
-            return kind.after(state, settings, self.draw_seed(_SEED_LIMIT))
+            return Stream.after(state, settings, self.draw_seed(_SEED_LIMIT))
         if state.stream.settings is settings:
             return state.stream
         if state.stream.settings != settings:
             self._check_stream_start(state.fitted)
-        return state.stream.retune(settings)
+        return state.stream.retuned(settings, state.schema)
 
     def _check_stream_start(self, fitted: BudgetedFit | None) -> None:
         if self.settings.beta_fraction is not None and (

@@ -1,9 +1,8 @@
 """`partial_fit`: learning from a stream of unknown length.
 
-A stream is in one of three states: `WarmUp` for its first rows, `Stream` from then on,
-and `NewtonStream` after a refined fit. Nothing depends on how the rows were cut into
-chunks, or on when the model is asked for: whatever happens between steps happens at a
-step count that is fixed in advance, or at a row for that row's own sake.
+An `OnlineLearner` takes steps and knows nothing of drift. It offers a few models, such
+as its last iterate and its averages. A `Race` weighs all of them by their errors on
+rows that they have not yet learned, and a `Stream` predicts with the mixture.
 
-May import primal/, refine/ and sgd/. Start with online.py.
+May import primal/, refine/ and sgd/. Start with stream.py.
 """

@@ -4,6 +4,9 @@ New vectors cost a factorisation and a product with every snapshot. On the same 
 refresh costs a product with the newest snapshot alone.
 """
 
+from collections import ChainMap
+from typing import Any
+
 import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
@@ -52,24 +55,27 @@ class Basis:
         self._factor = space.factorise(self._vectors, ThreadPool(1))
         self._float32 = float32 and self._bears_rounding()
         # Each mean is held with its values, so that its vectors' id stays taken.
-        self._known: dict[tuple[int, bytes], tuple[Iterate, np.ndarray]] = {}
+        self._known: dict[float, dict[Any, tuple[Iterate, np.ndarray]]] = {}
 
     def is_of(self, anchor: Snapshots) -> bool:
         """Whether these are that anchor's vectors."""
         return anchor.vectors is self._source
 
-    def mean_model(self, groups: list[Snapshots], start: float) -> Iterate:
-        """Average over the steps after `start`, on as many vectors as now live."""
-        known, values, intercepts = {}, [], []
+    def mean_model(self, groups: list[Snapshots], start: float, name: float) -> Iterate:
+        """Average over the steps after `start`, on as many vectors as now live.
+
+        The products of the last call under each `name` are kept for reuse.
+        """
+        old, known, values, intercepts = ChainMap(*self._known.values()), {}, [], []
         for group, shares in window_shares(groups, start):
             share = shares.sum()
             weights = shares / share
             key = id(group.vectors), weights.tobytes()
-            known[key] = self._known.get(key) or self._evaluate(group.weighted(weights))
+            known[key] = old.get(key) or self._evaluate(group.weighted(weights))
             mean, at_vectors = known[key]
             values.append(share * at_vectors)
             intercepts.append(share * mean.intercept)
-        self._known = known
+        self._known[name] = known
         # The factor's leading block is that of the leading vectors.
         size = groups[-1].n_alive
         whitened = self._factor.divide(np.sum(values, axis=0).T)

@@ -34,7 +34,7 @@ def needs_leverage_rows(
     """Only the size of a score can swing, so labels are safe."""
     is_curved = settings.kernel == "poly" and settings.degree > 1
     is_regression = not settings.objective.is_classification
-    is_averaged = settings.average > 0 and statistics.is_tempered(settings)
+    is_averaged = settings.average > 0 and statistics.is_normalised(settings)
     return is_curved and is_regression and is_averaged
 
 

@@ -72,12 +72,12 @@ class NewtonLearner:
         self.weight += weights.sum()
         return scores
 
-    def review(self, data: Dataset, scores: np.ndarray, pool: ThreadPool) -> float:
-        """Renew the Hessian after a block of steps. Returns the block's mean loss."""
+    def review(self, data: Dataset, scores: np.ndarray, pool: ThreadPool) -> None:
+        """Renew the Hessian after a block of steps."""
         smoothing = 1.0  # the margin, or else twice the typical residual
         if not self.settings.objective.is_classification:
             smoothing = 2 * np.median(np.abs(scores[:, 0] - data.y)) or 1.0
-        losses, _, curvatures = describe_rows(self._loss(), scores, data.y, smoothing)
+        curvatures = describe_rows(self._loss(), scores, data.y, smoothing)[2]
         old, state = (
             self.curvature,
             (self.lam * self.weight, self.weight, len(self._free)),
@@ -87,7 +87,6 @@ class NewtonLearner:
             curvatures *= min(scores.shape[1], 2)
             self.curvature, self._factor = old.updated(*state, data, curvatures), None
             self._apply_penalty(self.curvature.penalty - old.penalty, pool)
-        return float(np.average(losses, weights=data.weight))
 
     def validate(self) -> None:
         if not self.model.size:

@@ -1,61 +1,75 @@
-"""A running stream: the steps on each chunk, and what is checked between them."""
+"""A stream: its first rows, and the blocks in which the others are judged and learned."""
 
-from dataclasses import replace
-from time import perf_counter
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Self
 
 import numpy as np
 
-from nbsgd._common.threads import single_threaded_blas
-from nbsgd._common.warning import warn_caller
-from nbsgd._core.base.rows import Rows
+from nbsgd._common.features import Matrix
+from nbsgd._common.validation import encode_known_labels
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._data.dataset import Dataset
+from nbsgd._data.schema import Schema
+from nbsgd._io.constraints import Count, Range, Seed
 from nbsgd._io.fields import stored
-from nbsgd._model.expansion import Expansion
-from nbsgd._solvers.online.detector import BLOCK_STEPS, DriftDetector, next_block
-from nbsgd._solvers.online.drift import better_start, may_mislead
+from nbsgd._objective.classification import class_codes
+from nbsgd._solvers.online.after_fit import OnlineNewton, can_continue
+from nbsgd._solvers.online.detector import BLOCK_STEPS, DriftDetector
+from nbsgd._solvers.online.entrants import Entrants
 from nbsgd._solvers.online.held import HeldRows, part
+from nbsgd._solvers.online.learner import FixedModel, needs_no_budget
+from nbsgd._solvers.online.linear import OnlineLinear
 from nbsgd._solvers.online.online_sgd import OnlineSGD
-from nbsgd._solvers.online.records import StreamLog
-from nbsgd._solvers.online.statistics import UNKNOWN, Shift, StreamStatistics
-from nbsgd._solvers.online.stepping import SteppingStream
+from nbsgd._solvers.online.statistics import StreamStatistics
+from nbsgd._solvers.online.targets import FirstRuns, TargetBounds, shuffled_if_sorted
 from nbsgd._solvers.primal.settings import BudgetedSettings
-from nbsgd._solvers.primal.state import BudgetedFit, to_iterate
-from nbsgd._solvers.sgd.averaging import Snapshots
+from nbsgd._solvers.primal.state import BudgetedFit
 
-# An untypical start of up to so many rows is dropped, with all that it taught.
-_START_STEPS = 5000
-# After drift, SGD starts anew if that has at most this share of the loss on a probe.
-_FRESH_SHARE = 0.8
+# The first rows decide gamma, the centre and the targets' scale. Until there are enough,
+# the learner starts anew whenever their count changes in its first binary digits, which
+# is four times for each doubling.
+WARM_UP_ROWS = 1000
+_DIGITS = 3
+_SETTLED_STEPS, _LONGEST_PERIOD = 10 * BLOCK_STEPS, 4
 
 
 @stored("Stream")
-class Stream(SteppingStream):
-    """A stream that watches its rows, and may pass its place to one that suits them."""
+@dataclass(eq=False)
+class Stream:
+    """Learns in place. `step` counts its rows, and `latest_fit` caches `fitted`.
 
-    def __init__(
-        self,
-        sgd: OnlineSGD,
-        log: StreamLog,
-        detector: DriftDetector | None = None,
-        leverage_rows: HeldRows | None = None,
-        model: Expansion | None = None,
-    ) -> None:
-        super().__init__(sgd, log, leverage_rows or HeldRows(), model)
-        self.detector = detector or DriftDetector.after(sgd.step)
+    It holds its `first_rows` during the warm-up, and later at times the rows of one
+    block, from which a fresh start will take its statistics.
+    """
+
+    settings: BudgetedSettings
+    n_outputs: Annotated[int, Range(low=1, integer=True, size="n_outputs")]
+    seed: Seed
+    entrants: Entrants | None = None
+    step: Count = 0
+    first_rows: HeldRows | None = None
+    fresh_rows: HeldRows | None = None
+    start: BudgetedFit | None = None  # from which the warm-up begins
+    detector: DriftDetector = field(default_factory=DriftDetector)
+    bounds: TargetBounds | None = None
+    first_runs: FirstRuns | None = None
+    latest_fit: BudgetedFit | None = None
 
     def validate(self) -> None:
-        self.detector.validation.require_classes(self.statistics.n_outputs)
+        for held in filter(None, (self.first_rows, self.fresh_rows)):
+            held.require_classes(self.n_outputs)
+        first_rows = self.first_rows or HeldRows()
+        if first_rows.n_rows >= WARM_UP_ROWS or not (
+            self.entrants or first_rows.pieces
+        ):
+            raise ValueError("the first rows of the stream are out of range")
 
     @classmethod
-    def begin(
-        cls, settings: BudgetedSettings, statistics: StreamStatistics, seed: int
-    ) -> Self:
-        """Start at w = 0."""
-        sgd = OnlineSGD(settings, statistics, settings.beta, 0)
-        sgd.run.descent.restore(seed=seed)
-        return cls(sgd, StreamLog())
+    def begin(cls, settings: BudgetedSettings, n_outputs: int, seed: int) -> Self:
+        first_runs = FirstRuns() if settings.objective.is_classification else None
+        return cls(
+            settings, n_outputs, seed, first_rows=HeldRows(), first_runs=first_runs
+        )
 
     @classmethod
     def after(
@@ -65,176 +79,262 @@ class Stream(SteppingStream):
         seed: int,
         statistics: StreamStatistics | None = None,
     ) -> Self:
-        """Go on from a model: in its own frame, unless one is given."""
-        statistics, counters = (
-            statistics or StreamStatistics.of_model(fitted),
-            fitted.counters,
-        )
-        model = statistics.space.to_solver(to_iterate(fitted.model, statistics.scaler))
-        beta = settings.beta if settings.beta_fraction is None else counters.beta
-        sgd = OnlineSGD(settings, statistics, beta, model.size)
-        sgd.run.descent.restore(
-            seed=seed, y_max=counters.y_max, total_weight=counters.total_weight
-        )
-        with single_threaded_blas():
-            sgd.run.start_from(model, counters.n_steps, ThreadPool(1))
-        sgd.begin_window()
-        return cls(sgd, StreamLog.after(fitted))
+        """Go on from a model. A refined one stays in the race beside the SGD steps."""
+        stream = cls(settings, fitted.model.n_outputs, seed)
+        if statistics is None and settings.has_weight_vectors:
+            # Weight vectors say nothing of the size of the rows.
+            stream.first_rows, stream.start = HeldRows(), fitted
+        statistics = statistics or StreamStatistics.of_model(fitted)
+        kept: OnlineNewton | FixedModel | None = None
+        if can_continue(fitted, settings):
+            is_linear = settings.has_weight_vectors
+            kept = (
+                FixedModel(fitted.model)
+                if is_linear
+                else OnlineNewton.after(fitted, settings)
+            )
+        stream.entrants = Entrants(stream._new_learner(statistics, fitted), kept)
+        if stream._winsorises and (
+            reach := 2 * fitted.counters.y_max * fitted.scaler.scale
+        ):
+            offset = fitted.scaler.offset
+            stream.bounds = TargetBounds(offset - reach, offset + reach)
+        return stream
 
-    def feed(self, data: Dataset, pool: ThreadPool) -> "Stream":
-        """Take a step on each row, and return the stream that goes on.
+    # What it has learned
 
-        Bad rows are refused before the first step.
+    @property
+    def learners(self) -> Entrants:
+        if self.entrants is None:  # a warm-up can be stored as its rows alone
+            assert self.first_rows is not None
+            sgd, self.bounds = self._replay(self.first_rows, self.start)
+            self.entrants = Entrants(sgd)
+        return self.entrants
+
+    def fitted(self, schema: Schema) -> BudgetedFit:
+        """Return the model of this moment. It counts as refined while a fit is in it."""
+        if fit := self.latest_fit:
+            return fit if fit.schema is schema else replace(fit, schema=schema)
+        entrants, settings = self.learners, self.settings
+        sgd, counters = entrants.sgd, entrants.sgd.counters
+        if isinstance(entrants.fitted, OnlineNewton):
+            newton = entrants.fitted.newton
+            counters = counters._replace(total_weight=newton.weight, lam=newton.lam)
+        elif entrants.fitted is None:
+            settings = replace(settings, refine=False)
+        scaler, history = sgd.statistics.scaler, sgd.log.history
+        self.latest_fit = BudgetedFit(
+            entrants.mixture(), schema, settings, scaler, counters, history
+        )
+        return self.latest_fit
+
+    def scores(self, X: Matrix) -> np.ndarray | None:
+        """Score rows without building the model, or return None if that is no help."""
+        entrants, settings = self.learners, self.settings
+        space = entrants.sgd.statistics.space
+        if space.allows_float32 and X.dtype != np.float32:
+            return None
+        if self.latest_fit and settings.average and not settings.auto_average:
+            return None
+        scores = entrants.scores(X)
+        return scores if space.spec.is_radial or np.isfinite(scores).all() else None
+
+    # Learning
+
+    def update(self, data: Dataset, pool: ThreadPool) -> None:
+        """Learn a chunk. Bad rows are refused before the first step."""
+        given, settings = data, self.settings
+        if settings.auto_average and settings.shuffle and settings.has_free_steps:
+            has_classes = settings.objective.is_classification
+            data = shuffled_if_sorted(data, has_classes, (self.seed, self.step))
+        n_rows = data.n_rows
+        horizon = min(n_rows, BLOCK_STEPS)
+        if self.first_rows is None:
+            index = 0
+            self.learners.sgd.check(data)
+        else:
+            index = self._warm_up(data, horizon, pool)
+        self.latest_fit = None
+        while index < n_rows:
+            end = min(index + BLOCK_STEPS - self.step % BLOCK_STEPS, n_rows)
+            block = data if end - index == n_rows else part(data, index, end)
+            self._learn(block, horizon, pool)
+            if self.step % BLOCK_STEPS == 0:
+                self._close_block(pool)
+            index = end
+        if self.first_runs and not self.first_runs.watch(given.select(given.y)):
+            self.first_runs = None
+
+    def _learn(self, block: Dataset, horizon: int, pool: ThreadPool) -> None:
+        if self.bounds:
+            block = self.bounds.winsorise(block)
+        if self.fresh_rows is not None:
+            self.fresh_rows = self.fresh_rows.plus(block, 0, block.n_rows)
+        if horizon < BLOCK_STEPS or self._is_judged():
+            self.learners.judge(block, horizon)
+        self.learners.update(block, pool)
+        self.step += block.n_rows
+
+    def _is_judged(self) -> bool:
+        """Working out the averages for each block of large chunks would double the time."""
+        period = min(1 + self.step // _SETTLED_STEPS, _LONGEST_PERIOD)
+        is_alert = self.fresh_rows is not None or self.learners.challenger is not None
+        return is_alert or self.step // BLOCK_STEPS % period == 0
+
+    def _warm_up(self, data: Dataset, horizon: int, pool: ThreadPool) -> int:
+        """Check the chunk, and learn its rows that are among the first. Count them."""
+        assert self.first_rows is not None
+        count = min(data.n_rows, WARM_UP_ROWS - self.first_rows.n_rows)
+        longer, head = self.first_rows.plus(data, 0, count), part(data, 0, count)
+        is_first = not (self.entrants or self.first_rows.pieces)
+        if is_first or _n_deciding(longer) != _n_deciding(self.first_rows):
+            sgd, bounds = self._replay(longer, self.start, data.schema)
+            sgd.check(data)
+            if is_first:
+                self.entrants = Entrants(sgd)
+            else:
+                self.learners.judge(head, horizon)
+                self.learners.replace_sgd(sgd)
+            self.step, self.bounds = self.step + count, bounds
+        else:
+            self.learners.sgd.check(data)
+            self._learn(head, horizon, pool)
+        self.first_rows = longer
+        if longer.n_rows == WARM_UP_ROWS:
+            self.first_rows = self.start = None
+        return count
+
+    def _close_block(self, pool: ThreadPool) -> None:
+        entrants, step, held = self.learners, self.step, self.fresh_rows
+        loss, self.fresh_rows = entrants.sgd.take_block_loss(), None
+        self.detector.record(loss)
+        if entrants.review(step):  # its rows may have straddled the change
+            self.detector = DriftDetector(due=step)
+        if held is not None:
+            fresh = self._replay(held, None, n_learned=held.n_rows // 2)[0]
+            fresh.take_block_loss()
+            fresh.update(held.data(held.n_rows // 2), pool)
+            # Beside a last iterate that learns as well, it could win only by chance.
+            error = fresh.error_at(fresh.take_block_loss())
+            if error < entrants.sgd.error_at(loss) or not self.settings.auto_average:
+                entrants.enter(fresh, step)
+        elif (
+            self.settings.has_free_steps
+            and step >= self.detector.due
+            and not entrants.challenger
+        ):
+            self.fresh_rows = HeldRows()
+            self.detector.postpone(step)
+
+    def _replay(
+        self,
+        held: HeldRows,
+        start: BudgetedFit | None,
+        schema: Schema | None = None,
+        n_learned: int | None = None,
+    ) -> tuple[OnlineSGD | OnlineLinear, TargetBounds | None]:
+        """Return a new learner that suits these rows, and has learned them."""
+        deciding, data = held.data(0, _n_deciding(held)), held.data(0, n_learned)
+        bounds = None
+        if self._winsorises and deciding.n_rows:
+            bounds = TargetBounds.around(deciding.y)
+            data = bounds.winsorise(data)
+        statistics = StreamStatistics.choose(
+            self.settings,
+            self.n_outputs,
+            deciding,
+            warn=schema is not None and held.n_rows == WARM_UP_ROWS,
+            feature_names=schema.feature_names if schema else None,
+        )
+        if start:
+            statistics = statistics._replace(scaler=start.scaler)
+            bounds = self.bounds
+        sgd = self._new_learner(statistics, start)
+        sgd.check(data)
+        sgd.update(data, ThreadPool(1))
+        return sgd, bounds
+
+    def _new_learner(
+        self, statistics: StreamStatistics, start: BudgetedFit | None
+    ) -> OnlineSGD | OnlineLinear:
+        settings = self.settings
+        kind = OnlineLinear if needs_no_budget(settings) else OnlineSGD
+        return kind.begin(settings, statistics, self.seed, start)
+
+    @property
+    def _winsorises(self) -> bool:
+        """The other losses bound each step by themselves."""
+        return self.settings.has_free_steps and self.settings.objective.is_quadratic
+
+    # Changes between chunks
+
+    def retuned(self, settings: BudgetedSettings, schema: Schema) -> Self:
+        """Go on under other settings, which in the warm-up hold for all its rows."""
+        if settings == self.settings:
+            self.settings = settings
+            return self
+        if self.first_rows is not None and self.start is None:
+            return replace(self, settings=settings, entrants=None, latest_fit=None)
+        fitted, (sgd, kept) = (
+            self.fitted(schema),
+            (self.learners.sgd, self.learners.fitted),
+        )
+        keeps_newton = isinstance(kept, OnlineNewton) and can_continue(fitted, settings)
+        if (kept and not keeps_newton) or not sgd.retune(settings):
+            return self.after(fitted, settings, self.seed, self._settled_statistics)
+        if isinstance(kept, OnlineNewton):
+            kept.newton.settings = settings
+        stream = replace(self, settings=settings, fresh_rows=None, latest_fit=None)
+        stream.entrants = Entrants(sgd, kept)
+        stream.bounds = self.bounds if stream._winsorises else None
+        return stream
+
+    def with_classes(self, old: Schema, new: Schema) -> Self:
+        """Return a stream with three or more outputs, one for each new class.
+
+        The old scores sum to zero, so the new ones, which are zero, change no label.
         """
-        stream, place = self._learn(data, pool)
-        while place < data.n_rows:
-            data = part(data, place)
-            stream, place = stream._learn(data, pool)
-        return stream
-
-    def _learn(self, data: Dataset, pool: ThreadPool) -> tuple["Stream", int]:
-        """Step until the frame or the precision changes. Returns the rows taken."""
-        targets, rows, sgd = self.check(data), Rows(data.X), self.sgd
-        n_rows = self._count_suitable(data, rows, targets)
-        place, last, clock = 0, sgd.step + n_rows, perf_counter()
-        while place < n_rows:
-            step, refresh = sgd.step, sgd.last_refresh(last)
-            stop = max(min(sgd.next_event(), next_block(step)), step)
-            if step < refresh < stop:
-                stop = refresh
-            first, end = place, place + min(stop, last) - step
-            place = sgd.run.descent.run(
-                rows, targets, data.weight, data.chosen, first, end, pool
-            )
-            if step >= self.detector.due and first < place:
-                self.detector.validation = self.detector.validation.plus(
-                    data, first, place
-                )
-            self._hold_leverage_rows(data, first, place)
-            began, clock = clock, perf_counter()
-            self.log.seconds += clock - began
-            if sgd.step >= stop:
-                stream = self._attend(sgd.step == refresh, place > first, pool)
-                if stream is not self:
-                    return stream, place
-        if n_rows < data.n_rows:
-            self.space.allows_float32 = False
-            sgd.keep_budget(renew=True)
-        return self, n_rows
-
-    def _attend(self, refresh: bool, has_stepped: bool, pool: ThreadPool) -> "Stream":
-        """See to what is due at this step, and return the stream that goes on."""
-        sgd, detector = self.sgd, self.detector
-        if sgd.step >= sgd.window_end:
-            self._close_window()
-        sgd.attend(refresh)
-        if sgd.step % BLOCK_STEPS or not has_stepped:
-            return self
-        loss = sgd.run.take_block_loss()
-        is_jump = detector.sees_jump(loss)
-        if detector.validation.n_rows:
-            validation, detector.validation = detector.validation.data(), HeldRows()
-            with single_threaded_blas():
-                if (stream := self._examine(validation, loss, pool)) is not self:
-                    return stream
-        if is_jump:  # a block of steps on the new rows, and then the probe
-            detector.check_soon(sgd.step + BLOCK_STEPS)
-        if sgd.step == detector.due:
-            self._begin_validation()
-        return self
-
-    def _begin_validation(self) -> None:
-        """Keep the iterate, in case the last snapshot is from before a change."""
-        if self.settings.average:
-            step, iterate = self.sgd.step, self.learner.iterate()
-            self.detector.recent = [
-                Snapshots.of(iterate, iterate.size, step - BLOCK_STEPS, step)
-            ]
-
-    def _examine(self, validation: Dataset, loss: float, pool: ThreadPool) -> "Stream":
-        """Check the frame and the average on the last rows, of this mean loss."""
-        sgd, detector = self.sgd, self.detector
-        if not self.statistics.is_measured:  # a given model says nothing of its rows
-            statistics = self.statistics.centred(self.settings, validation.X).measured(
-                validation.X
-            )
-            if statistics.space is not self.space:
-                return self._move_to(statistics, validation)
-            sgd.statistics, self._cached_model = statistics, None
-            sgd.keep_budget(renew=True)
-        recent, detector.recent = detector.recent, []
-        shift = self.statistics.shift(self.settings, validation, loss)
-        detector.back_off(sgd.step, sgd.step - sgd.run.origin)
-        if detector.has_lasted(shift, sgd.step):
-            return self._adapt(shift, validation, pool)
-        if shift.is_wide:
-            detector.look_again(sgd.step)
-        start = better_start(sgd.run, recent, self._scaled(validation), pool)
-        if start is None:
-            return self
-        self.shorten_average(start)
-        if may_mislead(sgd.run, self._scaled(validation), loss):
-            fresh = Stream.begin(self.settings, self.statistics, sgd.seed).feed(
-                validation, pool
-            )
-            if 0 < fresh.detector.mean < _FRESH_SHARE * loss:
-                return self._pass_to(fresh)
-        return self
-
-    def _pass_to(self, stream: "Stream") -> "Stream":
-        """Let another stream go on with this one's history."""
-        stream.log = self.log
-        stream.log.offset += self.sgd.step - stream.sgd.step
-        return stream
-
-    def shorten_average(self, start: int) -> None:
-        """Leave the earlier steps out of the average, and look again soon."""
-        self._close_window()
-        self.learner.forget_before(start)
-        self.sgd.begin_window()
-        self.detector.validation, self.leverage_rows, self._cached_model = (
-            HeldRows(),
-            HeldRows(),
-            None,
+        indices, n_classes = (
+            encode_known_labels(old.labels, new.labels, None),
+            new.n_classes,
         )
-        self.detector.check_soon(next_block(self.sgd.step - 1))
-
-    def _adapt(self, shift: Shift, validation: Dataset, pool: ThreadPool) -> "Stream":
-        """Start anew if the kernel or the model is of no use, or else scale anew."""
-        settings, statistics, sgd = self.settings, self.statistics, self.sgd
-        is_early = self.detector.shift_since <= _START_STEPS
-        if statistics.own and (is_early or shift is Shift.WIDE_ROWS):
-            statistics = StreamStatistics.choose(
-                settings, statistics.n_outputs, validation
+        if self.first_rows is not None and self.start is None:
+            data = self.first_rows.data()
+            y = indices[class_codes(data.y)].astype(np.float64)
+            held = HeldRows.of(data._replace(y=y))
+            return type(self)(
+                self.settings, n_classes, self.seed, None, self.step, held
             )
-            return self._pass_to(
-                Stream.begin(settings, statistics, sgd.seed).feed(validation, pool)
-            )
-        if shift.is_of_rows:
-            sgd.statistics = statistics._replace(variance=UNKNOWN)
-            _warn_of_gamma(shift, statistics.space.spec.gamma)
-            return self
-        return self._move_to(statistics.rescaled(settings, validation), validation)
+        fitted = self.fitted(old)
 
-    def _move_to(self, statistics: StreamStatistics, validation: Dataset) -> "Stream":
-        """Go on from the last iterate in another frame of the same kernel."""
-        settings, run = self.settings, self.learner
-        last = self.statistics.unscale(run.iterate())
-        if settings.normalize_y and settings.fit_intercept:
-            # Steps that were too short have left the level of the targets unlearned.
-            shift = np.median(validation.y - last.scores(validation.X, 1)[:, 0])
-            last = replace(last, intercept=last.intercept + shift)
-        stream = Stream.after(
-            self.fitted(model=last), settings, self.sgd.seed, statistics
+        def widen(array: np.ndarray) -> np.ndarray:
+            wider = np.zeros((n_classes, *array.shape[1:]))
+            wider[indices] = array if len(array) > 1 else [-array[0] / 2, array[0] / 2]
+            return wider
+
+        model = fitted.model
+        model = replace(model, coef=widen(model.coef), intercept=widen(model.intercept))
+        fitted = replace(
+            fitted,
+            model=model,
+            schema=new,
+            settings=replace(fitted.settings, refine=False),
         )
-        stream.shorten_average(self.sgd.step - 1)
-        return self._pass_to(stream)
+        if self.settings.has_free_steps:
+            # In a long average, the old classes would outweigh the new ones.
+            fitted = replace(fitted, counters=fitted.counters._replace(n_steps=1))
+        statistics = self._settled_statistics
+        statistics = statistics and statistics._replace(n_outputs=n_classes)
+        return self.after(fitted, self.settings, self.seed, statistics)
+
+    @property
+    def _settled_statistics(self) -> StreamStatistics | None:
+        return self.learners.sgd.statistics if self.first_rows is None else None
 
 
-def _warn_of_gamma(shift: Shift, gamma: float) -> None:
-    spread, size = ("more", "large") if shift.is_wide else ("less", "small")
-    warn_caller(
-        f"The rows of the stream now vary far {spread} than those from which "
-        f"gamma={gamma:.3g} was chosen, so that it is too {size}, and it cannot change "
-        "under a model. Start anew with a clone, or set gamma to a number."
-    )
+def _n_deciding(held: HeldRows) -> int:
+    """How many of the first rows the statistics rest on: four fifths or more."""
+    count = held.n_rows
+    if count == WARM_UP_ROWS:
+        return count
+    return count - count % (1 << max(count.bit_length() - _DIGITS, 0))

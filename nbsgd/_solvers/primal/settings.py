@@ -26,6 +26,7 @@ UPDATES = ("auto", "explicit", "implicit")
 # Up to this size the exact projection's O(size^2) is worth its cost.
 _EXACT_PROJECTION_SIZE = 512
 _LEAST_AUTO_SIZE = 256
+_AUTO_SHARE = 0.5  # of the steps, in the longest average
 _DEFAULT_MAX_BUDGET = 4096
 # A move holds eight matrices of vectors x vectors at once, in float64.
 REFINEMENT_BYTES = 8 * 8
@@ -52,6 +53,7 @@ class BudgetedSettings:
     maintenance: str
     update: str
     average: float
+    auto_average: bool = False  # whether a stream races its averages and its iterate
     refine: bool
     fit_intercept: bool
     max_iter: int | None
@@ -66,7 +68,10 @@ class BudgetedSettings:
             if name in params:
                 check(name, params[name])
         names = [field.name for field in fields(cls) if field.name in params]
-        settings = cls(**{name: _plain(params[name]) for name in names})
+        values = {name: _plain(params[name]) for name in names}
+        if isinstance(values["average"], str):
+            values |= {"average": _AUTO_SHARE, "auto_average": True}
+        settings = cls(**values)
         settings._check_combinations()
         return replace(settings, max_budget=settings._affordable_cap())
 
@@ -111,6 +116,20 @@ class BudgetedSettings:
     def is_nonparametric(self) -> bool:
         """Whether maintenance runs with probability min(1, beta / t)."""
         return self.beta is not None or self.beta_fraction is not None
+
+    @property
+    def has_weight_vectors(self) -> bool:
+        return (
+            self.kernel == "linear"
+            and self.update == "auto"
+            and self.maintenance == "auto"
+            and not self.is_nonparametric
+        )
+
+    @property
+    def has_free_steps(self) -> bool:
+        """Whether a stream may depart from the paper's steps, to suit its rows."""
+        return self.update == "auto" and not (self.alpha or self.is_nonparametric)
 
     @property
     def may_shift(self) -> bool:
@@ -175,6 +194,13 @@ def _check_budget(name: str, value: Any) -> None:
         ) from None
 
 
+def _check_average(name: str, value: Any) -> None:
+    if isinstance(value, str):
+        check_option(name, value, ("auto",))
+    else:
+        check_number(name, value, low=0, high=1)
+
+
 def _number(**limits: Any) -> Any:
     return lambda name, value: check_number(name, value, **limits)
 
@@ -194,7 +220,7 @@ _CHECKS = {
     "beta_fraction": _number(low=0, high=1, optional=True),
     "maintenance": _option(MAINTENANCE),
     "update": _option(UPDATES),
-    "average": _number(low=0, high=1),
+    "average": _check_average,
     "refine": check_flag,
     "max_iter": _number(low=1, integer=True, optional=True),
     "shuffle": check_flag,

@@ -110,15 +110,9 @@ class SGDRun:
 
     def start_from(self, model: Iterate, step: int, pool: ThreadPool) -> None:
         """Warm-start as if `step` iterates were this model. Call `limit` first."""
-        vectors = self.space.store(model.vectors)
-        stored = np.zeros((model.size + 1, 2, len(model.intercept)))
-        stored[0, 0] = model.intercept
-        stored[1:, 0] = model.coef.T
         norm = max(self.space.squared_norm(model, pool), 0.0)
-        births = np.arange(-model.size, 0)
-        self.expansion.restore(
-            vectors, stored, births, (1, norm, 0, 0), vectors[:0], stored[:0, 0].copy()
-        )
+        stored = model._replace(vectors=self.space.store(model.vectors))
+        fill_expansion(self.expansion, stored, norm)
         self.descent.restore(step=step)
         self.settle()
         self.descent.restore(n_maintained=0)
@@ -275,6 +269,15 @@ class SGDRun:
             "loss": loss,
             "n_support": self.expansion.size,
         }
+
+
+def fill_expansion(expansion: Expansion, model: Iterate, norm: float) -> None:
+    """Put a model into an empty expansion. `norm` is |w|^2, or negative if unknown."""
+    vectors, stored = model.vectors, np.zeros((model.size + 1, 2, len(model.intercept)))
+    stored[0, 0] = model.intercept
+    stored[1:, 0] = model.coef.T
+    births, no_sums = np.arange(-model.size, 0), stored[:0, 0].copy()
+    expansion.restore(vectors, stored, births, (1, norm, 0, 0), vectors[:0], no_sums)
 
 
 def _model(vectors: Matrix, table: np.ndarray) -> Iterate:

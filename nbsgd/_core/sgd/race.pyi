@@ -1,0 +1,9 @@
+import numpy as np
+
+def add_errors(
+    sums: np.ndarray, errors: np.ndarray, weights: np.ndarray | None, discount: float
+) -> None: ...
+def exponential_weights(
+    sums: np.ndarray, handicaps: np.ndarray, rate: float, least: float
+) -> np.ndarray: ...
+def statistic(total: float, squares: float) -> float: ...

@@ -1,0 +1,101 @@
+"""Two guards on a stream's targets: against outliers, and against a sorted order."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+
+from nbsgd._common.warning import warn_caller
+from nbsgd._data.dataset import Dataset
+from nbsgd._io.constraints import Count
+from nbsgd._io.fields import stored
+
+_BULK = (0.01, 0.99)
+_FEWEST_SORTED = 64
+_LONG_RUN = 100
+
+
+@stored("TargetBounds")
+@dataclass
+class TargetBounds:
+    """Winsorises targets at bounds whose distance doubles whenever one is passed.
+
+    So one outlier does little, and large targets that recur soon count in full.
+    """
+
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, y: np.ndarray) -> Self:
+        """Leave the range of the bulk of these targets free on either side of it."""
+        low, high = np.quantile(y, _BULK).tolist()
+        return cls(2 * low - high, 2 * high - low)
+
+    def winsorise(self, data: Dataset) -> Dataset:
+        y = data.select(data.y)
+        if not np.count_nonzero(is_outside := (y < self.low) | (y > self.high)):
+            return data
+        y = data.y.copy()
+        for row in data.rows[is_outside]:
+            width = self.high - self.low or math.inf
+            y[row] = value = min(max(y[row], self.low - width), self.high + width)
+            self.low, self.high = (
+                min(self.low, float(value)),
+                max(self.high, float(value)),
+            )
+        return data._replace(y=y)
+
+
+def shuffled_if_sorted(
+    data: Dataset, has_classes: bool, seed: tuple[int, int]
+) -> Dataset:
+    """Shuffle a chunk that is sorted by its targets. Any other order may be time's."""
+    if data.n_rows < _FEWEST_SORTED:
+        return data
+    y = data.select(data.y)
+    runs = y[np.r_[True, y[1:] != y[:-1]]]
+    if has_classes:
+        is_sorted = len(runs) == len(np.unique(runs))
+    else:
+        is_sorted = len(np.unique(runs[1:] > runs[:-1])) == 1
+    if not is_sorted or len(runs) == 1:
+        return data
+    return data._replace(chosen=np.random.default_rng(seed).permutation(data.rows))
+
+
+@stored("FirstRuns")
+@dataclass
+class FirstRuns:
+    """The labels and lengths of a stream's first runs of one label."""
+
+    labels: list[float] = field(default_factory=list)
+    lengths: list[Count] = field(default_factory=list)
+
+    def watch(self, y: np.ndarray) -> bool:
+        """Warn if the first two are long. Return whether to go on watching."""
+        for label, run in groupby(y.tolist()):
+            if self.labels[-1:] != [label]:
+                if (
+                    len(self.labels) == 2
+                    or min(self.lengths, default=_LONG_RUN) < _LONG_RUN
+                ):
+                    return False
+                self.labels.append(label)
+                self.lengths.append(0)
+            self.lengths[-1] += sum(1 for _ in run)
+        # A chunk that holds both runs has been shuffled, and does no harm.
+        if sum(self.lengths[1:]) < _LONG_RUN or y.min() < y.max():
+            return True
+        warn_caller(
+            "The chunks seem to be sorted by class, so the model will forget the first "
+            "classes. Unless that is their order in time, mix the classes in each chunk, "
+            "or use fit on a memory map."
+        )
+        return False
+
+    def validate(self) -> None:
+        if len(self.labels) != len(self.lengths):
+            raise ValueError("the first runs of the stream are out of range")
