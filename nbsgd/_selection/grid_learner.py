@@ -36,6 +36,11 @@ class GridFit(SearchFit):
 
     model: ExactFit
 
+    def validate(self) -> None:
+        super().validate()
+        if self.model.schema.n_features != self.schema.n_features:
+            raise ValueError("the best fit is of another width")
+
     def with_parts(self, parts: Any) -> Self:
         return replace(self, model=parts[0], schema=parts[0].schema)
 

@@ -104,7 +104,13 @@ def test_every_class_has_a_column_in_every_cell(estimator, n_classes, tmp_path):
         probabilities = model.predict_proba(X)
         assert_allclose(probabilities.sum(axis=1), 1)
         assert_allclose(np.exp(model.predict_log_proba(X)), probabilities)
-        assert_array_equal(model.classes_[probabilities.argmax(axis=1)], predicted)
+        # Platt scaling may contradict `predict`, but not the cell's probabilities.
+        likeliest, cells = model.classes_[probabilities.argmax(axis=1)], model.apply(X)
+        for index in set(cells):
+            cell, rows = model.estimators_[index], cells == index
+            own = cell.predict_proba(X[rows]).argmax(axis=1)
+            assert_array_equal(likeliest[rows], cell.classes_[own])
+        assert np.mean(likeliest == y) > 0.9
         assert probabilities.min() > 0
 
 
