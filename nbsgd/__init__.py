@@ -5,6 +5,7 @@ from types import ModuleType as _ModuleType
 
 from nbsgd._estimators.auto.estimators import AutoSVC, AutoSVR
 from nbsgd._estimators.budgeted.classifier import NBSGDClassifier
+from nbsgd._estimators.budgeted.one_class import NBSGDOneClassSVM
 from nbsgd._estimators.budgeted.regressor import NBSGDRegressor
 from nbsgd._estimators.exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
 from nbsgd._estimators.exact.path import SVMPath, svm_path
@@ -22,6 +23,7 @@ __all__ = [
     "LocalClassifier",
     "LocalRegressor",
     "NBSGDClassifier",
+    "NBSGDOneClassSVM",
     "NBSGDRegressor",
     "SVMPath",
     "ScreenedSVC",

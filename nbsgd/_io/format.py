@@ -16,6 +16,7 @@ CLASSES = {
     "AutoSVC": "nbsgd:AutoSVC",
     "AutoSVR": "nbsgd:AutoSVR",
     "NBSGDClassifier": "nbsgd:NBSGDClassifier",
+    "NBSGDOneClassSVM": "nbsgd:NBSGDOneClassSVM",
     "NBSGDRegressor": "nbsgd:NBSGDRegressor",
     "ScreenedSVC": "nbsgd:ScreenedSVC",
     "ScreenedSVR": "nbsgd:ScreenedSVR",

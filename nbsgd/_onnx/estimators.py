@@ -8,12 +8,14 @@ from onnx import TensorProto
 from sklearn.base import is_classifier
 
 from nbsgd._estimators.budgeted.classifier import NBSGDClassifier
+from nbsgd._estimators.budgeted.one_class import NBSGDOneClassSVM
 from nbsgd._estimators.budgeted.regressor import NBSGDRegressor
 from nbsgd._estimators.exact.base import ExactClassifier
 from nbsgd._estimators.exact.cross_validation import ScreenedSVCCV, ScreenedSVRCV
 from nbsgd._estimators.exact.nu import NuSVC, NuSVR
 from nbsgd._estimators.exact.one_class import OneClassSVM
 from nbsgd._estimators.exact.svm import SVC, SVR, ScreenedSVC, ScreenedSVR
+from nbsgd._estimators.novelty import NoveltyDetector
 from nbsgd._model.base import count_pairs
 from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._onnx.graph import Graph
@@ -22,7 +24,7 @@ from nbsgd._onnx.models import write
 # By exact class, since a subclass may predict in another way.
 CONVERTIBLE = (
     *(NBSGDClassifier, NBSGDRegressor, ScreenedSVC, ScreenedSVR, SVC, SVR),
-    *(ScreenedSVCCV, ScreenedSVRCV, NuSVC, NuSVR, OneClassSVM),
+    *(ScreenedSVCCV, ScreenedSVRCV, NuSVC, NuSVR, OneClassSVM, NBSGDOneClassSVM),
 )
 
 
@@ -44,7 +46,7 @@ def write_estimator(graph: Graph, rows: str, estimator: Any) -> Results:
             pairs, replace(pairs, breaks_ties=estimator.break_ties)
         )
     answers = write(model, graph, rows)
-    if isinstance(estimator, OneClassSVM):
+    if isinstance(estimator, NoveltyDetector):
         is_inside = graph.op(
             "GreaterOrEqual", graph.op("Squeeze", answers.scores, [1]), 0.0
         )

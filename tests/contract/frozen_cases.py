@@ -230,6 +230,9 @@ def streams():
         model = clone(model).set_params(random_state=0, **options)
         model.fit(in_form(variant, X[:300]), y[:300])
         yield streamed(variant, model, n_classes, X[300:], y[300:])
+    for variant, n_rows in [("held", 1), ("running", 333), ("running-wide", 333)]:
+        model = nbsgd.NBSGDOneClassSVM(0.2, gamma=0.3, budget=5, window=200)
+        yield streamed(variant, model, 0, *data(0, n_rows))
     X, y = data(0, 4000)
     model = NBSGDRegressor(budget=6, random_state=0).fit(X[:3], y[:3])
     yield streamed("outgrowing-the-fit", model, 0, X[3:300], y[3:300])

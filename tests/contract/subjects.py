@@ -67,7 +67,7 @@ class Subject:
 
     @property
     def is_one_class(self):
-        return self.name == "OneClassSVM"
+        return self.name.endswith("OneClassSVM")
 
     def spell(self, **params):
         """Name C and the kernel's arguments as this subject does, if it takes them."""
@@ -175,11 +175,12 @@ LOCAL = [
     Subject("LocalRegressor", 0, {"C": 4, "cell_size": 120, "overlap": 0.8}),
 ]
 AUTO = [Subject("AutoSVC", 3), Subject("AutoSVR", 0)]
-ONE_CLASS = Subject("OneClassSVM", 0)
+ONE_CLASS = [Subject("OneClassSVM", 0), Subject("NBSGDOneClassSVM", 0, {"budget": 40})]
+STREAMING = [*BUDGETED, ONE_CLASS[1]]
 PATH = Subject("svm_path", 2, {"C": 4})
-ESTIMATORS = BUDGETED + EXACT + NU + LOCAL + AUTO + [ONE_CLASS]
+ESTIMATORS = BUDGETED + EXACT + NU + LOCAL + AUTO + ONE_CLASS
 CLASSIFIERS = [subject for subject in ESTIMATORS if subject.n_classes]
-REGRESSORS = [subject for subject in ESTIMATORS[:-1] if not subject.n_classes]
+REGRESSORS = [s for s in ESTIMATORS if not (s.n_classes or s.is_one_class)]
 ALL = [*ESTIMATORS, PATH]
-SUPERVISED = [subject for subject in ALL if subject is not ONE_CLASS]
+SUPERVISED = [subject for subject in ALL if not subject.is_one_class]
 WITH_KERNEL = [subject for subject in ALL if not subject.is_auto]  # as an argument

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from subjects import BUDGETED, each
+from subjects import BUDGETED, STREAMING, each
 
 
 def feed(subject, chunks):
@@ -16,7 +16,7 @@ def feed(subject, chunks):
     return model
 
 
-@each(BUDGETED)
+@each(STREAMING)
 def test_tiny_empty_and_one_class_chunks_of_any_type(subject):
     X, y = subject.data(1500)
     low = y <= y.min()
@@ -33,13 +33,13 @@ def test_tiny_empty_and_one_class_chunks_of_any_type(subject):
     assert subject.quality(feed(subject, chunks)) > max(0.7, plain - 0.05)
 
 
-@each(BUDGETED)
+@each(STREAMING)
 def test_a_model_is_ready_after_one_row(subject):
     X, y = subject.data()
     assert np.isfinite(subject.scores(feed(subject, [(X[:1], y[:1])]))).all()
 
 
-@each(BUDGETED)
+@each(STREAMING)
 def test_chunks_without_rows_or_weight_change_nothing(subject):
     X, y = subject.data()
     model = feed(subject, [(X, y)])

@@ -21,9 +21,12 @@ from freeze import (
     scores,
 )
 from frozen_cases import in_form
+from subjects import ESTIMATORS
 
 FILES = sorted(FOLDER.glob("*/*-*.*"))
 STREAMS = [path for path in FILES if path.name.startswith("NBSGD")]
+# The estimators that these releases lacked. The next freeze must hold them.
+RELEASES, UNRELEASED = {"0.1.0", "0.2.0"}, {"NBSGDOneClassSVM"}
 
 
 def each_file(paths):
@@ -108,6 +111,7 @@ def test_a_stored_stream_resumes(path):
 
 
 def test_every_estimator_is_frozen():
+    """One that is newer than the last release must have a case for the next."""
     public = [
         getattr(each, name) for each in (nbsgd, nbsgd.svm) for name in each.__all__
     ]
@@ -117,6 +121,9 @@ def test_every_estimator_is_frozen():
         if isinstance(kind, type) and issubclass(kind, BaseEstimator)
         if hasattr(kind, "save")
     }
+    if {folder.name for folder in FOLDER.iterdir()} == RELEASES:
+        assert {subject.name for subject in ESTIMATORS} >= UNRELEASED
+        kinds = {kind for kind in kinds if kind.__name__ not in UNRELEASED}
     for suffix in (".npz", ".pkl"):
         frozen = {type(opened(path)[0]) for path in FILES if path.suffix == suffix}
         # SVC and SVR of nbsgd.svm share the state of the classes that they stand for.

@@ -17,6 +17,7 @@ LAYERS = [
     *("_core", "_common", "_io", "_kernel", "_data", "_objective", "_model"),
     *("_solvers.learner", "_solvers.dual", "_solvers.primal", "_solvers.refine"),
     *("_solvers.sgd", "_solvers.online", "_solvers.budgeted", "_solvers.cells"),
+    "_solvers.novelty",
     *("_selection", "_estimators", "_cluster", "_onnx", "theory", "svm", "plotting"),
     *("dask", "onnx", "__init__"),
 ]
@@ -79,6 +80,7 @@ def test_public_names():
         "LocalClassifier",
         "LocalRegressor",
         "NBSGDClassifier",
+        "NBSGDOneClassSVM",
         "NBSGDRegressor",
         "SVMPath",
         "ScreenedSVC",

@@ -24,10 +24,10 @@ from nbsgd._io.archive import checksum, read_archive, write_archive
 
 from subjects import (
     ALL,
-    BUDGETED,
     ESTIMATORS,
     EXACT,
     PATH,
+    STREAMING,
     assert_learns_or_stays,
     each,
     reference,
@@ -99,7 +99,7 @@ def test_a_model_comes_back_whole(subject, storage, tmp_path):
         assert_array_equal(twin.predict(X), model.predict(X))
 
 
-@each(BUDGETED)
+@each(STREAMING)
 @pytest.mark.parametrize("carry", [through_file, through_joblib, through_pickle])
 def test_a_stream_goes_on_bit_for_bit(subject, carry, tmp_path):
     X, y = subject.data(900, seed=2)

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from numpy.testing import assert_array_equal
 
-from subjects import ALL, BUDGETED, each, reference
+from subjects import ALL, BUDGETED, STREAMING, each, reference
 
 pytestmark = pytest.mark.resources
 
@@ -128,7 +128,7 @@ def test_ctrl_c_leaves_a_stream_usable(subject):
     assert subject.quality(model.partial_fit(X[:500], y[:500])) > 0.7
 
 
-@each(BUDGETED)
+@each(STREAMING)
 @pytest.mark.slow
 def test_ten_thousand_chunks_leak_nothing(subject):
     X, y = subject.data(20)

@@ -41,6 +41,7 @@ def expected_failures(estimator):
     [
         nbsgd.NBSGDClassifier(),
         nbsgd.NBSGDRegressor(),
+        nbsgd.NBSGDOneClassSVM(),
         nbsgd.ScreenedSVC(),
         nbsgd.ScreenedSVR(),
         nbsgd.svm.SVC(),

@@ -2,22 +2,16 @@
 
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import OutlierMixin
-
-from nbsgd._common.arrays import read_only
 from nbsgd._common.run import Callback
-from nbsgd._data.dataset import Dataset
 from nbsgd._estimators.exact.base import ExactEstimator
 from nbsgd._estimators.exact.docstrings import documented
-from nbsgd._model.fitted import Fitted
+from nbsgd._estimators.novelty import NoveltyDetector
 from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._solvers.dual.nu_learner import OneClassLearner
-from nbsgd._solvers.learner import Learner
 
 
 @documented
-class OneClassSVM(OutlierMixin, ExactEstimator):
+class OneClassSVM(NoveltyDetector, ExactEstimator):
     """Novelty detection, in place of :class:`sklearn.svm.OneClassSVM`.
 
     Parameters
@@ -49,6 +43,7 @@ class OneClassSVM(OutlierMixin, ExactEstimator):
     """
 
     _solver = OneClassLearner
+    _scoring_node = OneVsOne
 
     def __init__(
         self,
@@ -83,15 +78,6 @@ class OneClassSVM(OutlierMixin, ExactEstimator):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    @property
-    def offset_(self) -> np.ndarray:
-        """The threshold of `score_samples`, ``-intercept_``. It can be assigned."""
-        return read_only(-self.intercept_)
-
-    @offset_.setter
-    def offset_(self, value: Any) -> None:
-        self.intercept_ = -np.array(value, np.float64).reshape(1)
-
     @documented
     def fit(
         self,
@@ -119,58 +105,3 @@ class OneClassSVM(OutlierMixin, ExactEstimator):
             The fitted estimator.
         """
         return self._fit(X, None, sample_weight, callback)
-
-    @documented
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Score each row against the threshold.
-
-        Parameters
-        ----------
-        {rows}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Positive inside the region and negative outside.
-        """
-        fitted, X = self._prepare(X)
-        return fitted.scores(X, self.n_threads)[:, 0]
-
-    @documented
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Score each row without the threshold.
-
-        Parameters
-        ----------
-        {rows}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            ``decision_function(X) + offset_``. The lower, the more unusual.
-        """
-        fitted, X = self._prepare(X)
-        return fitted.scores(X, self.n_threads)[:, 0] - fitted.find(OneVsOne).intercept
-
-    @documented
-    def predict(self, X: Any) -> np.ndarray:
-        """Tell whether each row is like the training rows.
-
-        Parameters
-        ----------
-        {rows}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            1 inside the region and -1 outside.
-        """
-        return np.where(self.decision_function(X) >= 0, 1, -1).astype(np.intp)
-
-    def _dataset(
-        self, learner: Learner, X: Any, y: Any, sample_weight: Any, start: Fitted | None
-    ) -> Dataset:
-        rows, schema = self._read_training_rows(X)
-        return Dataset.check(
-            rows, np.zeros(rows.shape[0]), sample_weight, schema, numeric=True
-        )
