@@ -9,6 +9,7 @@ import numpy as np
 from nbsgd._cluster.partitions import Partitions
 from nbsgd._cluster.sample import mixed_sample
 from nbsgd._cluster.sums import ClusterSums
+from nbsgd._cluster.weight_sums import ClusterWeightSums
 from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._common.monitor import Monitor
@@ -28,6 +29,7 @@ from nbsgd._kernel.gamma import advise, gamma_from_moments, moment_weights
 from nbsgd._kernel.moments import Moments, column_moments, pool_moments
 from nbsgd._kernel.spec import KernelSpec, sample_rows
 from nbsgd._objective.base import Objective
+from nbsgd._solvers.linear.sums import WeightSums
 from nbsgd._solvers.primal.feature_space import FeatureSpace, Iterate
 from nbsgd._solvers.primal.problem import PrimalProblem
 from nbsgd._solvers.primal.settings import BudgetedSettings
@@ -149,6 +151,11 @@ class ClusterSource:
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
         return ClusterSums(problem, self.partitions, self.lengths, rng)
+
+    def weight_sums(
+        self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
+    ) -> WeightSums:
+        return ClusterWeightSums(problem, self.partitions, rng)
 
 
 def _gains_from_sample(problem: PrimalProblem, budget: int) -> bool:

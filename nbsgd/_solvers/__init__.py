@@ -1,6 +1,6 @@
 """The learners, each of which turns a Dataset into a fitted model.
 
-dual/ solves SVMs exactly. primal/, refine/ and sgd/ are the parts of a budgeted fit,
-which budgeted/ joins and online/ runs on a stream. cells/ fits any learner locally.
-Each imports only those before it. Start with learner.py.
+dual/ solves SVMs exactly. primal/, refine/, linear/ and sgd/ are the parts of a
+budgeted fit, which budgeted/ joins and online/ runs on a stream. cells/ fits any
+learner locally. Each imports only those before it. Start with learner.py.
 """

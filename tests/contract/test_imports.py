@@ -16,6 +16,7 @@ PACKAGE = Path(nbsgd.__file__).parent
 LAYERS = [
     *("_core", "_common", "_io", "_kernel", "_data", "_objective", "_model"),
     *("_solvers.learner", "_solvers.dual", "_solvers.primal", "_solvers.refine"),
+    "_solvers.linear",
     *("_solvers.sgd", "_solvers.online", "_solvers.budgeted", "_solvers.cells"),
     "_solvers.novelty",
     *("_selection", "_estimators", "_cluster", "_onnx", "theory", "svm", "plotting"),

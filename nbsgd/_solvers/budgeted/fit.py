@@ -1,5 +1,7 @@
 """A budgeted fit: the SGD passes, and then refinement."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nbsgd._common.monitor import Monitor
@@ -8,6 +10,7 @@ from nbsgd._common.threads import single_threaded_blas
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._data.scaler import TargetScaler
 from nbsgd._solvers.budgeted.source import Source
+from nbsgd._solvers.linear.descent import WeightSolver
 from nbsgd._solvers.primal.feature_space import Iterate
 from nbsgd._solvers.primal.problem import PrimalProblem
 from nbsgd._solvers.primal.settings import BudgetedSettings
@@ -35,6 +38,8 @@ def fit_source(
     plan: Plan = DEFAULT_PLAN,
 ) -> BudgetedFit:
     """Fit from w = 0, or from the `previous` fit."""
+    if settings.has_weight_vectors:
+        return _fit_weight_vectors(settings, source, run, rng, previous)
     n_passes = count_passes(settings, source.n_rows)
     monitor = Monitor(
         run,
@@ -61,6 +66,37 @@ def fit_source(
     )
     best = problem.space.to_public(incumbent.best)
     expansion = to_expansion(problem.space.spec, best, scaler)
+    history = monitor.history()
+    return BudgetedFit(expansion, source.schema, settings, scaler, counters, history)
+
+
+def _fit_weight_vectors(
+    settings: BudgetedSettings,
+    source: Source,
+    run: Run,
+    rng: np.random.Generator,
+    previous: BudgetedFit | None,
+) -> BudgetedFit:
+    """Solve for a linear model, which takes no SGD steps."""
+    monitor = Monitor(run, HISTORY_KEYS, history=previous.history if previous else None)
+    problem, scaler = source.pose(settings)
+    start = to_iterate(previous.model, scaler) if previous else None
+    with single_threaded_blas(), ThreadPool(run.n_threads) as pool, monitor:
+        sums = source.weight_sums(problem, pool, rng)
+        best = WeightSolver(problem, sums, monitor, pool).solve(start).best
+    # To a stream that goes on from here, each row has been one step.
+    n_steps = (previous.counters.n_steps if previous else 0) + source.n_rows
+    counters = Counters(
+        n_steps=n_steps,
+        n_passes=-(-sums.n_visited // source.n_rows),
+        total_weight=n_steps * problem.mean_weight,
+        lam=problem.lam,
+        y_max=problem.y_max,
+        beta=None,
+    )
+    # The targets' scale goes into the vectors, so that the identity stays one.
+    scaled = to_expansion(problem.space.spec, best, scaler)
+    expansion = replace(scaled, vectors=scaled.weight_vectors(), coef=best.coef)
     history = monitor.history()
     return BudgetedFit(expansion, source.schema, settings, scaler, counters, history)
 

@@ -12,6 +12,12 @@ from nbsgd._data.scaler import TargetScaler
 from nbsgd._data.schema import Schema
 from nbsgd._kernel.gamma import resolve_gamma
 from nbsgd._kernel.spec import sample_rows
+from nbsgd._solvers.linear.sums import (
+    LocalWeightSums,
+    WeightSums,
+    columns_in_use,
+    narrowed,
+)
 from nbsgd._solvers.primal.feature_space import FeatureSpace, Iterate
 from nbsgd._solvers.primal.problem import PrimalProblem
 from nbsgd._solvers.primal.settings import BudgetedSettings
@@ -47,6 +53,11 @@ class Source(Protocol):
         self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
     ) -> RowSums:
         """Return the rows as refinement sees them."""
+
+    def weight_sums(
+        self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
+    ) -> WeightSums:
+        """Return the rows as the solver for weight vectors sees them."""
 
 
 class LocalSource:
@@ -107,3 +118,10 @@ class LocalSource:
         is_expensive = problem.value_cost >= _EXPENSIVE_VALUE
         cache_bytes = affordable(self._cache_bytes) if is_expensive else 0
         return LocalSums(problem, self.data, pool, rng, cache_bytes)
+
+    def weight_sums(
+        self, problem: PrimalProblem, pool: ThreadPool, rng: np.random.Generator
+    ) -> WeightSums:
+        columns = columns_in_use(problem, self.data)
+        data = narrowed(problem, columns, self.data)
+        return LocalWeightSums(problem, data, columns, pool, rng)

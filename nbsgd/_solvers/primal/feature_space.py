@@ -130,7 +130,7 @@ class FeatureSpace:
 
     def to_public(self, model: Iterate) -> Iterate:
         """Write a model of the centred linear kernel in the plain one."""
-        if not self._is_shifted:
+        if not self.is_shifted:
             return model
         vectors = model.vectors - self.centre
         shift = model.coef @ vectors @ self.centre[0]
@@ -138,13 +138,14 @@ class FeatureSpace:
 
     def to_solver(self, model: Iterate) -> Iterate:
         """Undo `to_public`."""
-        if not self._is_shifted:
+        if not self.is_shifted:
             return model
         shift = model.coef @ model.vectors @ self.centre[0]
         return Iterate(model.vectors + self.centre, model.coef, model.intercept + shift)
 
     @property
-    def _is_shifted(self) -> bool:
+    def is_shifted(self) -> bool:
+        """Whether this is a linear kernel of centred rows."""
         return (
             self.spec.name == "linear" and not self.wide and bool(np.any(self.centre))
         )

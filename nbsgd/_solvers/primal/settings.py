@@ -119,6 +119,7 @@ class BudgetedSettings:
 
     @property
     def has_weight_vectors(self) -> bool:
+        """Whether the model is one weight vector for each output, with no budget."""
         return (
             self.kernel == "linear"
             and self.update == "auto"
