@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from .losses cimport Loss
-from ..base.rows cimport Row, Rows, free_row, mix_rows, reserve_row
+from ..base.rows cimport Row, Rows, column_of, free_row, mix_rows, reserve_row
 from ..simd.routines cimport SIMD_LINE, Tile, padded, routines
 
 import numpy as np
@@ -11,11 +11,16 @@ import numpy as np
 cdef enum:
     ROWS_AHEAD = 4  # between a row's prefetch and its use
     LINE_VALUES = SIMD_LINE // 8
+    SHORT_ROW = 24  # up to here, plain loops beat the vector routines
+
+
+cdef inline bint is_long(bint sparse, Py_ssize_t count) noexcept nogil:
+    return not sparse and count > SHORT_ROW
 
 
 def lay_out(Rows rows not None, coef):
     """Copy outputs x columns into the order and padding that `sweep_weights` takes."""
-    if rows.sparse:
+    if not is_long(rows.sparse, rows.n_features):
         return coef.T.copy()
     lines = np.zeros((len(coef), padded(rows.n_features)))
     lines[:, : rows.n_features] = coef
@@ -28,19 +33,19 @@ cdef inline void add_scores(
     cdef Py_ssize_t k, o, count = coef.stride
     cdef const double* lines = <double*>coef.data
     cdef double value, total = 0
-    if not row.sparse:
+    if is_long(row.sparse, row.count):
         if n > 1:  # then whole cache lines are enough
             count = (row.count + LINE_VALUES - 1) // LINE_VALUES * LINE_VALUES
         routines(False).reduce(Tile(row.values, 0), 1, count, coef, n, f)
     elif n == 1:
         for k in range(row.count):
-            total += row.values[k] * lines[row.indices[k]]
+            total += row.values[k] * lines[column_of(row, k)]
         f[0] += total
     else:
         for k in range(row.count):
             value = row.values[k]
             for o in range(n):
-                f[o] += value * lines[row.indices[k] * n + o]
+                f[o] += value * lines[column_of(row, k) * n + o]
 
 
 cdef inline void add_slopes(
@@ -53,9 +58,9 @@ cdef inline void add_slopes(
         slope = a[o]
         if slope == 0:
             continue
-        if row.sparse:
+        if not is_long(row.sparse, row.count):
             for k in range(row.count):
-                lines[row.indices[k] * n + o] += slope * row.values[k]
+                lines[column_of(row, k) * n + o] += slope * row.values[k]
         else:
             routines(False).combine(
                 Tile(row.values, 0), 1, out.stride, &slope, 0, 0, 1,
@@ -78,8 +83,9 @@ def sweep_weights(
     """
     cdef Py_ssize_t n = loss.n_outputs, width = rows.n_features
     cdef Py_ssize_t k, i, o, count = rows.count_chosen(chosen), stride = coef.shape[1]
+    cdef bint is_padded = is_long(rows.sparse, width)
     if not (
-        (coef.shape[0], stride) == ((width, n) if rows.sparse else (n, padded(width)))
+        (coef.shape[0], stride) == ((n, padded(width)) if is_padded else (width, n))
         and (notes.shape[0], intercept.shape[0]) == (2, n)
         and targets.shape[0] == notes.shape[1] == rows.n_rows
         and (weights is None or weights.shape[0] == rows.n_rows)
@@ -97,7 +103,7 @@ def sweep_weights(
     try:
         if centre is not None:
             centre.read(0, &origin)
-        if not rows.sparse:  # the vector routines read the padding
+        if is_padded:  # the vector routines read the padding
             reserve_row(row, stride, False)
             memset(row.values, 0, stride * sizeof(double))
         with nogil:
@@ -128,4 +134,4 @@ def sweep_weights(
         free_row(&given)
         free_row(&origin)
         free_row(&centred)
-    return total, smoothed, gradient.T if rows.sparse else gradient[:, :width], lines[0]
+    return total, smoothed, gradient[:, :width] if is_padded else gradient.T, lines[0]

@@ -18,17 +18,18 @@ from problems import TASKS, assert_same_model, make_model, scores_of
 
 WIDEST = 2**31 - 1
 each_task = pytest.mark.parametrize(("loss", "n_classes"), TASKS)
-each_form = pytest.mark.parametrize("form", ["dense", "sparse", "wide"])
+each_form = pytest.mark.parametrize("form", ["dense", "long", "sparse", "wide"])
 
 
 def make_rows(form, n_classes, n_rows=400):
     rng = np.random.default_rng(0)
-    shape, density = ((n_rows, 1500), 0.01) if form == "wide" else ((n_rows, 8), 0.7)
+    width, density = {"wide": (1500, 0.01), "long": (30, 0.3)}.get(form, (8, 0.7))
+    shape = n_rows, width
     X = sp.csr_array(rng.uniform(0, 2, shape) * (rng.random(shape) < density))
     y = X @ rng.normal(size=shape[1]) + rng.normal(size=n_rows)
     if n_classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / (n_classes + 1)))
-    return X.toarray() if form == "dense" else X, y
+    return X.toarray() if form in ("dense", "long") else X, y
 
 
 def linear(loss, **parameters):
@@ -82,10 +83,13 @@ def test_normalised_targets_leave_the_identity():
 
 
 @each_task
-@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+@pytest.mark.parametrize(
+    ("form", "storage"),
+    [("dense", np.array), ("long", np.array), ("long", sp.csr_array)],
+)
 @pytest.mark.filterwarnings("ignore:The mean of X")
-def test_an_offset_changes_only_the_intercept(loss, n_classes, storage):
-    X, y = make_rows("dense", n_classes)
+def test_an_offset_changes_only_the_intercept(loss, n_classes, form, storage):
+    X, y = make_rows(form, n_classes)
     near, far = linear(loss).fit(X, y), linear(loss).fit(storage(X + 1e8), y)
     assert_allclose(objective(far, X + 1e8, y), objective(near, X, y), rtol=1e-3)
 
