@@ -135,13 +135,11 @@ class CategoryEncoder:
     def _code_of(self) -> dict[Any, int]:
         """A level is found by its text, or else by the number that it spells."""
         codes = {level: code for code, level in enumerate(self.levels)}
-        return {_as_number(level): code for level, code in codes.items()} | codes
+        return {level_key(level): code for level, code in codes.items()} | codes
 
     def _codes(self, column: Column) -> np.ndarray:
         find, unseen = self._code_of.get, len(self.levels)
-        known = [
-            find(level, find(_as_number(level), unseen)) for level in column.levels
-        ]
+        known = [find(level, find(level_key(level), unseen)) for level in column.levels]
         return np.array(known)[column.values]
 
     def _means(self, codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -160,7 +158,7 @@ class CategoryEncoder:
         )
 
 
-def _as_number(level: str) -> Any:
+def level_key(level: str) -> Any:
     """Return 1 for "01" and for "True", and other text as it is."""
     return int(level) if _DIGITS.fullmatch(level) else _TRUTHS.get(level, level)
 

@@ -124,9 +124,7 @@ class SparseEncoding:
         return bool((np.diff(np.r_[-1, self.sources, n_columns]) > 0).all())
 
     def features(self, table: Table) -> sparse.csr_array:
-        matrix = table.matrix
-        if matrix is None:
-            matrix = sparse.csr_array(np.transpose([*map(_numbers, table.columns)]))
+        matrix = sparse_matrix(table)
         columns = self.sources[:-1].searchsorted(matrix.indices)
         kept = self.sources[columns] == matrix.indices
         starts = np.r_[0, np.cumsum(kept)][matrix.indptr]
@@ -145,6 +143,13 @@ Encoding: TypeAlias = DenseEncoding | SparseEncoding
 def fit_encoding(table: Table, targets: np.ndarray) -> Encoding:
     kind = DenseEncoding if table.matrix is None else SparseEncoding
     return kind.fit(table, targets)
+
+
+def sparse_matrix(table: Table) -> Any:
+    """Return a table of numbers as a CSR matrix."""
+    if table.matrix is not None:
+        return table.matrix
+    return sparse.csr_array(np.transpose([*map(_numbers, table.columns)]))
 
 
 def _numbers(column: Column) -> np.ndarray:

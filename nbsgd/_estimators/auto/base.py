@@ -1,29 +1,40 @@
 """What AutoSVC and AutoSVR share."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from nbsgd._common.column_names import read_names
 from nbsgd._common.features import Matrix
+from nbsgd._common.lock import lock_of
 from nbsgd._common.run import Callback
+from nbsgd._data.dataset import Dataset
 from nbsgd._data.schema import Schema
 from nbsgd._data.table.columns import read_table
 from nbsgd._estimators.attributes import attribute
 from nbsgd._estimators.auto.docstrings import documented
 from nbsgd._estimators.base import Estimator
-from nbsgd._model.fitted import EstimatorSpec
+from nbsgd._estimators.streaming import StreamingEstimator
+from nbsgd._io.fields import write_record
+from nbsgd._model.base import Model
+from nbsgd._model.expansion import KnownScores
+from nbsgd._model.fitted import EstimatorSpec, Fitted
 from nbsgd._selection.search_fit import TunedFit
+from nbsgd._selection.streaming import AutoStream
 from nbsgd._selection.tuning.learner import TuningLearner
 from nbsgd._selection.tuning.settings import Learners, TuningPlan
 from nbsgd._solvers.learner import Learner
 
 
-class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Exposes a `TunedFit`. Its candidates are fits of the three `_kinds`."""
+class AutoEstimator(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator
+):
+    """Exposes a `TunedFit` or an `AutoStream`, made of fits of the three `_kinds`."""
 
-    _state_kind: ClassVar[Any] = TunedFit
+    _state_kind: ClassVar[Any] = TunedFit | AutoStream
     _kinds: ClassVar[tuple[type[Estimator], ...]]
     _plan: ClassVar[TuningPlan] = TuningPlan()
 
@@ -45,6 +56,13 @@ class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         estimator.n_threads = self.n_threads
         return estimator
 
+    @property
+    def member_weights_(self) -> dict[str, float]:
+        with lock_of(self):
+            if not isinstance(state := self._current, AutoStream):
+                raise AttributeError("member_weights_ needs a call of partial_fit.")
+            return dict(zip(state.names, state.weights().tolist(), strict=True))
+
     @documented
     def fit(
         self,
@@ -61,9 +79,7 @@ class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         {X}
         y : array-like of shape (n_samples,)
             The labels or targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight, in learning and in scoring. Rows of weight 0 count as
-            absent.
+        {sample_weight}
         callback : callable, default=None
             Gets a dict of "step", "stage", "best_score" and "time" at each stage and
             move. If it returns True, the best candidate so far is fitted.
@@ -91,11 +107,16 @@ class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         ndarray or CSR array of shape (n_samples, n_kernel_features)
             In float32, and sparse if the training rows were.
         """
-        fitted, table = self._prepare(X)
+        with lock_of(self):
+            if isinstance(state := self._current, AutoStream) and not state.tuned:
+                return state.encoding.features(self._check_rows(X, state))
+            fitted, table = super()._prepare(X)
         return fitted.model.transform(table)
 
     @property
     def _n_features_out(self) -> int:
+        if isinstance(state := self._current, AutoStream) and not state.tuned:
+            return state.streams[0].schema.n_features
         return len(self._fitted.model.embedding.kept)
 
     def _make_learner(self, spec: EstimatorSpec) -> Learner:
@@ -106,3 +127,58 @@ class AutoEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     def _read_training_rows(self, X: Any) -> tuple[Any, Schema]:
         table = read_table(X)
         return table, Schema(table.shape[1], read_names(X))
+
+    def _check_rows(self, X: Any, state: TunedFit | AutoStream) -> Any:
+        return state.schema.check_rows(X, state.read, type(self).__name__)
+
+    def _prepare(self, X: Any) -> tuple[Any, Any]:
+        with lock_of(self):
+            if not isinstance(state := self._current, AutoStream):
+                return super()._prepare(X)
+            self._check_threads()
+            X = self._check_rows(X, state)
+            return Fitted(KnownScores(state.scores(X, self.n_threads)), state.schema), X
+
+    def _partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        encode: Callable[[Dataset], Dataset] | None = None,
+    ) -> Self:
+        """Learn a chunk. A classifier's `encode` turns its labels into indices."""
+        with lock_of(self):
+            learner, state = self._learner(), self._state_or_none()
+            if state is None:
+                rows, schema = self._read_training_rows(X)
+            elif y is not None and np.shape(y) == np.shape(X)[:1] == (0,):
+                return self
+            else:
+                rows, schema = self._check_rows(X, state), state.schema
+            chunk = Dataset.check(
+                rows,
+                y,
+                sample_weight,
+                schema,
+                numeric=not encode,
+                allow_empty=bool(state),
+            )
+            chunk = encode(chunk) if encode else chunk
+            return self._install(learner.update(chunk, state)) if chunk.n_rows else self
+
+    def _edit(self, node: type[Model], change: Callable[[Any], Model]) -> None:
+        """A stream's fitted member is edited within the stream."""
+        with lock_of(self):
+            if not isinstance(stream := self._current, AutoStream):
+                return super()._edit(node, change)
+            old = stream.fitted.find(node)
+            write_record(edited := stream.fitted.substitute(old, change(old)))
+            stream.tuned = edited
+            return None
+
+    def _edit_schema(self, **changes: Any) -> None:
+        with lock_of(self):
+            if isinstance(stream := self._current, AutoStream):
+                stream.schema = self._checked_schema(changes)
+            else:
+                super()._edit_schema(**changes)

@@ -38,10 +38,22 @@ cv_results_ : dict
     "mean_fit_time" and "rank_test_score", which is 1 for the one chosen.
 feature_importances_ : ndarray of shape (n_features,)
     Each column's share of the variation in the model's scores. They sum to 1.
+member_weights_ : dict
+    After `partial_fit`, each member's weight in the prediction. The attributes
+    above describe the last `fit`, and need one.
 n_features_in_ : int
     The number of columns.
 feature_names_in_ : ndarray of shape (n_features,)
     The names of the columns, if X had any.""",
+    "streaming": """\
+Columns are scaled by the rows so far, and may bring missing values and new
+levels. Three kernel widths learn side by side, and are weighted by how well they
+predict the next chunk. After `fit`, its model is weighted in the same way.
+`scoring` and `max_time` apply only to `fit`.""",
+    "sample_weight": """\
+sample_weight : array-like of shape (n_samples,), default=None
+    Each row's weight, in learning and in scoring. Rows of weight 0 count as
+    absent.""",
     "X": """\
 X : table, array-like or sparse matrix of shape (n_samples, n_features)
     The rows. A pandas, Polars or Arrow table may hold numbers, text, categories,

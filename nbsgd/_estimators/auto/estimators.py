@@ -1,10 +1,12 @@
 """AutoSVC and AutoSVR."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from nbsgd._estimators.attributes import attribute
+from nbsgd._common.validation import check_classes
+from nbsgd._data.dataset import Dataset
 from nbsgd._estimators.auto.base import AutoEstimator
 from nbsgd._estimators.auto.docstrings import documented
 from nbsgd._estimators.base import Classifier, Regressor
@@ -12,7 +14,7 @@ from nbsgd._estimators.budgeted.classifier import NBSGDClassifier
 from nbsgd._estimators.budgeted.regressor import NBSGDRegressor
 from nbsgd._estimators.exact.svm import ScreenedSVC, ScreenedSVR
 from nbsgd._estimators.local.estimators import LocalClassifier, LocalRegressor
-from nbsgd._model.fitted import Fitted
+from nbsgd._estimators.streaming import with_stream_classes
 
 
 @documented
@@ -51,7 +53,9 @@ class AutoSVC(Classifier, AutoEstimator):
     """
 
     _kinds = (ScreenedSVC, NBSGDClassifier, LocalClassifier)
-    classes_ = attribute(Fitted, "classes")  # read-only: best_estimator_ has them too
+    classes_ = property(
+        Classifier.classes_.fget
+    )  # read-only: best_estimator_ has them too
 
     def __init__(
         self,
@@ -71,6 +75,50 @@ class AutoSVC(Classifier, AutoEstimator):
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+
+    @documented
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn the next rows of a raw table, in bounded memory.
+
+        {streaming}
+
+        Parameters
+        ----------
+        {X}
+        y : array-like of shape (n_samples,)
+            The labels. One that has not been seen before adds a class.
+        classes : array-like of shape (n_classes,), default=None
+            Labels that are still to come. Needed only if the first chunk has one class.
+        {sample_weight}
+
+        Returns
+        -------
+        self
+            The estimator, ready to predict.
+        """
+        return self._partial_fit(X, y, sample_weight, partial(self._encode, classes))
+
+    def _encode(self, classes: Any, chunk: Dataset) -> Dataset:
+        weight, known = chunk.sample_weight, chunk.schema.classes
+        listed = [] if known is None else known.tolist()
+        found = {*(chunk.y if weight is None else chunk.y[weight > 0]).tolist()}
+        if classes is not None:
+            found |= {*check_classes(classes).tolist()}
+        if known is None and len(found) < 2:
+            raise ValueError(
+                "The first chunk has one class, so pass classes with at least one more."
+            )
+        if known is None or not found.issubset(listed):
+            dtype = (
+                object
+                if object in (chunk.y.dtype, getattr(known, "dtype", 0))
+                else None
+            )
+            known = check_classes(np.array([*found.union(listed)], object))
+            known = known if dtype or known.dtype != object else known.astype(str)
+        return with_stream_classes(chunk, known, self.class_weight)
 
 
 @documented
@@ -117,3 +165,23 @@ class AutoSVR(Regressor, AutoEstimator):
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+
+    @documented
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the next rows of a raw table, in bounded memory.
+
+        {streaming}
+
+        Parameters
+        ----------
+        {X}
+        y : array-like of shape (n_samples,)
+            The targets.
+        {sample_weight}
+
+        Returns
+        -------
+        self
+            The estimator, ready to predict.
+        """
+        return self._partial_fit(X, y, sample_weight)

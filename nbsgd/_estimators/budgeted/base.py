@@ -1,6 +1,5 @@
 """What the budgeted classifier and regressor share."""
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -19,6 +18,7 @@ from nbsgd._estimators.attributes import (
 )
 from nbsgd._estimators.base import Classifier, Estimator
 from nbsgd._estimators.budgeted.docstrings import documented
+from nbsgd._estimators.streaming import StreamingEstimator
 from nbsgd._io.encoding import Record
 from nbsgd._model.base import Model
 from nbsgd._model.expansion import Expansion
@@ -28,11 +28,8 @@ from nbsgd._solvers.learner import Learner
 from nbsgd._solvers.primal.state import BudgetedFit
 
 
-class BudgetedEstimator(Estimator):
-    """Its state is a `BudgetedFit` or a `RunningStream`.
-
-    A stream learns in place, so whatever reads or changes the state holds a lock.
-    """
+class BudgetedEstimator(StreamingEstimator):
+    """Its state is a `BudgetedFit` or a `RunningStream`."""
 
     _state_kind: ClassVar[Any] = BudgetedFit | RunningStream
     _losses: ClassVar[tuple[str, ...]]
@@ -87,15 +84,6 @@ class BudgetedEstimator(Estimator):
     def _make_learner(self, spec: EstimatorSpec) -> Learner:
         return BudgetedLearner(spec, self._losses)
 
-    def _learner(self) -> Any:
-        """Check the parameters, unless they are the very objects last checked."""
-        own = self.__dict__
-        if (known := own.get("_learner_cache")) is None or not all(
-            map(operator.is_, map(own.get, known.parameters), known.parameters.values())
-        ):
-            own["_learner_cache"] = known = super()._learner()
-        return known
-
     def _dataset(
         self, learner: Learner, X: Any, y: Any, sample_weight: Any, start: Fitted | None
     ) -> Dataset:
@@ -132,21 +120,11 @@ class BudgetedEstimator(Estimator):
         """Learn a chunk. A classifier's `encode` turns its labels into indices."""
         with lock_of(self):
             learner = self._learner()
-            state = self._consistent_state() if "_state" in vars(self) else None
+            state = self._state_or_none()
             schema = state and state.schema
             chunk = self._check_more_rows(X, y, sample_weight, schema, is_chunk=True)
             state = learner.update(encode(chunk) if encode else chunk, state)
             return Estimator._install(self, state)
-
-    @property
-    def _fitted(self) -> Any:
-        with lock_of(self):
-            return self._current.fitted
-
-    @property
-    def _consistent(self) -> Any:
-        with lock_of(self):
-            return self._consistent_state().fitted
 
     def _prepare(self, X: Any) -> tuple[Any, Any]:
         with lock_of(self):
@@ -155,10 +133,6 @@ class BudgetedEstimator(Estimator):
             self._check_threads()
             X = state.schema.check_rows(X, check_features, type(self).__name__)
             return state.answering(X), X
-
-    def _install(self, state: Any) -> Self:
-        with lock_of(self):
-            return super()._install(state)
 
     def _edit(self, node: type[Model], change: Callable[[Any], Model]) -> None:
         """Make the edited model the whole state, from which a stream then starts."""

@@ -11,6 +11,7 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._estimators.base import Classifier
 from nbsgd._estimators.budgeted.base import BudgetedEstimator
 from nbsgd._estimators.budgeted.docstrings import documented
+from nbsgd._estimators.streaming import with_stream_classes
 from nbsgd._objective.names import CLASSIFICATION_LOSSES, make_objective
 
 
@@ -132,18 +133,8 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
         return self._partial_fit(X, y, sample_weight, partial(self._encode, classes))
 
     def _encode(self, classes: Any, chunk: Dataset) -> Dataset:
-        """Turn a chunk's labels into indices of the stream's classes from now on."""
-        known, class_weight = chunk.schema.classes, self.class_weight
-        classes = extend_classes(known, classes)
-        if isinstance(class_weight, str) and class_weight == "balanced":
-            if known is None:
-                raise ValueError(
-                    "class_weight='balanced' needs all of y, which partial_fit never "
-                    "sees. Pass a dict, such as compute_class_weight gives on a sample."
-                )
-            weights = np.asarray(chunk.schema.class_weight)
-            class_weight = dict(zip(known, weights, strict=True))
-        return chunk.with_classes(class_weight, classes)
+        classes = extend_classes(chunk.schema.classes, classes)
+        return with_stream_classes(chunk, classes, self.class_weight)
 
     def _require_probabilities(self) -> None:
         if not (

@@ -1,6 +1,5 @@
 """NBSGDOneClassSVM: novelty detection under a budget, for a batch or a stream."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +12,14 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._data.schema import Schema
 from nbsgd._estimators.attributes import assignable, coef_attribute, gamma_attribute
 from nbsgd._estimators.novelty import NoveltyDetector
-from nbsgd._model.base import Model
+from nbsgd._estimators.streaming import StreamingEstimator
 from nbsgd._model.expansion import Expansion
 from nbsgd._model.fitted import EstimatorSpec
 from nbsgd._solvers.learner import Learner
 from nbsgd._solvers.novelty.learner import NoveltyFit, NoveltyLearner
 
 
-class NBSGDOneClassSVM(NoveltyDetector):
+class NBSGDOneClassSVM(NoveltyDetector, StreamingEstimator):
     """Novelty detection with a budget of support vectors, which can follow a stream.
 
     It has the methods and signs of :class:`sklearn.svm.OneClassSVM`. A random third of
@@ -173,7 +172,7 @@ class NBSGDOneClassSVM(NoveltyDetector):
         """
         with lock_of(self):
             learner = self._learner()
-            state = self._consistent if self.__sklearn_is_fitted__() else None
+            state = self._state_or_none()
             if state is None:
                 rows = _read_chunk(X)
                 schema = Schema(rows.shape[1], read_names(X))
@@ -188,16 +187,6 @@ class NBSGDOneClassSVM(NoveltyDetector):
 
     def _make_learner(self, spec: EstimatorSpec) -> Learner:
         return NoveltyLearner(spec)
-
-    # The state is immutable, so only those who replace it need the lock.
-
-    def _install(self, state: Any) -> Self:
-        with lock_of(self):
-            return super()._install(state)
-
-    def _edit(self, node: type[Model], change: Callable[[Any], Model]) -> None:
-        with lock_of(self):
-            super()._edit(node, change)
 
 
 def _read_chunk(X: Any) -> Any:

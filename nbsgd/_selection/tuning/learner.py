@@ -13,6 +13,7 @@ from nbsgd._data.table.columns import read_table
 from nbsgd._model.fitted import Fitted
 from nbsgd._selection.scoring import Scoring
 from nbsgd._selection.search_fit import TunedFit
+from nbsgd._selection.streaming import AutoStream
 from nbsgd._selection.tuning.progress import TuningMonitor
 from nbsgd._selection.tuning.settings import Learners, TuningPlan, TuningSettings
 from nbsgd._selection.tuning.stages import Tuning
@@ -50,3 +51,13 @@ class TuningLearner(Learner):
         settings.scoring.warn_if_unweighted(data)
         with TuningMonitor(run) as monitor, single_threaded_blas():
             return Tuning(settings, monitor).run(data._replace(X=read_table(data.X)))
+
+    def update(self, chunk: Dataset, state: TunedFit | AutoStream | None) -> AutoStream:
+        """Learn a chunk of a stream, which may go on from a fit."""
+        if not isinstance(state, AutoStream):
+            budgeted, seed = self.learners.budgeted, self.draw_seed(2**63)
+            state = AutoStream.begin(chunk, budgeted, seed, state)
+        state.update(
+            chunk, self.parameters["budget"] or "auto", self.parameters["n_threads"]
+        )
+        return state

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nbsgd._selection.metric.learning import Schedule
 from nbsgd._selection.scoring import Scoring
+from nbsgd._solvers.budgeted.learner import BudgetedLearner
 from nbsgd._solvers.cells.learner import LocalLearner
 from nbsgd._solvers.learner import Learner
 
@@ -13,7 +14,7 @@ class Learners(NamedTuple):
     """The learners, at their estimators' defaults, that candidates are made from."""
 
     exact: Learner
-    budgeted: Learner
+    budgeted: BudgetedLearner
     local: LocalLearner
 
 

@@ -36,7 +36,7 @@ _FIRST_BAND = 4.0  # smoothings; rows that are further from a loss sit out a rou
 _TOLERANCE_RANGE, _TOLERANCE_PER_VALUE = (1e-6, 2e-4), 5e9
 # With a tiny C the intercept makes nearly all of the objective. So the tolerance falls
 # with the scores' deviation, once that is below this share of the targets' spread.
-_FULL_SWING, _LEAST_SWING = 0.25, 1e-4
+_FULL_RMS, _LEAST_RMS = 0.25, 1e-4
 _ROUND_GAIN, _STAGE_GAIN = 4, 8  # in tolerances: the least that is worth another
 
 _TRIALS = 40
@@ -44,7 +44,7 @@ _ARMIJO, _WOLFE = 1e-4, 0.9  # the customary conditions on a step's length
 _BACKTRACK_RANGE = (0.02, 0.6)
 
 
-class Point(NamedTuple):
+class Evaluation(NamedTuple):
     """A model, with the smoothed objective, its gradient, and the true objective."""
 
     model: np.ndarray
@@ -78,21 +78,21 @@ class WeightSolver:
 
     def solve(self, start: Iterate | None) -> Incumbent:
         """Go from w = 0, or from `start` if that is better."""
-        point, last = self._begin(start), None
+        evaluation, last = self._begin(start), None
         for _ in range(_MOST_ROUNDS):
             precondition = Preconditioner(self.problem, self.sums, self.pool)
-            point, is_solved = self._round(point, precondition)
+            evaluation, is_solved = self._round(evaluation, precondition)
             self.incumbent.record("polish", self.sums.n_visited)
             if self.incumbent.stopped:
                 break
             if is_solved:
-                negligible = _STAGE_GAIN * self._tolerance(point, precondition)
-                if not self._smoothing or _gap(last, point) <= negligible:
+                negligible = _STAGE_GAIN * self._tolerance(evaluation, precondition)
+                if not self._smoothing or _gap(last, evaluation) <= negligible:
                     break
                 # The solution is piecewise linear in the smoothing, so extrapolate.
-                trend = point.model - (last or point).model
-                last, self._smoothing = point, self._smoothing / _NARROWING
-                point = self._evaluate(point.model + trend / _NARROWING)
+                trend = evaluation.model - (last or evaluation).model
+                last, self._smoothing = evaluation, self._smoothing / _NARROWING
+                evaluation = self._evaluate(evaluation.model + trend / _NARROWING)
         else:
             warn_caller(
                 f"The linear model was still improving after {_MOST_ROUNDS} rounds. "
@@ -101,79 +101,83 @@ class WeightSolver:
             )
         return self.incumbent
 
-    def _begin(self, start: Iterate | None) -> Point:
+    def _begin(self, start: Iterate | None) -> Evaluation:
         zero = self._evaluate(np.zeros(self._shape))
         if not math.isfinite(zero.value):
             raise OverflowError
         if start is None:
             return zero
-        point = self._evaluate(self._from_iterate(start))
-        if not point.objective < zero.objective:
+        evaluation = self._evaluate(self._from_iterate(start))
+        if not evaluation.objective < zero.objective:
             return self._evaluate(zero.model)
         # A wide smoothing would lead away from a start that is nearly the solution.
         self._smoothing /= _NARROWING**2
-        return self._evaluate(point.model)
+        return self._evaluate(evaluation.model)
 
-    def _round(self, start: Point, precondition: Preconditioner) -> tuple[Point, bool]:
+    def _round(
+        self, start: Evaluation, precondition: Preconditioner
+    ) -> tuple[Evaluation, bool]:
         """Step from the last sweep, and tell whether this smoothing is solved."""
         self.sums.shrink(self._band * self._smoothing or math.inf)
         end, is_solved = self._descend(start, precondition)
-        point = self._evaluate(end.model)
-        negligible = _ROUND_GAIN * self._tolerance(point, precondition)
-        if point.value - end.value <= negligible:
-            return point, is_solved or start.value - point.value <= negligible
+        evaluation = self._evaluate(end.model)
+        negligible = _ROUND_GAIN * self._tolerance(evaluation, precondition)
+        if evaluation.value - end.value <= negligible:
+            return evaluation, is_solved or start.value - evaluation.value <= negligible
         self._band *= 2  # rows that sat out have gained a loss
-        if point.value > start.value:
-            point = self._search(start, end.model - start.model, True) or start
-            point = self._evaluate(point.model)
-        return point, False
+        if evaluation.value > start.value:
+            evaluation = self._search(start, end.model - start.model, True) or start
+            evaluation = self._evaluate(evaluation.model)
+        return evaluation, False
 
-    def _descend(self, here: Point, precondition: Preconditioner) -> tuple[Point, bool]:
-        lbfgs, scaled = LBFGS(), precondition(here.gradient)
-        values = [here.value]
+    def _descend(
+        self, current: Evaluation, precondition: Preconditioner
+    ) -> tuple[Evaluation, bool]:
+        lbfgs, scaled = LBFGS(), precondition(current.gradient)
+        values = [current.value]
         for _ in range(_ROUND_STEPS):
-            direction = lbfgs.direction(here.gradient, scaled)
-            there = self._search(here, direction, False)
-            if there is None:
-                return here, True
-            values.append(there.value)
+            direction = lbfgs.direction(current.gradient, scaled)
+            candidate = self._search(current, direction, False)
+            if candidate is None:
+                return current, True
+            values.append(candidate.value)
             if self.incumbent.stopped:
-                return there, False
+                return candidate, False
             # One step's gain is too erratic to go by.
-            if len(values) > 3 and values[-4] - there.value <= self._tolerance(
-                there, precondition
+            if len(values) > 3 and values[-4] - candidate.value <= self._tolerance(
+                candidate, precondition
             ):
-                return there, True
-            before, scaled = scaled, precondition(there.gradient)
-            change = there.gradient - here.gradient
-            lbfgs.learn(there.model - here.model, change, scaled - before)
-            here = there
-        return here, False
+                return candidate, True
+            before, scaled = scaled, precondition(candidate.gradient)
+            change = candidate.gradient - current.gradient
+            lbfgs.update(candidate.model - current.model, change, scaled - before)
+            current = candidate
+        return current, False
 
     def _search(
-        self, here: Point, direction: np.ndarray, is_full: bool
-    ) -> Point | None:
+        self, current: Evaluation, direction: np.ndarray, is_full: bool
+    ) -> Evaluation | None:
         """Bracket a step that meets Wolfe's conditions. None means that none gains."""
-        slope = float(np.vdot(direction, here.gradient))
+        slope = float(np.vdot(direction, current.gradient))
         low, length, high, best = 0.0, 1.0, math.inf, None
         for _ in range(_TRIALS):
-            if not here.value + length * slope < here.value:
+            if not current.value + length * slope < current.value:
                 break
-            there = self._evaluate(here.model + length * direction, is_full)
-            rise, expected = there.value - here.value, length * slope
+            candidate = self._evaluate(current.model + length * direction, is_full)
+            rise, expected = candidate.value - current.value, length * slope
             if not rise <= _ARMIJO * expected:
                 high = length
-            elif np.vdot(direction, there.gradient) < _WOLFE * slope:
-                low, best = length, there
+            elif np.vdot(direction, candidate.gradient) < _WOLFE * slope:
+                low, best = length, candidate
             else:
-                return there
+                return candidate
             if low:
                 length = min(8 * low, (low + high) / 2)
             else:  # the minimum of the interpolating parabola
                 length *= clip(expected / (2 * (expected - rise)), *_BACKTRACK_RANGE)
         return best
 
-    def _evaluate(self, model: np.ndarray, is_full: bool = True) -> Point:
+    def _evaluate(self, model: np.ndarray, is_full: bool = True) -> Evaluation:
         loss, smoothed, gradient = self.sums.sweep(model, self._smoothing, is_full)
         coef, lam = model[:, :-1], self.problem.lam
         penalty = lam / 2 * float(np.einsum("ij,ij", coef, coef))
@@ -181,15 +185,19 @@ class WeightSolver:
         gradient[:, -1] *= self.problem.settings.fit_intercept
         if is_full and penalty + loss < self.incumbent.objective:
             self.incumbent.offer(self._to_iterate(model), penalty + loss, loss)
-        return Point(model, penalty + smoothed, gradient, penalty + loss)
+        return Evaluation(model, penalty + smoothed, gradient, penalty + loss)
 
-    def _tolerance(self, point: Point, precondition: Preconditioner) -> float:
+    def _tolerance(self, evaluation: Evaluation, precondition: Preconditioner) -> float:
         """A negligible fall in the objective."""
         problem = self.problem
-        n_values = problem.n_rows * point.model.size
+        n_values = problem.n_rows * evaluation.model.size
         share = clip(n_values / _TOLERANCE_PER_VALUE, *_TOLERANCE_RANGE)
-        swing = precondition.swing(point.model) / (_FULL_SWING * problem.y_spread)
-        return share * problem.reducible(point.value) * clip(swing, _LEAST_SWING, 1)
+        rms_score = precondition.rms_score(evaluation.model) / (
+            _FULL_RMS * problem.y_spread
+        )
+        return (
+            share * problem.reducible(evaluation.value) * clip(rms_score, _LEAST_RMS, 1)
+        )
 
     def _to_iterate(self, model: np.ndarray) -> Iterate:
         """Write the model for the plain linear kernel, on all columns of X."""
@@ -208,19 +216,23 @@ class WeightSolver:
         space, columns = self.problem.space, self.sums.columns
         weights = sp.coo_array(weight_vectors(start.vectors, start.coef))
         kept, model = np.isin(weights.col, columns), np.zeros(self._shape)
-        places = columns.searchsorted(weights.col[kept])
-        model[weights.row[kept], places] = weights.data[kept]
+        indices = columns.searchsorted(weights.col[kept])
+        model[weights.row[kept], indices] = weights.data[kept]
         model[:, -1] = start.intercept * self.problem.settings.fit_intercept
         if space.is_shifted:
             model[:, -1] += model[:, :-1] @ space.centre[0]
         return model
 
 
-def _gap(last: Point | None, point: Point) -> float:
+def _gap(last: Evaluation | None, evaluation: Evaluation) -> float:
     """Bound a stage's objective above the least, given the stage before.
 
     The smoothed minimum is convex in the smoothing, so it stays above their secant.
     """
     if last is None:
         return math.inf
-    return point.objective - point.value + (last.value - point.value) / (_NARROWING - 1)
+    return (
+        evaluation.objective
+        - evaluation.value
+        + (last.value - evaluation.value) / (_NARROWING - 1)
+    )

@@ -52,6 +52,6 @@ class Preconditioner:
         shift = pull / (_DIAGONAL_SHARE * self._total) - step @ self._mean[:, None]
         return np.hstack([step, shift])
 
-    def swing(self, model: np.ndarray) -> float:
+    def rms_score(self, model: np.ndarray) -> float:
         """Estimate the deviation of the scores, as if the columns were independent."""
         return float(np.sqrt(np.sum(model[:, :-1] ** 2 @ self._variance)))

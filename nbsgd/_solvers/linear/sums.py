@@ -1,6 +1,6 @@
 """A linear model's mean loss and its derivatives, as sums over the training rows.
 
-A model is a matrix with a line for each output: its weights on the columns in use, and
+A model is a matrix with a row for each output: its weights on the columns in use, and
 then its intercept. Rows are measured from the centre of the problem's space.
 """
 
@@ -20,7 +20,7 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._kernel.moments import Moments, column_moments, pool_moments
 from nbsgd._solvers.primal.cholesky import add_outer_products
 from nbsgd._solvers.primal.problem import PrimalProblem
-from nbsgd._solvers.refine.leverage import bounding_curvature, mark_heavy_rows
+from nbsgd._solvers.refine.leverage import bounding_curvature, high_leverage_mask
 
 # A task has this many multiply-adds, and enough entries of X to outweigh adding up
 # its gradient. A row's loss costs as much as some entries do.
@@ -86,9 +86,9 @@ def narrowed(problem: PrimalProblem, columns: np.ndarray, data: Dataset) -> Data
     if not problem.space.wide:
         return data
     X, own = used_columns(sp.csr_array(data.X))
-    places = columns.searchsorted(own).astype(X.indices.dtype)[X.indices]
+    indices = columns.searchsorted(own).astype(X.indices.dtype)[X.indices]
     shape = X.shape[0], len(columns)
-    return data._replace(X=sp.csr_array((X.data, places, X.indptr), shape=shape))
+    return data._replace(X=sp.csr_array((X.data, indices, X.indptr), shape=shape))
 
 
 class LocalWeightSums:
@@ -135,10 +135,12 @@ class LocalWeightSums:
             np.zeros(2),
             np.zeros(model.shape, order="F" if self._rows.sparse else "C"),
         )
-        wave = 4 * self.pool.size
-        for first in range(0, len(parts), wave):
+        n_tasks = 4 * self.pool.size
+        for first in range(0, len(parts), n_tasks):
             CancelToken().check()  # Ctrl-C, off the main thread
-            for *own, slopes, pull in self.pool.map(task, parts[first : first + wave]):
+            for *own, slopes, pull in self.pool.map(
+                task, parts[first : first + n_tasks]
+            ):
                 losses += own
                 gradient[:, :-1] += slopes
                 gradient[:, -1] += pull
@@ -158,14 +160,14 @@ class LocalWeightSums:
         return Curvature(float(weights.sum()), moments, products)
 
     @cached_property
-    def _heavy(self) -> np.ndarray:
-        return np.flatnonzero(mark_heavy_rows(self.problem, self.data))
+    def _high_leverage(self) -> np.ndarray:
+        return np.flatnonzero(high_leverage_mask(self.problem, self.data))
 
     def _sample(self, curvature: np.ndarray, n_samples: float) -> np.ndarray:
-        """Sum the products of the heavy rows, and of others drawn by curvature."""
+        """Sum the products of high-leverage rows, and of others drawn by curvature."""
         data, width = self.data, len(self.columns) + 1
         chance = np.minimum(curvature * (n_samples / curvature.sum()), 1)
-        chance[self._heavy] = 1
+        chance[self._high_leverage] = 1
         drawn = np.flatnonzero(self.rng.random(len(chance)) < chance)
         shares, total = data.all_weights / self._total_weight, np.zeros((width, width))
         for block in row_blocks(len(drawn), width):
@@ -174,14 +176,16 @@ class LocalWeightSums:
             rows = np.column_stack([to_dense(data.X[chosen]), np.ones(len(chosen))])
             if self._centre is not None:
                 rows[:, :-1] -= self._centre
-            factors, is_heavy = (
+            factors, has_leverage = (
                 curvature[chosen] / chance[chosen],
-                np.isin(chosen, self._heavy),
+                np.isin(chosen, self._high_leverage),
             )
-            heavy = chosen[is_heavy]
+            heavy = chosen[has_leverage]
             bound = bounding_curvature(
-                self.problem, rows[is_heavy] @ self._model.T, data.y[heavy]
+                self.problem, rows[has_leverage] @ self._model.T, data.y[heavy]
             )
-            factors[is_heavy] = np.maximum(factors[is_heavy], bound * shares[heavy])
+            factors[has_leverage] = np.maximum(
+                factors[has_leverage], bound * shares[heavy]
+            )
             add_outer_products(rows * np.sqrt(factors)[:, None], total, self.pool)
         return total

@@ -179,7 +179,7 @@ class NoveltyLearner(Learner):
     def _follow_gamma(self, gamma: float, recent: Dataset, n_rows: int) -> float:
         """Move gamma only as far as the older and the newer rows both ask.
 
-        One wild row, or one burst of them, then leaves it alone.
+        One outlying row, or one burst of them, then leaves it alone.
         """
         if not isinstance(self.settings.gamma, str):
             return float(self.settings.gamma)

@@ -14,9 +14,9 @@ from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._data.dataset import Dataset
 from nbsgd._model.expansion import Expansion
-from nbsgd._solvers.primal.feature_space import FeatureSpace
+from nbsgd._solvers.primal.feature_space import FeatureSpace, Iterate
 from nbsgd._solvers.primal.settings import BudgetedSettings
-from nbsgd._solvers.sgd.run import SGDRun, StepRules
+from nbsgd._solvers.sgd.run import SGDRun, StepRules, fill_expansion
 
 # With these rules, the absolute error and a target above every score, a compiled step
 # adds a row with its weight as the coefficient, and then keeps to the budget.
@@ -89,10 +89,6 @@ def _start_run(
     run.limit(settings.budget)
     coef = shrink * model.coef[0]
     kept = np.flatnonzero(coef)
-    vectors, stored = space.store(model.vectors[kept]), np.zeros((len(kept) + 1, 2, 1))
-    stored[1:, 0, 0] = coef[kept]
-    births = np.arange(-len(kept), 0)
-    run.expansion.restore(
-        vectors, stored, births, (1, -1, 0, 0), vectors[:0], np.zeros((0, 1))
-    )
+    start = Iterate(space.store(model.vectors[kept]), coef[None, kept], np.zeros(1))
+    fill_expansion(run.expansion, start, norm=-1)
     return run

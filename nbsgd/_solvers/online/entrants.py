@@ -177,7 +177,9 @@ class Entrants:
                 model,
                 vectors=stack([each.vectors for _, each in parts]),
                 coef=np.hstack([weight * each.coef for weight, each in parts]),
-                intercept=sum(weight * each.intercept for weight, each in parts),
+                intercept=np.sum(
+                    [weight * each.intercept for weight, each in parts], 0
+                ),
             )
         if self.sgd.settings.has_weight_vectors:
             identity = np.eye(model.n_outputs)
