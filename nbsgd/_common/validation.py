@@ -84,6 +84,11 @@ def encode_known_labels(
     y: np.ndarray, classes: np.ndarray, weight: np.ndarray | None
 ) -> np.ndarray:
     """Return each row's index among classes, which a user may have renamed."""
+    if len(y) == 1 and y.dtype.kind in "biufOU" and classes.dtype.kind in "biufOU":
+        # A stream of single rows would spend a tenth of its time on the arrays below.
+        label, listed = y.item(), classes.tolist()
+        if listed.count(label) == 1:
+            return np.array([listed.index(label)], np.intp)
     order = classes.argsort()
     ranked = classes[order]
     if np.count_nonzero(ranked[:-1] == ranked[1:]):

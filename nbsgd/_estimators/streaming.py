@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nbsgd._common.lock import lock_of
+from nbsgd._common.validation import encode_known_labels
 from nbsgd._data.dataset import Dataset
 from nbsgd._estimators.base import Estimator
 from nbsgd._io.encoding import Record
@@ -56,6 +57,8 @@ def with_stream_classes(
 ) -> Dataset:
     """Turn a chunk's labels into indices of `classes`, which extend its schema's."""
     known = chunk.schema.classes
+    if known is classes and class_weight is None:
+        return chunk._replace(y=encode_known_labels(chunk.y, classes, chunk.weight))
     if isinstance(class_weight, str) and class_weight == "balanced":
         if known is None:
             raise ValueError(

@@ -31,6 +31,8 @@ class Objective(ABC):
     has_probabilities: ClassVar[bool] = False
     # Whether an outlying target pulls no harder than another, and so sets no scale.
     is_robust: ClassVar[bool] = False
+    # Models are compared by this power of their residuals, or with 0 by their misses.
+    error_power: ClassVar[int] = 0
 
     def compiled(self, n_outputs: int) -> Loss:
         """Return the loss as the core evaluates it."""
@@ -43,13 +45,6 @@ class Objective(ABC):
     @abstractmethod
     def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
         """Sum the weights of each class of encoded rows. A regression has one."""
-
-    @abstractmethod
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Return each row's miss, or its residual on the scale of the loss.
-
-        The last two axes of `scores` are the rows and the outputs.
-        """
 
     @abstractmethod
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:

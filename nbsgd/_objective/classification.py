@@ -7,6 +7,8 @@ import numpy as np
 from nbsgd._data.dataset import Dataset
 from nbsgd._objective.base import Objective
 
+_SIGNS = np.array([-1.0, 1.0])
+
 
 class _Classification(Objective):
     is_classification = True
@@ -14,16 +16,11 @@ class _Classification(Objective):
     def encode(self, data: Dataset) -> Dataset:
         is_binary = data.schema.n_outputs == 1
         return data._replace(
-            y=2.0 * data.y - 1 if is_binary else data.y.astype(np.float64)
+            y=_SIGNS[data.y] if is_binary else data.y.astype(np.float64)
         )
 
     def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
         return np.bincount(class_codes(data.y), data.weight, max(n_outputs, 2))
-
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if scores.shape[-1] == 1:
-            return (scores[..., 0] > 0) != (y > 0)
-        return scores.argmax(axis=-1) != y
 
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         if scores.shape[1] == 1:

@@ -7,9 +7,6 @@ import numpy as np
 from nbsgd._data.dataset import Dataset
 from nbsgd._objective.base import Objective
 
-# Steps on an indefinite kernel can diverge. This residual's fourth power is finite.
-_LARGEST_RESIDUAL = 1e60
-
 
 class _Regression(Objective):
     def encode(self, data: Dataset) -> Dataset:
@@ -17,9 +14,6 @@ class _Regression(Objective):
 
     def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
         return np.ones(1)
-
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.fmin(np.abs(scores[..., 0] - y), _LARGEST_RESIDUAL)
 
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.abs(scores[:, 0] - y)
@@ -35,9 +29,7 @@ class SquaredError(_Regression):
 
     name = "squared_error"
     is_quadratic = True
-
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return super().errors(scores, y) ** 2
+    error_power = 2
 
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.full(len(y), np.inf)
@@ -57,6 +49,7 @@ class AbsoluteError(_Regression):
 
     name = "absolute_error"
     is_robust = True
+    error_power = 1
 
     def loss_unit(self, y_spread: float) -> float:
         return 0.01 * y_spread / 2

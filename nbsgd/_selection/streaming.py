@@ -201,8 +201,7 @@ class AutoStream:
         if objective.is_classification:
             weights = self.race.weights(np.zeros(len(self.streams)))
             self._calibrate(weights @ scores[:, : len(weights)], block)
-        errors = objective.errors(scores.swapaxes(0, 1), block.y).astype(np.float64)
-        self.race.record(errors, block.weight, share_of_chunk)
+        self.race.record(objective, scores, block, share_of_chunk)
 
     def _calibrate(self, margins: np.ndarray, block: Dataset) -> None:
         """Add each factor's log loss on rows that have not been learned."""

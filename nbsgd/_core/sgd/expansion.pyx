@@ -244,27 +244,30 @@ cdef class Expansion:
     cdef RowList new_list(self):
         return RowList(self.kernel.n_features, self.n_outputs, self.kernel.wide)
 
-    def score_rows(self, Rows rows not None, double offset, double factor):
-        """Return factor * f(x) + offset for each row, as rows x outputs."""
-        if rows.n_features != self.kernel.n_features:
-            raise ValueError("The rows do not fit the support vectors.")
-        result = np.zeros((rows.n_rows, self.n_outputs))
-        cdef double[:, ::1] f = result
-        cdef Py_ssize_t i, o, first = 0
-        while first < rows.n_rows:
-            self.batch.load(
-                rows, NULL, first, min(<Py_ssize_t>BLOCK_ROWS, rows.n_rows - first)
-            )
-            add_scores(
-                self.panel, self.batch, self.mirrored(), self.n_outputs, self.values,
-                &f[first, 0],
-            )
-            first += BLOCK_ROWS
+    def score_rows(
+        self, Rows rows not None, double offset, double factor,
+        double[:, :, ::1] out not None, Py_ssize_t member,
+    ):
+        """Write factor * f(x) + offset into `out[row, member:]`, as far as it goes."""
+        cdef Py_ssize_t i, o, count, first = 0, n = self.n_outputs
+        cdef double* f = <double*>self.scores.reserve(BLOCK_ROWS * n * sizeof(double))
+        if not (
+            rows.n_features == self.kernel.n_features and rows.n_rows == out.shape[0]
+            and 0 <= member and n <= (out.shape[1] - member) * out.shape[2]
+        ):
+            raise ValueError("The rows or the result do not fit the expansion.")
         factor *= self.scale
-        for i in range(rows.n_rows):
-            for o in range(self.n_outputs):
-                f[i, o] = factor * (f[i, o] + self.coef(INTERCEPT)[o]) + offset
-        return result
+        while first < rows.n_rows:
+            count = min(<Py_ssize_t>BLOCK_ROWS, rows.n_rows - first)
+            self.batch.load(rows, NULL, first, count)
+            memset(f, 0, count * n * sizeof(double))
+            add_scores(self.panel, self.batch, self.mirrored(), n, self.values, f)
+            for i in range(count):
+                for o in range(n):
+                    (&out[first + i, member, 0])[o] = offset + factor * (
+                        f[i * n + o] + self.coef(INTERCEPT)[o]
+                    )
+            first += count
 
     def copy_vectors(self):
         """Return the vectors in float64: CSR for a wide kernel, else dense."""

@@ -1,8 +1,14 @@
 import numpy as np
 
 def add_errors(
-    sums: np.ndarray, errors: np.ndarray, weights: np.ndarray | None, discount: float
+    sums: np.ndarray,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    power: int,
+    discount: float,
 ) -> None: ...
+def weighted_sum(scores: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
 def exponential_weights(
     sums: np.ndarray, handicaps: np.ndarray, rate: float, least: float
 ) -> np.ndarray: ...

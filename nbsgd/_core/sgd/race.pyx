@@ -5,12 +5,14 @@
 rule serves misses and residuals.
 """
 
-from libc.math cimport INFINITY, exp, sqrt
+from libc.math cimport INFINITY, exp, fabs, fmin, pow, sqrt
 
 import numpy as np
 
 # Neighbouring rows of a chunk err alike, so the variance is that of batch means.
 cdef Py_ssize_t BATCH_ROWS = 12
+# Steps on an indefinite kernel can diverge. This residual's fourth power is finite.
+cdef double LARGEST_RESIDUAL = 1e60
 cdef double LARGEST_SUM = 1e300
 
 
@@ -20,30 +22,64 @@ cdef int check_sums(const double[:, :, ::1] sums, Py_ssize_t size) except -1:
     return 0
 
 
+cdef double error_of(const double* f, Py_ssize_t n, double y, int power) noexcept nogil:
+    """A power of the residual's size, or with power 0 a classifier's miss."""
+    cdef Py_ssize_t o, top = 0
+    if power:
+        return pow(fmin(fabs(f[0] - y), LARGEST_RESIDUAL), power)
+    if n == 1:
+        return (f[0] > 0) != (y > 0)
+    for o in range(n):
+        if f[o] > f[top]:
+            top = o
+    return top != y
+
+
 def add_errors(
-    double[:, :, ::1] sums not None, const double[:, :] errors not None,
-    const double[:] weights, double discount,
+    double[:, :, ::1] sums not None, const double[:, :, ::1] scores not None,
+    const double[:] targets not None, const double[:] weights, int power,
+    double discount,
 ):
-    """Discount the sums, and add the errors, which are members x rows."""
-    cdef Py_ssize_t i, j, row, size = errors.shape[0], n_rows = errors.shape[1]
+    """Discount the sums, and add the errors of scores: rows x members x outputs."""
+    cdef Py_ssize_t i, j, row, n_rows = scores.shape[0], n = scores.shape[2]
     cdef double batch
-    check_sums(sums, size)
-    if weights is not None and weights.shape[0] != n_rows:
-        raise ValueError("The weights do not fit the errors.")
-    for i in range(size):
+    check_sums(sums, scores.shape[1])
+    if not (
+        n and targets.shape[0] == n_rows
+        and (weights is None or weights.shape[0] == n_rows)
+    ):
+        raise ValueError("The targets or the weights do not fit the scores.")
+    for i in range(scores.shape[1]):
         for j in range(i):
             sums[0, i, j] *= discount
             sums[1, i, j] *= discount
             batch = 0
             for row in range(n_rows):
-                batch += (errors[i, row] - errors[j, row]) * (
-                    1 if weights is None else weights[row]
+                batch += (1 if weights is None else weights[row]) * (
+                    error_of(&scores[row, i, 0], n, targets[row], power)
+                    - error_of(&scores[row, j, 0], n, targets[row], power)
                 )
                 if row % BATCH_ROWS == BATCH_ROWS - 1 or row == n_rows - 1:
                     sums[0, i, j] += batch
                     sums[1, i, j] = min(sums[1, i, j] + batch * batch, LARGEST_SUM)
                     batch = 0
             sums[0, j, i], sums[1, j, i] = -sums[0, i, j], sums[1, i, j]
+
+
+def weighted_sum(
+    const double[:, :, ::1] scores not None, const double[::1] weights not None
+):
+    """Sum over the members. One without weight may have any score."""
+    cdef Py_ssize_t row, i, o
+    if scores.shape[1] != weights.shape[0]:
+        raise ValueError("The weights do not fit the scores.")
+    result = np.zeros((scores.shape[0], scores.shape[2]))
+    cdef double[:, ::1] total = result
+    for row in range(scores.shape[0]):
+        for i in range(scores.shape[1]):
+            for o in range(scores.shape[2] if weights[i] else 0):
+                total[row, o] += weights[i] * scores[row, i, o]
+    return result
 
 
 def exponential_weights(

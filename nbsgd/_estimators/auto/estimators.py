@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nbsgd._common.arrays import read_only
 from nbsgd._common.validation import check_classes
 from nbsgd._data.dataset import Dataset
 from nbsgd._estimators.auto.base import AutoEstimator
@@ -53,9 +54,8 @@ class AutoSVC(Classifier, AutoEstimator):
     """
 
     _kinds = (ScreenedSVC, NBSGDClassifier, LocalClassifier)
-    classes_ = property(
-        Classifier.classes_.fget
-    )  # read-only: best_estimator_ has them too
+    # It cannot be assigned, since best_estimator_ could not follow.
+    classes_ = property(lambda self: read_only(self._schema.labels))
 
     def __init__(
         self,

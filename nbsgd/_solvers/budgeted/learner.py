@@ -38,7 +38,7 @@ _OVERFLOW = (
 )
 
 
-@stored("RunningStream")
+@stored("RunningStream", own_sizes=True)
 class RunningStream(NamedTuple):
     """A stream, which learns in place, with the schema of its chunks."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._core.sgd.race import weighted_sum
 from nbsgd._data.dataset import Dataset
 from nbsgd._io.constraints import Count
 from nbsgd._io.fields import stored
@@ -42,11 +43,11 @@ _GRACE_SHARE = 1 / 8
 
 @stored("Entrants")
 class Entrants:
-    """The members are those of `fitted` and `sgd`, then the `challenger`'s last iterate.
+    """The members are those of `fitted` and `sgd`, and one of the `challenger`.
 
     The challenger is a fresh start, or the learner that one has beaten. It has a gamma
     of its own, so it is never mixed: it changes places with `sgd`, or leaves at step
-    `challenger_end`.
+    `challenger_end`. `horizon` is the length of the last chunk.
     """
 
     def __init__(
@@ -79,6 +80,12 @@ class Entrants:
         self._handicaps *= self.horizon / _LONG_HORIZON
         self._handicaps[0] -= _FITTED_LEAD * bool(self.fitted)
         self._n_judged = len(self.names) + bool(self.challenger)
+        # A fresh start is best at its end, and an old learner in its average.
+        is_old = (
+            self.challenger
+            and self.challenger.counters.n_steps > self.sgd.counters.n_steps
+        )
+        self._challenging_member = 0 if is_old else -1
         self._last_scored: tuple[bytes, np.ndarray] | None = None
 
     def replace_sgd(self, sgd: OnlineSGD | OnlineLinear) -> None:
@@ -98,14 +105,14 @@ class Entrants:
         if self.horizon != min(horizon, _LONG_HORIZON):
             self.horizon = min(horizon, _LONG_HORIZON)
             self._list_members()
-        X, y, weight, stride = data.X, data.y, data.weight, -(-horizon // _JUDGED_ROWS)
+        share_of_chunk, stride = data.n_rows / horizon, -(-horizon // _JUDGED_ROWS)
         if stride > 1 or data.chosen is not None:
-            X, y, weight, *_ = copy_rows(data, np.arange(0, data.n_rows, stride))
-        scores = self._member_scores(X)
+            data = copy_rows(data, np.arange(0, data.n_rows, stride))
+        scores = self._member_scores(data.X)
         if self.challenger:
-            scores = np.concatenate([scores, self.challenger.scores(X)[:, -1:]], axis=1)
-        errors = self.sgd.settings.objective.errors(scores.swapaxes(0, 1), y)
-        self.race.record(errors.astype(np.float64), weight, data.n_rows / horizon)
+            own = self.challenger.scores(data.X)[:, [self._challenging_member]]
+            scores = np.concatenate([scores, own], axis=1)
+        self.race.record(self.sgd.settings.objective, scores, data, share_of_chunk)
 
     def update(self, data: Dataset, pool: ThreadPool) -> None:
         self._last_scored = None
@@ -134,8 +141,9 @@ class Entrants:
             old.log.offset += old.counters.n_steps - new.counters.n_steps
             new.log, old.log = old.log, StreamLog()
             self.sgd, self.challenger, self.challenger_end = new, old, grace_end
-            members[-len(new.members) :] = [size] * len(new.members)
-            challengers, leader = [size - 1], size
+            first = bool(self.fitted)
+            challengers = [size - 1 if self._challenging_member == 0 else int(first)]
+            members[first:], leader = [size] * len(new.members), size
         elif step >= self.challenger_end:
             self.challenger, challengers = None, []
         if not (self.fitted and race.beats(leader, 0)):
@@ -188,7 +196,7 @@ class Entrants:
 
     def scores(self, X: Matrix) -> np.ndarray:
         """Return the `mixture`'s scores, without building it."""
-        return self.weights() @ self._member_scores(X)
+        return weighted_sum(self._member_scores(X), self.weights())
 
     def _member_scores(self, X: Matrix) -> np.ndarray:
         """A row that was just predicted is not scored again when it is judged."""

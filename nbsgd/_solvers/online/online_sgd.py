@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from time import perf_counter
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,7 +13,7 @@ from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.sgd.expansion import Expansion as CoreExpansion
 from nbsgd._data.dataset import Dataset
-from nbsgd._io.constraints import Count, NonNegative
+from nbsgd._io.constraints import Count, NonNegative, Range
 from nbsgd._io.fields import stored
 from nbsgd._kernel.precision import is_near_centre, steps_suit_float32
 from nbsgd._model.expansion import Expansion
@@ -65,7 +65,7 @@ class OnlineSGD(SGDLearner):
         statistics: StreamStatistics,
         log: StreamLog,
         beta: NonNegative | None,
-        size: Count,
+        size: Annotated[int, Range(low=0, integer=True)],
         checkpoint: Checkpoint | None = None,
         window_end: Count = _LEAST_WINDOW,
         latest: list[Snapshots] | None = None,
@@ -146,14 +146,13 @@ class OnlineSGD(SGDLearner):
         return self.statistics.unscale(model)
 
     def scores(self, X: Matrix) -> np.ndarray:
-        rows, (offset, scale) = Rows(X), self.statistics.scaler
-        if not self.settings.average:
-            return self.run.expansion.score_rows(rows, offset, scale)[:, None]
-        scores = self._packed_averages.score_rows(rows, offset, scale)
-        if self.settings.auto_average:
-            last = self.run.expansion.score_rows(rows, offset, scale)
-            scores = np.concatenate([scores, last], axis=1)
-        return scores.reshape(len(scores), -1, self.statistics.n_outputs)
+        rows, (offset, scale), shares = Rows(X), self.statistics.scaler, self.shares
+        scores = np.empty((rows.n_rows, len(shares), self.statistics.n_outputs))
+        if shares[0]:
+            self._packed_averages.score_rows(rows, offset, scale, scores, 0)
+        if not shares[-1]:
+            self.run.expansion.score_rows(rows, offset, scale, scores, len(shares) - 1)
+        return scores
 
     def n_vectors(self, member: int) -> int:
         has_average = self.shares[member] > 0

@@ -10,8 +10,10 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from nbsgd._core.sgd.race import add_errors, exponential_weights, statistic
+from nbsgd._data.dataset import Dataset
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
+from nbsgd._objective.base import Objective
 
 # The race remembers this many rows, or this many of the user's chunks if that is more.
 _MEMORY_ROWS, _MEMORY_CHUNKS = 300, 10
@@ -42,11 +44,16 @@ class Race(NamedTuple):
         return type(self)(sums)
 
     def record(
-        self, errors: np.ndarray, weights: np.ndarray | None, share_of_chunk: float
+        self,
+        objective: Objective,
+        scores: np.ndarray,
+        data: Dataset,
+        share_of_chunk: float,
     ) -> None:
-        """Add the errors, members x rows, on a sample of a part of a chunk."""
-        rate = min(errors.shape[1] / _MEMORY_ROWS, share_of_chunk / _MEMORY_CHUNKS)
-        add_errors(self.sums, errors, weights, math.exp(-rate))
+        """Add the errors of scores, rows x members x outputs, on a part of a chunk."""
+        rate = min(len(scores) / _MEMORY_ROWS, share_of_chunk / _MEMORY_CHUNKS)
+        power, discount = objective.error_power, math.exp(-rate)
+        add_errors(self.sums, scores, data.y, data.weight, power, discount)
 
     def weights(self, handicaps: np.ndarray) -> np.ndarray:
         """Return weights for the first members, which sum to one.

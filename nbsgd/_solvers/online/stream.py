@@ -238,7 +238,7 @@ class Stream:
         bounds = None
         if self._winsorises and deciding.n_rows:
             bounds = TargetBounds.around(deciding.y)
-            data = bounds.winsorise(data)
+            deciding, data = replace(bounds).winsorise(deciding), bounds.winsorise(data)
         statistics = StreamStatistics.choose(
             self.settings,
             self.n_outputs,

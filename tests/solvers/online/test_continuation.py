@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbsgd
-from nbsgd._solvers.online import after_fit as continuation
 
 from plain_sgd import kernel_of, objective
 from problems import TASKS, assert_same_model, feed, make_data, make_model
@@ -32,13 +31,12 @@ def test_more_rows_keep_the_vectors_and_lower_the_objective(loss, n_classes):
     [({}, {}), ({"alpha": 1e-2}, {}), ({"C": 0.1}, {"C": 1})],
     ids=["C", "alpha", "raised C"],
 )
-def test_the_steps_reach_ridge_regression_on_all_rows(start, then, monkeypatch):
-    # Or the plain stream, whose vectors move, would take over from the Newton steps.
-    monkeypatch.setattr(continuation, "is_significant", lambda *sums: False)
+def test_the_steps_reach_ridge_regression_on_all_rows(start, then):
     X, y = make_data(5000, 0)
     model = make_model("squared_error", budget=20, **start).fit(X[:500], y[:500])
     first = copy.deepcopy(model).set_params(**then)
-    feed(model.set_params(**then), X[500:], y[500:])
+    # The noisy last iterate is then the only other member, and never leads.
+    feed(model.set_params(average=0, **then), X[500:], y[500:])
     kernel, Z = kernel_of(model), model.support_vectors_
     features = np.c_[kernel(X, Z), np.ones(len(X))]
     hessian = features.T @ features
@@ -50,13 +48,14 @@ def test_the_steps_reach_ridge_regression_on_all_rows(start, then, monkeypatch):
 
 
 @pytest.mark.parametrize(("loss", "n_classes"), [("hinge", 4), ("absolute_error", 0)])
-def test_chunks_and_files_change_no_bit_through_a_hand_over(loss, n_classes, tmp_path):
+def test_files_change_no_bit_while_sgd_overtakes_the_fit(loss, n_classes, tmp_path):
     X, y = make_data(4000, n_classes)
     y[1200:] = y.max() - y[1200:]
     weight = np.random.default_rng(0).integers(0, 4, len(y)) / 2
     model = make_model(loss, budget=25).fit(X[:700], y[:700])
-    whole = feed(copy.deepcopy(model), X[700:], y[700:], weight=weight[700:])
-    for rows in np.split(np.arange(700, 4000), [1, 40, 333, 700, 1100, 2000]):
+    cuts = [1, 40, 333, 700, 1100, 2000]
+    whole = feed(copy.deepcopy(model), X[700:], y[700:], cuts, weight[700:])
+    for rows in np.split(np.arange(700, 4000), cuts):
         model.save(tmp_path / "model.npz")
         model = pickle.loads(pickle.dumps(nbsgd.load(tmp_path / "model.npz")))
         feed(model, X[rows], y[rows], weight=weight[rows]).predict(X[:2])

@@ -50,11 +50,11 @@ def test_vectors_and_coefficients_must_agree_before_any_use():
         lambda X: feed(model, X, y),
         lambda _: pickle.dumps(model),
     ):
-        with pytest.raises(ValueError, match="vectors"):
+        with pytest.raises(ValueError, match="attributes disagree"):
             use(X)
     model.dual_coef_ = model.dual_coef_[:, :5]
     assert feed(model, X, y).score(X, y) > 0.6
-    with pytest.raises(ValueError, match="3 columns"):
+    with pytest.raises(ValueError, match="support_vectors_"):
         model.support_vectors_ = X[:5, :2]
 
 
@@ -64,12 +64,11 @@ def test_renamed_classes_need_not_be_sorted():
     model.classes_ = names = np.array([3, 1, 0, 2])
     model = feed(pickle.loads(pickle.dumps(model)), X, names[y])
     assert_array_equal(model.predict(X), names[feed(plain, X, y).predict(X)])
-    model.classes_ = names[:2]
     with pytest.raises(ValueError, match="classes_"):
-        model.predict(X)
+        model.classes_ = names[:2]
 
 
-@pytest.mark.parametrize("average", [0, 0.5])
+@pytest.mark.parametrize("average", [0, 0.5, "auto"])
 def test_other_threads_see_the_states_between_chunks(average):
     X, y = make_data(3000, 4)
     chunks = np.split(np.argsort(y == 3, kind="stable"), 15)
@@ -78,14 +77,17 @@ def test_other_threads_see_the_states_between_chunks(average):
         classes = np.union1d(getattr(model, "classes_", range(3)), y[rows])
         return model.partial_fit(X[rows], y[rows], classes)
 
+    def seen(model):
+        return model.decision_function(X[:40]).tobytes()
+
     alone, model = (make_model("hinge", budget=70, average=average) for _ in range(2))
-    states = {learn(alone, rows).decision_function(X[:5]).tobytes() for rows in chunks}
+    states = {seen(learn(alone, rows)) for rows in chunks}
     learn(model, chunks[0])
     with ThreadPoolExecutor(1) as executor:
         learning = executor.submit(lambda: [learn(model, rows) for rows in chunks[1:]])
         while not learning.done():
             for each in (model, pickle.loads(pickle.dumps(model))):
-                assert each.decision_function(X[:5]).tobytes() in states
+                assert seen(each) in states
                 each.predict(X[:5])
         learning.result()
     assert_same_model(model, alone)

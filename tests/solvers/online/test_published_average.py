@@ -7,7 +7,6 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 
 from nbsgd import NBSGDRegressor
-from nbsgd._solvers.primal.feature_space import FeatureSpace
 
 from problems import assert_same_model, feed
 
@@ -22,8 +21,10 @@ def make_rows(n_rows, n_features, dtype=np.float32):
 def test_it_is_the_projection_of_the_snapshots_mean(n_features, budget):
     """In one dimension the vectors are nearly dependent, so float32 would show."""
     X, y = make_rows(11_000, n_features)
-    model = NBSGDRegressor(gamma=0.3, budget=budget, normalize_y=False, random_state=0)
-    sgd = feed(model, X, y)._learned.sgd
+    model = NBSGDRegressor(
+        gamma=0.3, budget=budget, normalize_y=False, average=0.5, update="implicit"
+    )
+    sgd = feed(model, X, y)._state.stream.learners.sgd
     Z, groups = model.support_vectors_, sgd.run.snapshots + sgd.latest
     end, values = groups[-1].windows[-1, 1], 0
     start = end - round(end / 2)
@@ -37,18 +38,15 @@ def test_it_is_the_projection_of_the_snapshots_mean(n_features, budget):
 
 
 @pytest.mark.parametrize("budget", [150, "auto"])
-def test_refreshes_share_factors_and_leave_no_trace(budget, monkeypatch):
+def test_asking_for_the_model_leaves_no_trace(budget):
     X, y = make_rows(12_000, 6)
-    model = NBSGDRegressor(budget=budget, random_state=0)
-    unasked = feed(clone(model), X, y)
-    feed(model, X[:6000], y[:6000])
-    calls, factorise, seen = [], FeatureSpace.factorise, set()
-    monkeypatch.setattr(
-        FeatureSpace, "factorise", lambda *a: calls.append(0) or factorise(*a)
+    model = NBSGDRegressor(
+        budget=budget, average=0.5, update="implicit", random_state=0
     )
-    for rows in np.split(np.arange(6000, 12_000), 40):
-        seen.add(model.partial_fit(X[rows], y[rows]).intercept_[0])
-    assert len(calls) < len(seen) / 2
+    unasked = feed(clone(model), X, y)
+    chunks = np.split(np.arange(12_000), 80)
+    seen = {model.partial_fit(X[rows], y[rows]).intercept_[0] for rows in chunks}
+    assert len(seen) > 20
     assert_same_model(model, unasked)
 
 

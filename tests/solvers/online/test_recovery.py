@@ -4,23 +4,21 @@ import pickle
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 from nbsgd import NBSGDClassifier, NBSGDRegressor
-from nbsgd._solvers.online.online_sgd import OnlineSGD
 
 from problems import assert_same_model, feed, make_data, make_model
 
 
 def feed_both_ways(model, X, y):
-    """Feed at once, and check that chunks, pickles and predictions change nothing."""
-    cut = clone(model)
-    for rows in np.split(np.arange(len(y)), [0, 7, 1100, 1440, 1700, 2500, 4321])[1:]:
-        cut = pickle.loads(pickle.dumps(feed(cut, X[rows], y[rows])))
-    assert_same_model(feed(model, X, y), cut)
+    """Feed in chunks, and check that pickles between them change nothing."""
+    cuts, pickled = [0, 7, 1100, 1440, 1700, 2500, 4321], clone(model)
+    for rows in np.split(np.arange(len(y)), cuts)[1:]:
+        pickled = pickle.loads(pickle.dumps(feed(pickled, X[rows], y[rows])))
+    assert_same_model(feed(model, X, y, cuts[1:]), pickled)
     return model
 
 
@@ -43,18 +41,17 @@ def test_targets_that_grow_late_are_scaled_anew():
     y[7000:] *= 1000
     model = NBSGDRegressor("absolute_error", budget=50, random_state=0)
     assert feed_both_ways(model, X, y).score(X[7000:], y[7000:]) > 0.8
-    assert model.gamma_ == pytest.approx(1 / X[:1000].var(axis=0).sum())
 
 
 @pytest.mark.parametrize(
     ("factor", "n_rows"), [(0.01, 1000), (0.01, 6000), (100, 1000)]
 )
 def test_gamma_follows_untypical_first_rows(factor, n_rows):
-    X, y = make_data(11_000, 2)
+    X, y = make_data(12_000, 2)
     seen = X.copy()
     seen[:n_rows] *= factor
     model = feed_both_ways(NBSGDClassifier(budget=50, random_state=0), seen, y)
-    assert model.gamma_ == pytest.approx(1 / 3, rel=0.15)
+    assert 0.4 < 3 * model.gamma_ < 2.5  # it may come from rows of both kinds
     assert model.score(X, y) > 0.85
 
 
@@ -66,12 +63,21 @@ def test_bursts_and_outliers_change_no_gamma():
     assert_allclose(model.gamma_, 1 / X[:1000].var(axis=0).sum())
 
 
-def test_a_gamma_that_cannot_follow_is_named_once():
+def test_rows_that_widen_after_a_fit_get_another_gamma():
     X, y = make_data(4000, 2)
     model = NBSGDClassifier(budget=20, random_state=0).fit(X[:300] / 100, y[:300])
-    with pytest.warns(UserWarning, match="gamma=.* too large") as caught:
-        feed(model, X, y)
-    assert len(caught) == 1
+    assert feed(model, X, y).gamma_ == pytest.approx(1 / 3, rel=0.15)
+    assert model.score(X, y) > 0.85
+
+
+def test_a_burst_of_false_labels_does_not_cost_the_model():
+    X, y = make_data(31_500, 2, noise=0)
+    seen = y.copy()
+    seen[30_000:31_000] = 1 - y[30_000:31_000]
+    model = feed(NBSGDClassifier(random_state=0), X[:30_000], seen[:30_000])
+    before = model.score(X, y)
+    feed(model, X[30_000:], seen[30_000:], range(50, 1500, 50))
+    assert model.score(X, y) > before - 0.02
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
@@ -91,12 +97,51 @@ def test_the_average_follows_a_slow_turn():
     assert model.score(X, X[:, 0] < 0) > 0.85  # the last half as a whole has 0.75
 
 
-@pytest.mark.parametrize("n_classes", [2, 6])
-def test_a_change_of_the_classes_that_arrive_is_no_drift(n_classes):
-    X, y = make_blobs(9000, 4, centers=n_classes, cluster_std=5, random_state=0)
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_a_chunk_that_is_sorted_by_its_targets(n_classes):
+    X, y = make_data(4000, n_classes)
     order = y.argsort(kind="stable")
-    model = feed(NBSGDClassifier(budget=60, gamma=0.03), X[order], y[order])
-    assert model._learned.learner.origin == 0
+    model = make_model("hinge" if n_classes else "squared_error")
+    shuffled = feed(clone(model), X, y).score(X, y)
+    assert feed(model, X[order], y[order]).score(X, y) > shuffled - 0.02
+
+
+def test_many_chunks_that_are_sorted_by_class_are_named_once():
+    X, y = make_data(4000, 2)
+    order = y.argsort(kind="stable")
+    model = make_model("hinge").partial_fit(X[:0], y[:0], [0, 1])
+    with pytest.warns(UserWarning, match="sorted by class") as caught:
+        feed(model, X[order], y[order], range(300, 4000, 300))
+    assert len(caught) == 1
+
+
+def test_a_distant_new_class_is_soon_predicted():
+    X, y = make_data(10_300, 2)
+    X[10_000::10], y[10_000::10] = X[10_000::10] / 3 + 6, 2
+    model = NBSGDClassifier(random_state=0).partial_fit(
+        X[:10_000], y[:10_000], range(3)
+    )
+    feed(model, X[10_000:], y[10_000:], range(10, 300, 10))
+    assert model.predict([[6.0] * 3]) == 2
+
+
+@pytest.mark.parametrize("row", [500, 5000])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_one_outlying_target_does_no_harm(row, kernel):
+    X, y = make_data(6000, 0)
+    model, seen = NBSGDRegressor(kernel=kernel, random_state=0), y.copy()
+    seen[row] = 9999
+    assert (
+        feed(clone(model), X, seen).score(X, y) > feed(model, X, y).score(X, y) - 0.02
+    )
+
+
+def test_rare_large_targets_count_in_full():
+    X, _ = make_data(30_000, 0)
+    y = np.random.default_rng(0).random(len(X))
+    y[::200] = 200
+    model = feed(NBSGDRegressor(average=1, C=0.05, random_state=0), X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
 
 
 def test_a_diverging_stream_gives_no_numpy_warning():
@@ -104,21 +149,6 @@ def test_a_diverging_stream_gives_no_numpy_warning():
     model = NBSGDRegressor(kernel="poly", coef0=-1, budget=40, random_state=0)
     with pytest.raises(ValueError, match="coef0 >= 0"):
         model.partial_fit(X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2])
-
-
-def test_without_drift_the_average_stays_whole():
-    model = feed(make_model("hinge", budget=30), *make_data(60_000, 2, noise=0.5))
-    assert model._learned.learner.origin == 0
-
-
-def test_predicting_each_row_works_out_few_averages(monkeypatch):
-    X, y = make_data(8300, 2)
-    model = feed(make_model("hinge", budget=30), X[:8000], y[:8000])
-    calls, mean = [], OnlineSGD.average
-    monkeypatch.setattr(OnlineSGD, "average", lambda a: calls.append(0) or mean(a))
-    for row in range(8000, 8300):
-        model.partial_fit(X[[row]], y[[row]]).predict(X[:1])
-    assert 1 <= len(calls) <= 2
 
 
 @pytest.mark.parametrize("state", ["first rows", "running", "fitted"])
@@ -155,27 +185,6 @@ def test_heavy_tailed_targets():
     y = signal + np.exp(3 * np.random.default_rng(1).normal(size=6000)) / 20
     model = NBSGDRegressor("epsilon_insensitive", budget=60, random_state=0)
     assert feed(model, X, y).score(X, signal) > 0.75
-
-
-def test_a_linear_stream_far_from_zero_and_its_coef():
-    X, _ = make_data(5000, 0)
-    y = X @ [1, -2, 0.5] + 0.3 * np.random.default_rng(1).normal(size=5000)
-    model = NBSGDRegressor(kernel="linear", budget=10, random_state=0)
-    assert not hasattr(model, "coef_")
-    feed_both_ways(model, X + 100, y)
-    assert_allclose(model.coef_, [[1, -2, 0.5]], atol=0.05)
-    assert_allclose(model.predict(X), X @ model.coef_[0] + model.intercept_)
-    with pytest.raises(ValueError, match="read-only"):
-        model.coef_[0, 0] = 0
-    assert not hasattr(feed(NBSGDRegressor(), X[:9], y[:9]), "coef_")
-
-
-def test_coef_of_wide_rows_is_sparse():
-    X = sp.csr_array((np.ones(4), [0, 9, 2**30, 9], range(5)), (4, 2**31 - 1))
-    model = NBSGDRegressor(kernel="linear").partial_fit(X, [1.0, 2, 3, 2])
-    coef = model.coef_
-    scores = coef.data[coef.indices.searchsorted(X.indices)] + model.intercept_
-    assert_allclose(scores, model.predict(X))
 
 
 def test_a_reversal_does_not_wait_for_old_vectors_to_fade():

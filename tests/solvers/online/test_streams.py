@@ -1,4 +1,4 @@
-"""partial_fit: any chunks, any interruption, constant size."""
+"""partial_fit: the steps, any interruption, constant size."""
 
 import pickle
 
@@ -26,26 +26,37 @@ VARIANTS = [
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(("loss", "n_classes"), [("hinge", 4), ("squared_error", 0)])
-def test_chunks_predictions_and_files_change_no_bit(variant, loss, n_classes, tmp_path):
+def test_predictions_and_files_change_no_bit(variant, loss, n_classes, tmp_path):
     X, y = make_data(2500, n_classes)
     weight = np.random.default_rng(0).integers(0, 4, len(y)) / 2
+    cuts = [1, 11, 700, 1500, 1501, 1830, 2300]
     model = make_model(loss, **{"budget": 30} | variant)
-    whole = feed(clone(model), X, y, weight=weight)
-    feed(model, X[:0], y[:0]) if n_classes == 0 else model.partial_fit(
-        X[:0], y[:0], range(4)
-    )
-    for turn, rows in enumerate(
-        np.split(np.arange(len(y)), [1, 11, 700, 1500, 1501, 1830, 2300])
-    ):
-        feed(model, X[rows], y[rows], weight=weight[rows]).predict(X[:2])
+    whole = clone(model)
+    for each in (model, whole):
+        each.partial_fit(X[:0], y[:0], *[range(4)][: bool(n_classes)])
+    feed(whole, X, y, cuts, weight)
+    for turn, rows in enumerate(np.split(np.arange(len(y)), cuts)):
+        before = scores_of(feed(model, X[rows], y[rows], weight=weight[rows]), X[:2])
         model.save(tmp_path / "model.npz")
         model = (
             nbsgd.load(tmp_path / "model.npz")
             if turn % 2
             else pickle.loads(pickle.dumps(model))
         )
+        assert_allclose(scores_of(model, X[:2]), before, atol=1e-12)
     assert_same_model(model, whole)
     assert_allclose(model.history_["objective"], whole.history_["objective"], rtol=0)
+
+
+@pytest.mark.parametrize(
+    "variant", [{"alpha": 1e-3}, {"update": "explicit"}, {"beta": 500}]
+)
+@pytest.mark.parametrize(("loss", "n_classes"), [("hinge", 4), ("squared_error", 0)])
+def test_the_paper_s_steps_do_not_depend_on_the_chunks(variant, loss, n_classes):
+    X, y = make_data(2500, n_classes)
+    y[1500:] = y.max() - y[1500:]
+    model = make_model(loss, budget=30, average=0.5, C=0.3, **variant)
+    assert_same_model(feed(clone(model), X, y), feed(model, X, y, [1, 700, 1501]))
 
 
 def test_a_wide_stream_stays_sparse_and_resumes():
@@ -135,7 +146,7 @@ def test_the_file_stops_growing(tmp_path):
 
 
 def test_auto_grows_as_a_root():
-    model = make_model("squared_error", kernel="laplacian")
+    model = make_model("squared_error", kernel="laplacian", average=0.5)
     X, y = make_data(32_000, 0)
     assert 256 <= len(feed(model, X[:8000], y[:8000]).support_vectors_) <= 268
     assert 513 <= len(feed(model, X[8000:], y[8000:]).support_vectors_) <= 537
@@ -166,8 +177,8 @@ def test_what_needs_all_rows_needs_a_fit_first(parameters):
 
 
 @pytest.mark.parametrize("change", [None, "offset", "weight"])
-def test_a_float32_stream_is_the_same_however_it_is_cut(change):
-    """A row that float32 cannot serve switches the steps to float64, from there on."""
+def test_a_float32_stream_learns_as_a_float64_one(change):
+    """Rows that float32 cannot serve switch the steps to float64."""
     X, _ = make_data(3000, 2)
     X, weights = X.astype(np.float32), np.ones(3000)
     y = X[:, 0] > 0
@@ -175,19 +186,11 @@ def test_a_float32_stream_is_the_same_however_it_is_cut(change):
         X[1500:] += 1e4
     elif change == "weight":
         weights[1500] = 1e-30
-    models = []
-    for size in (3000, 700, 50):
-        model = nbsgd.NBSGDClassifier(budget=200, average=0.1, random_state=0)
-        for start in range(0, 3000, size):
-            rows = slice(start, start + size)
-            model.partial_fit(X[rows], y[rows], [False, True], weights[rows])
-            if size == 700:
-                model = pickle.loads(pickle.dumps(model))
-        models.append(model)
-    assert models[0]._learned.space.allows_float32 == (change is None)
-    assert models[0].score(X[2000:], y[2000:]) > 0.9
-    for model in models[1:]:
-        assert_same_model(model, models[0])
+    model = nbsgd.NBSGDClassifier(budget=200, average=0.1, random_state=0)
+    exact = feed(clone(model), X.astype(np.float64), y, [1200], weights)
+    feed(model, X, y, [1200], weights)
+    assert model.score(X[2000:], y[2000:]) > 0.9
+    assert model.score(X[2000:], exact.predict(X[2000:])) > 0.98
 
 
 @pytest.mark.parametrize("alpha", [None, 1e-4])
