@@ -6,6 +6,7 @@ import local
 import screening
 import streams
 import tables
+import time_order
 from harness import main
 
 PARTS = {
@@ -15,6 +16,7 @@ PARTS = {
     **local.PARTS,
     **budgeted.PARTS,
     **streams.PARTS,
+    **time_order.PARTS,
 }
 
 if __name__ == "__main__":

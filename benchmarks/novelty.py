@@ -60,7 +60,7 @@ def flagged(run: Run) -> None:
             scores = [model.decision_function(new) for model in (fit, stream, exact)]
             shares = [f"{np.mean(each < 0):.3f}" for each in scores]
             ranks = [f"{spearmanr(each, scores[-1])[0]:.2f}" for each in scores[:-1]]
-            table.append([data.case.name, str(nu), *shares, *ranks])
+            table.append([data.name, str(nu), *shares, *ranks])
     header = ["case", "nu", "fit", "stream", "exact"]
     print_table([*header, "Spearman, fit", "Spearman, stream"], table)
 

@@ -101,7 +101,7 @@ class AutoStream:
         return np.array([0, 0, 0, -_FITTED_LEAD])[: 3 + bool(self.tuned)]
 
     def weights(self) -> np.ndarray:
-        """Under a budget the heaviest member predicts alone, as it may use all of it."""
+        """Under a budget the heaviest member predicts alone, since it may fill it."""
         weights = self.race.weights(self._handicaps)
         if isinstance(self.streams[0].stream.settings.budget, int):
             return np.eye(len(weights))[weights.argmax()]
@@ -158,7 +158,7 @@ class AutoStream:
         return scores
 
     def update(self, chunk: Dataset, budget: int | str, n_threads: int | None) -> None:
-        """Learn a chunk, whose classes may extend the stream's. A bad one is refused."""
+        """Learn a chunk, whose classes may extend the stream's."""
         encoding = self.encoding.updated(chunk.X, chunk.rows)
         first, schema = self.streams[0].stream, chunk.schema
         own = schema.of_array(self.streams[0].schema.n_features)

@@ -25,7 +25,7 @@ budget : int, "auto" or None, default="auto"
     The most support vectors. "auto" doubles their number for as long as that pays on
     held-out rows, or takes the exact solution where that is cheaper; in a stream, or
     without `refine`, it allows ``3 * sqrt(rows)``, and at least 256. None sets no
-    limit.
+    limit. The "linear" kernel needs none, unless the paper's steps are asked for.
 max_budget : int, default=4096
     A hard cap on the growth that "auto" and `beta` allow. A fit that it holds back
     gives one ConvergenceWarning. Up to the default, it shrinks until refinement fits
@@ -45,13 +45,15 @@ update : {"auto", "explicit", "implicit"}, default="auto"
     implicit, except for the two-class hinge loss where nothing refines the result. In
     a stream with the "linear" or "poly" kernel it is always implicit, and shortens a
     regression's step to suit the kernel's size.
-average : float, default=0.5
+average : float or "auto", default="auto"
     The share of the steps, counted from the end, whose iterates are averaged. 0
-    gives the last iterate. A stream shortens its average when the data drifts.
+    gives the last iterate. "auto" is 0.5 in `fit`; a stream mixes its last iterate
+    and its averages by how well each has lately predicted.
 refine : bool, default=True
     After its SGD passes, `fit` fills the budget, moves the vectors and solves for
     their coefficients. `partial_fit` then keeps those vectors and updates the
-    coefficients, until SGD does better on the new rows.
+    coefficients, until SGD does better on the new rows. A linear model without a
+    budget is always solved in full.
 fit_intercept : bool, default=True
     Whether to learn an intercept. Refinement leaves it unpenalised.""",
     "run": """\
@@ -60,7 +62,8 @@ max_iter : int or None, default=None
 max_time : float or None, default=None
     Seconds after which `fit` returns the best model so far.
 shuffle : bool, default=True
-    Whether `fit` visits the rows in a random order. `partial_fit` keeps theirs.
+    Whether `fit` visits the rows in a random order. `partial_fit` keeps theirs,
+    unless a chunk is sorted by y.
 warm_start : bool, default=False
     Whether `fit` goes on from the fitted model.
 random_state : int, RandomState or None, default=None
@@ -72,7 +75,8 @@ verbose : bool, default=False
     "attributes": """\
 support_vectors_ : ndarray or CSR array of shape (n_vectors, n_features)
     Merged, moved and centred vectors are not rows of X. They are sparse if X is
-    sparse and wide: over 1,024 columns, of which at most 5% are filled.
+    sparse and wide: over 1,024 columns, of which at most 5% are filled. A linear
+    model without a budget has its weight vectors here, and an identity below.
 dual_coef_ : ndarray of shape (n_outputs, n_vectors)
     The scores are ``K(X, support_vectors_) @ dual_coef_.T + intercept_``. These
     three and `gamma_` can be replaced, but not changed in place. A stream then goes
@@ -83,10 +87,11 @@ coef_ : ndarray or CSR array of shape (n_outputs, n_features)
     For the linear kernel, the weights of the columns: read-only, and sparse if the
     vectors are.
 gamma_ : float
-    The value of gamma that is used. A stream chooses it anew if its first rows turn
-    out to be untypical.
+    The value of gamma that is used. A stream's changes when a fresh start wins.
 n_iter_ : int
-    The SGD passes of the last call.
+    The SGD passes of the last call, or a linear fit's sweeps over the rows.
+member_weights_ : dict
+    After `partial_fit`, the weight of each of the stream's models in its prediction.
 history_ : dict of ndarray
     Equally long records of "step" (rows visited), "time", "objective", "loss",
     "n_support" and "stage". In stage "sgd" the loss is the mean since the last

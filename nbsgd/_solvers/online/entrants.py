@@ -28,9 +28,9 @@ from nbsgd._solvers.online.online_sgd import OnlineSGD
 from nbsgd._solvers.online.race import Race
 from nbsgd._solvers.online.records import StreamLog
 
-# The t statistic by which a member must lead to draw level. Recent rows say the less of
-# the next ones the further ahead those are, so the handicap of a short memory grows with
-# the chunks, up to this many rows.
+# The t statistic by which a member must lead to draw level. The latest rows say less
+# about rows that lie further ahead, so the handicap of a short memory grows with the
+# chunks, up to `_LONG_HORIZON` rows.
 _HANDICAPS = {FITTED: 0.0, AVERAGE: 0.0, RECENT_AVERAGE: 0.5, LAST_ITERATE: 1.0}
 _LONG_HORIZON = 64
 _FITTED_LEAD = 1.0  # a refined fit is better than SGD's steps, until shown otherwise
@@ -157,7 +157,7 @@ class Entrants:
     # Predicting
 
     def weights(self) -> np.ndarray:
-        """Weigh the heaviest members that share a kernel and fit the budget together."""
+        """Weigh the heaviest members that share a kernel and fit in the budget."""
         weights, sgd = self.race.weights(self._handicaps), self.sgd
         room = sgd.settings.largest_size or math.inf
         if isinstance(sgd, OnlineLinear) or not (

@@ -104,7 +104,7 @@ class SGDLearner(OnlineLearner):
         return self.settings.alpha or 1 / (self.settings.C * (total_weight or 1.0))
 
     def error_at(self, loss: float) -> float:
-        """Convert a mean loss to a size that does not depend on the targets' scaling."""
+        """Convert a mean loss to an error in the user's units."""
         return self.statistics.scaler.scale * self.settings.objective.residual_at(loss)
 
 

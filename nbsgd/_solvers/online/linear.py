@@ -33,7 +33,7 @@ _STEP_UNIT = 2.0**17  # keeps the 31st power of any step within range
 
 @stored("OnlineLinear")
 class OnlineLinear(SGDLearner):
-    """_core/sgd/weight_table.pyx explains the `table`. `columns` are those of its slots.
+    """_core/sgd/weight_table.pyx explains `table`, whose slots have the `columns`.
 
     The averages' totals are ``(step / unit)^(p + 1)``. `losses` has the weighted sum of
     the losses since the last block, and that of their weights.

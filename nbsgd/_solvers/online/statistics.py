@@ -1,4 +1,4 @@
-"""What the first rows of a stream decide: the kernel, the centre and the y's scale."""
+"""What the first rows of a stream decide: the kernel, its centre and y's scale."""
 
 from typing import Annotated, Any, NamedTuple, Self
 

@@ -1,4 +1,4 @@
-"""A stream: its first rows, and the blocks in which the others are judged and learned."""
+"""A stream: its first rows, and the blocks in which later ones are learned."""
 
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
@@ -25,9 +25,9 @@ from nbsgd._solvers.online.targets import FirstRuns, TargetBounds, shuffled_if_s
 from nbsgd._solvers.primal.settings import BudgetedSettings
 from nbsgd._solvers.primal.state import BudgetedFit
 
-# The first rows decide gamma, the centre and the targets' scale. Until there are enough,
-# the learner starts anew whenever their count changes in its first binary digits, which
-# is four times for each doubling.
+# The first rows decide gamma, the centre and the targets' scale. Until there are
+# enough, the learner starts anew whenever their count changes in its first binary
+# digits, which is four times for each doubling.
 WARM_UP_ROWS = 1000
 _DIGITS = 3
 _SETTLED_STEPS, _LONGEST_PERIOD = 10 * BLOCK_STEPS, 4
@@ -112,7 +112,7 @@ class Stream:
         return self.entrants
 
     def fitted(self, schema: Schema) -> BudgetedFit:
-        """Return the model of this moment. It counts as refined while a fit is in it."""
+        """Return the present model. It counts as refined while a fit is a member."""
         if fit := self.latest_fit:
             return fit if fit.schema is schema else replace(fit, schema=schema)
         entrants, settings = self.learners, self.settings
@@ -176,7 +176,7 @@ class Stream:
         self.step += block.n_rows
 
     def _is_judged(self) -> bool:
-        """Working out the averages for each block of large chunks would double the time."""
+        """Judging each block of a long stream of large chunks would double its time."""
         period = min(1 + self.step // _SETTLED_STEPS, _LONGEST_PERIOD)
         is_alert = self.fresh_rows is not None or self.learners.challenger is not None
         return is_alert or self.step // BLOCK_STEPS % period == 0

@@ -91,8 +91,8 @@ class FirstRuns:
             return True
         warn_caller(
             "The chunks seem to be sorted by class, so the model will forget the first "
-            "classes. Unless that is their order in time, mix the classes in each chunk, "
-            "or use fit on a memory map."
+            "classes. Unless that is their order in time, mix the classes in each "
+            "chunk, or use fit on a memory map."
         )
         return False
 

@@ -71,13 +71,13 @@ def test_rows_that_widen_after_a_fit_get_another_gamma():
 
 
 def test_a_burst_of_false_labels_does_not_cost_the_model():
-    X, y = make_data(31_500, 2, noise=0)
+    X, y = make_data(32_500, 2, noise=0)
     seen = y.copy()
     seen[30_000:31_000] = 1 - y[30_000:31_000]
     model = feed(NBSGDClassifier(random_state=0), X[:30_000], seen[:30_000])
     before = model.score(X, y)
-    feed(model, X[30_000:], seen[30_000:], range(50, 1500, 50))
-    assert model.score(X, y) > before - 0.02
+    feed(model, X[30_000:], seen[30_000:], range(50, 2500, 50))
+    assert model.score(X, y) > before - 0.005
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
