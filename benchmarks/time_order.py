@@ -12,8 +12,6 @@ from nbsgd import AutoSVC, AutoSVR, NBSGDClassifier, NBSGDRegressor
 
 from harness import Run, print_table
 
-_TIMED_ROWS = 3000
-
 
 def time_order(run: Run) -> None:
     """Percent missed, or mean absolute error, on each stream in DATA/streams."""
@@ -45,7 +43,7 @@ def time_order(run: Run) -> None:
 def one_row(run: Run) -> None:
     """Microseconds to predict and learn one row of elec2."""
     X, y = _read(run.folder / "streams/elec2.csv.gz")
-    X, y = _standardised(X)[:_TIMED_ROWS], y[:_TIMED_ROWS]
+    X = _standardised(X)
     jobs: dict[str, Callable[[], Any]] = {
         "NBSGDClassifier": lambda: _test_then_train(NBSGDClassifier(), X, y),
         "SGDClassifier": lambda: _test_then_train(SGDClassifier(), X, y),

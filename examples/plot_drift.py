@@ -2,9 +2,9 @@
 A stream through a drift
 ========================
 
-What happens when the rule behind the labels changes? The stream predicts with its long
-average while nothing changes, turns to its latest model when that errs less, and
-returns to an average once the new rule has lasted.
+What happens when the rule behind the labels changes? The stream predicts with its
+averages while nothing changes, turns to its latest model when that errs less, and
+returns to the averages as they catch up.
 """
 
 import matplotlib.pyplot as plt
