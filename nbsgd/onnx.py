@@ -108,8 +108,8 @@ def _check_convertible(estimator: Any) -> None:
         )
     elif isinstance(estimator, AutoEstimator):
         reason = (
-            "its encoding of tables has no converter. Convert its best_estimator_, "
-            "which takes the rows that transform returns"
+            "its encoding of tables has no converter. Unless partial_fit has been "
+            "called, convert its best_estimator_, which takes the rows of transform"
         )
     else:
         reason = "it is not an estimator of nbsgd. Try skl2onnx.to_onnx"

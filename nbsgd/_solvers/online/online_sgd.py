@@ -47,7 +47,7 @@ _LEAST_LAG_LIMIT = 512
 
 
 def short_lag(n_steps: int) -> int:
-    """A lag that no average of so many steps shows: a power of two, up to 64."""
+    """Return a power of two near a thirtieth of the steps, and at most 64."""
     return min(1 << max(n_steps.bit_length() - 5, 0), _LEAST_WINDOW)
 
 

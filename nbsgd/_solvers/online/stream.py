@@ -26,10 +26,9 @@ from nbsgd._solvers.primal.settings import BudgetedSettings
 from nbsgd._solvers.primal.state import BudgetedFit
 
 # The first rows decide gamma, the centre and the targets' scale. Until there are
-# enough, the learner starts anew whenever their count changes in its first binary
-# digits, which is four times for each doubling.
+# enough, the learner starts anew four times for each doubling of their number.
 WARM_UP_ROWS = 1000
-_DIGITS = 3
+_DIGITS = 3  # the leading bits of that number that count
 _SETTLED_STEPS, _LONGEST_PERIOD = 10 * BLOCK_STEPS, 4
 
 
@@ -66,7 +65,7 @@ class Stream:
 
     @classmethod
     def begin(cls, settings: BudgetedSettings, n_outputs: int, seed: int) -> Self:
-        first_runs = FirstRuns() if settings.objective.is_classification else None
+        first_runs = FirstRuns.of(settings.objective)
         return cls(
             settings, n_outputs, seed, first_rows=HeldRows(), first_runs=first_runs
         )
@@ -94,11 +93,8 @@ class Stream:
                 else OnlineNewton.after(fitted, settings)
             )
         stream.entrants = Entrants(stream._new_learner(statistics, fitted), kept)
-        if stream._winsorises and (
-            reach := 2 * fitted.counters.y_max * fitted.scaler.scale
-        ):
-            offset = fitted.scaler.offset
-            stream.bounds = TargetBounds(offset - reach, offset + reach)
+        stream.first_runs = FirstRuns.of(settings.objective)
+        stream.bounds = TargetBounds.after(fitted) if stream._winsorises else None
         return stream
 
     # What it has learned
@@ -208,13 +204,15 @@ class Stream:
         entrants, step, held = self.learners, self.step, self.fresh_rows
         loss, self.fresh_rows = entrants.sgd.take_block_loss(), None
         self.detector.record(loss)
-        if entrants.review(step):  # its rows may have straddled the change
+        if entrants.review(step):
+            # The winner's gamma may come from rows on both sides of a change, so
+            # another fresh start follows.
             self.detector = DriftDetector(due=step)
         if held is not None:
             fresh = self._replay(held, None, n_learned=held.n_rows // 2)[0]
             fresh.take_block_loss()
             fresh.update(held.data(held.n_rows // 2), pool)
-            # Beside a last iterate that learns as well, it could win only by chance.
+            # If the last iterate learned these rows as well, the race needs no other.
             error = fresh.error_at(fresh.take_block_loss())
             if error < entrants.sgd.error_at(loss) or not self.settings.auto_average:
                 entrants.enter(fresh, step)
@@ -236,8 +234,10 @@ class Stream:
         """Return a new learner that suits these rows, and has learned them."""
         deciding, data = held.data(0, _n_deciding(held)), held.data(0, n_learned)
         bounds = None
-        if self._winsorises and deciding.n_rows:
-            bounds = TargetBounds.around(deciding.y)
+        if self._winsorises and (start or deciding.n_rows):
+            bounds = (
+                TargetBounds.after(start) if start else TargetBounds.around(deciding.y)
+            )
             deciding, data = replace(bounds).winsorise(deciding), bounds.winsorise(data)
         statistics = StreamStatistics.choose(
             self.settings,
@@ -248,7 +248,6 @@ class Stream:
         )
         if start:
             statistics = statistics._replace(scaler=start.scaler)
-            bounds = self.bounds
         sgd = self._new_learner(statistics, start)
         sgd.check(data)
         sgd.update(data, ThreadPool(1))

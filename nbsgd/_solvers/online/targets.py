@@ -11,8 +11,11 @@ from nbsgd._common.warning import warn_caller
 from nbsgd._data.dataset import Dataset
 from nbsgd._io.constraints import Count
 from nbsgd._io.fields import stored
+from nbsgd._objective.base import Objective
+from nbsgd._solvers.primal.state import BudgetedFit
 
-_BULK = (0.01, 0.99)
+_TAIL = 0.05
+_TYPICAL_MAX = 4.0  # deviations, where a model does not know its largest target
 _FEWEST_SORTED = 64
 _LONG_RUN = 100
 
@@ -31,8 +34,16 @@ class TargetBounds:
     @classmethod
     def around(cls, y: np.ndarray) -> Self:
         """Leave the range of the bulk of these targets free on either side of it."""
-        low, high = np.quantile(y, _BULK).tolist()
+        n_outer = min(math.ceil(_TAIL * len(y)), (len(y) - 1) // 2)
+        low, high = np.sort(y)[[n_outer, -1 - n_outer]].tolist()
         return cls(2 * low - high, 2 * high - low)
+
+    @classmethod
+    def after(cls, fitted: BudgetedFit) -> Self:
+        """Leave twice the range of a model's targets free."""
+        offset, scale = fitted.scaler
+        radius = 2 * scale * (fitted.counters.y_max or _TYPICAL_MAX)
+        return cls(offset - radius, offset + radius)
 
     def winsorise(self, data: Dataset) -> Dataset:
         y = data.select(data.y)
@@ -73,6 +84,10 @@ class FirstRuns:
 
     labels: list[float] = field(default_factory=list)
     lengths: list[Count] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, objective: Objective) -> Self | None:
+        return cls() if objective.is_classification else None
 
     def watch(self, y: np.ndarray) -> bool:
         """Warn if the first two are long. Return whether to go on watching."""

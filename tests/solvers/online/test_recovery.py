@@ -193,3 +193,16 @@ def test_a_reversal_does_not_wait_for_old_vectors_to_fade():
     model = feed_both_ways(make_model("hinge", budget=60), X, y)
     assert model.score(X[21_000:], y[21_000:]) > 0.92
     assert (np.diff(model.history_["step"]) > 0).all()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("before", ["nothing", "fit", "set_params"])
+def test_an_outlying_target_does_no_harm_even_in_the_next_chunk(before, kernel):
+    X, _ = make_data(1700, 0)
+    y, model = X[:, 0].copy(), NBSGDRegressor(kernel=kernel, random_state=0)
+    if before == "fit":
+        model.fit(X[:500], y[:500])
+    elif before == "set_params":
+        feed(model, X[:1500], y[:1500]).set_params(C=0.9)
+    y[1605] = 1e6
+    assert feed(model, X[1600:], y[1600:], [20]).score(X[:1500], y[:1500]) > 0.5
