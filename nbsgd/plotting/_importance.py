@@ -30,7 +30,7 @@ def plot_importance(auto_model: Any, *, ax: "Axes | None" = None) -> "Axes":
     -------
     matplotlib.axes.Axes
     """
-    wanted = "a fitted AutoSVC or AutoSVR"
+    wanted = "an AutoSVC or AutoSVR after fit"
     check_has("auto_model", auto_model, wanted, "feature_importances_")
     shares = np.asarray(auto_model.feature_importances_)
     shown, others = np.split(np.argsort(-shares, kind="stable"), [_MOST_BARS])

@@ -2,9 +2,9 @@
 
 `table[slot, m, o]` belongs to one column and output o. Slot 0 is the intercept. For
 m = 0 it is the weight, and for m > 0 the sum of each of its changes times the total
-weight that average m had before that step. So an average is `table[:, 0] - table[:, m] /
-total`. `slots` has the slot of each entry of sparse rows; column j of dense rows has
-slot j + 1.
+weight that average m had before that step. So an average is
+`table[:, 0] - table[:, m] / total`. `slots` has the slot of each entry of sparse rows;
+column j of dense rows has slot j + 1.
 """
 
 from libc.math cimport isfinite
