@@ -15,7 +15,11 @@ from nbsgd.plotting import plot_convergence, plot_importance, plot_path, plot_sc
 
 from subjects import BUDGETED, EXACT, PATH, each, reference
 
-pytestmark = pytest.mark.filterwarnings("error:::matplotlib")
+pytestmark = pytest.mark.filterwarnings(
+    "error:::matplotlib",
+    # The oldest Matplotlib calls pyparsing by names that it has since deprecated.
+    "ignore:.*deprecated - use:DeprecationWarning",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -46,7 +46,7 @@ def test_the_share_holds_for_an_indefinite_kernel():
 
 
 def test_the_share_holds_where_a_row_is_near_only_itself():
-    X = sparse.random_array((5000, 3000), density=0.01, rng=0, format="csr")
+    X = sparse.random(5000, 3000, 0.01, "csr", random_state=np.random.default_rng(0))
     model = make().partial_fit(X[:3000])
     assert sparse.issparse(model.support_vectors_)
     assert flagged(model, X[3000:]) == pytest.approx(0.1, abs=0.04)
