@@ -4,6 +4,7 @@ Names that are all strings are held as objects, in scikit-learn's `feature_names
 Any others are held as text, so that every label can be saved.
 """
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,20 @@ def read_names(X: Any) -> np.ndarray | None:
     labels = list(labels)
     are_strings = all(isinstance(label, str) for label in labels)
     return np.array(list(map(str, labels)), object if are_strings else str)
+
+
+def select_by_name(X: Any, fitted: np.ndarray | None) -> Any:
+    """Return the fit's columns of X in their order, if X has each of them once."""
+    if fitted is None or _are_positions(fitted) or (names := read_names(X)) is None:
+        return X
+    found, wanted = names.tolist(), fitted.tolist()
+    if found == wanted:
+        return X
+    counts, place = Counter(found), {name: j for j, name in enumerate(found)}
+    if len({*wanted}) < len(wanted) or any(counts[name] != 1 for name in wanted):
+        return X
+    places = [place[name] for name in wanted]
+    return X.iloc[:, places] if hasattr(type(X), "iloc") else X.select(wanted)
 
 
 def check_names(X: Any, fitted: np.ndarray | None, kind: str) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from nbsgd._common.column_names import check_names
+from nbsgd._common.column_names import check_names, select_by_name
+from nbsgd._common.warning import warn_caller
 from nbsgd._data.objects import ObjectRows
 from nbsgd._io.constraints import Array, Width
 from nbsgd._io.fields import stored
@@ -62,8 +63,27 @@ class Schema(NamedTuple):
         width = n_features or self.n_features
         return self._replace(n_features=width, feature_names=None, objects=None)
 
-    def check_rows(self, X: Any, read: Callable[[Any], Any], owner: str) -> Any:
-        """Read new rows for `owner`, and refuse other columns than the fit had."""
+    def warn_of_similar_classes(self) -> None:
+        """Name labels that differ only in outer blanks or case, but merge none."""
+        alike: dict[str, list[str]] = {}
+        for label in [] if self.classes is None else self.classes.tolist():
+            if isinstance(label, str):  # the case of a short symbol may matter
+                text = label.strip()
+                alike.setdefault(text.lower() if text[2:] else text, []).append(label)
+        if found := [labels for labels in alike.values() if len(labels) > 1]:
+            warn_caller(
+                f"y's labels {', '.join(map(str, found[:5]))} differ only in blanks or "
+                "case, and count as different classes. Merge them if they are one."
+            )
+
+    def check_rows(
+        self, X: Any, read: Callable[[Any], Any], owner: str, by_name: bool = False
+    ) -> Any:
+        """Read new rows for `owner`, and refuse other columns than the fit had.
+
+        If they are matched `by_name`, their order and extra ones do not matter.
+        """
+        X = select_by_name(X, self.feature_names) if by_name else X
         if not self.objects:
             check_names(X, self.feature_names, owner)
         rows = read(X)

@@ -55,6 +55,7 @@ class Estimator(Persistent, BaseEstimator):
     n_threads: int | None
     _state_kind: ClassVar[Any]
     _schema_node: ClassVar[type[Fitted]] = Fitted  # where an assigned schema goes
+    _matches_names: ClassVar[bool] = False  # or else the columns keep their order
     _transient = ("_learner_cache", "_nested", "_outer", "_node")
 
     def __sklearn_tags__(self) -> Tags:
@@ -172,7 +173,8 @@ class Estimator(Persistent, BaseEstimator):
         """Return the current model, and the rows checked against it."""
         fitted = self._consistent
         self._check_threads()
-        return fitted, fitted.schema.check_rows(X, fitted.read, type(self).__name__)
+        name, by_name = type(self).__name__, self._matches_names
+        return fitted, fitted.schema.check_rows(X, fitted.read, name, by_name)
 
     def _check_threads(self) -> None:
         if self.n_threads is not None:

@@ -1,7 +1,7 @@
 """Turn a state of format 1, from a file or a pickle, into one of format 2.
 
-No other module knows the older format. This one only rearranges plain data, which
-`read_record` then checks. Release 0.1.0 wrote format 1 with fewer entries than 0.2.0.
+Only this module and migration_tables.py know the older format. They rearrange plain
+data, which `read_record` then checks. Release 0.1.0 wrote fewer entries than 0.2.0.
 """
 
 from collections.abc import Iterable, Mapping
@@ -13,6 +13,7 @@ from scipy import sparse
 from nbsgd._io.encoding import Record
 from nbsgd._io.fields import write_record
 from nbsgd._io.format import FORMAT_VERSION, is_own, own_class, stored_class
+from nbsgd._io.migration_tables import dense_encoding
 
 _State: TypeAlias = Mapping[str, Any]
 
@@ -181,15 +182,8 @@ def _local(old: _State, schema: Record) -> Record:
 
 
 def _tuned(old: _State, schema: Record) -> Record:
-    def encoder(state: _State) -> Record:
-        if state["kind"] == "text":
-            fields = _pick(state, "levels n_indicators statistics")
-            return _record("CategoryEncoder", **fields)
-        return _record("NumberEncoder", **state)
-
     if "encoders" in old["encoding"]:
-        encoders = [each and encoder(each) for each in old["encoding"]["encoders"]]
-        encoding = _record("DenseEncoding", encoders=encoders)
+        encoding = dense_encoding(old["encoding"]["encoders"])
     else:
         encoding = _record("SparseEncoding", **old["encoding"])
     embedding = old["embedding"]

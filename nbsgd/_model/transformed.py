@@ -7,7 +7,7 @@ import numpy as np
 
 from nbsgd._common.arrays import row_blocks
 from nbsgd._common.features import Matrix
-from nbsgd._data.table.columns import Table, read_table
+from nbsgd._data.table.columns import Table
 from nbsgd._data.table.encoding import DenseEncoding, Encoding
 from nbsgd._io.fields import stored
 from nbsgd._model.base import Wrapper
@@ -31,7 +31,7 @@ class Transformed(Wrapper):
 
     def read(self, X: Any) -> Table:
         """Read a user's table as the training table was read."""
-        return read_table(X, self.encoding.text_columns)
+        return self.encoding.read(X)
 
     def transform(self, X: Any) -> Matrix:
         """Return the rows as the kernel sees them. Features exist a block at a time."""

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nbsgd._data.table.columns import Table
+from nbsgd._data.table.columns import NUMBER, Reading, Table
+from nbsgd._data.table.encoding import DenseEncoding
 from nbsgd._io.constraints import Array, Columns, Sizes
 from nbsgd._io.fields import stored
 from nbsgd._model.fitted import EstimatorSpec, Fitted
@@ -74,6 +75,22 @@ class TunedFit(SearchFit):
 
     def read(self, X: Any) -> Table:
         return self.model.read(X)
+
+    def columns(self) -> list[tuple[int, Reading | None, str]]:
+        """Return each column's index and reading, and why it is left out."""
+        encoding, used = self.model.encoding, set(self._used.tolist())
+        if not isinstance(encoding, DenseEncoding):
+            return [(j, Reading(NUMBER), "") for j in encoding.sources.tolist()]
+        pairs = enumerate(zip(encoding.readings, encoding.reasons, strict=True))
+        return [
+            (j, reading, reason or ("" if j in used else "no weight in the metric"))
+            for j, (reading, reason) in pairs
+        ]
+
+    def features(self) -> list[tuple[int, str]]:
+        """Return the column and the suffix of each feature that the kernel sees."""
+        sources, suffixes = self.model.encoding.sources, self.model.encoding.suffixes
+        return [(int(sources[i]), suffixes[i]) for i in self.model.embedding.kept]
 
     @property
     def feature_importances(self) -> np.ndarray:

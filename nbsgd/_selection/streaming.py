@@ -15,6 +15,8 @@ from nbsgd._common.arrays import row_blocks
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.schema import Schema
+from nbsgd._data.table.choice import EMPTY
+from nbsgd._data.table.columns import Reading
 from nbsgd._data.table.online import OnlineEncoding
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
@@ -55,7 +57,7 @@ class AutoStream:
             len(self.streams) == len(_GAMMA_FACTORS)
             and self.race.n_members == len(self._handicaps)
             and n_classes == {self.schema.n_classes}
-            and len(self.encoding.kinds) in (0, self.schema.n_features)
+            and len(self.encoding.readings) in (0, self.schema.n_features)
         ):
             raise ValueError("the members of the stream do not fit together")
 
@@ -106,6 +108,19 @@ class AutoStream:
         if isinstance(self.streams[0].stream.settings.budget, int):
             return np.eye(len(weights))[weights.argmax()]
         return weights
+
+    def columns(self) -> list[tuple[int, Reading | None, str]]:
+        """Return each column's index and reading, and why it is left out."""
+        readings = enumerate(self.encoding.readings)
+        return [(j, each, "" if each else EMPTY) for j, each in readings]
+
+    def features(self) -> list[tuple[int, str]]:
+        """Return the column and the suffix of each feature that `transform` gives."""
+        if self.tuned:
+            return self.tuned.features()
+        return self.encoding.suffixes or [
+            (j, "") for j in range(self.schema.n_features)
+        ]
 
     def read(self, X: Any) -> Any:
         """Check the values of a user's rows."""

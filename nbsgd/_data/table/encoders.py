@@ -1,42 +1,119 @@
-"""The features of one column: of numbers or times, or of categories."""
+"""The features of one column: an encoder for numbers, lists, levels and words."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
-from sklearn.preprocessing import TargetEncoder
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import ridge_regression
+from sklearn.preprocessing import normalize
 
 from nbsgd._common.parameters import check_option
-from nbsgd._data.table.columns import DATE, DURATION, NUMBER, TEXT, Column
+from nbsgd._data.table.columns import (
+    DATE,
+    DURATION,
+    LIST,
+    NONE,
+    NUMBER,
+    SUMMARIES,
+    SUMMARY,
+    TEXT,
+    VERBATIM,
+    Column,
+    Reading,
+)
+from nbsgd._data.table.levels import FEW_LEVELS, Evidence, LevelIndex, distinct_levels
 from nbsgd._io.constraints import Array, Count
 from nbsgd._io.fields import stored
 
 _DAY = 86_400.0
-# Periods in seconds: the time of day, of the week and of the year.
-_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}  # in seconds
 _FIRST_MONDAY = 4 * _DAY
 
-# A column with more levels gets target means, and indicators for the commonest only.
-_MOST_INDICATORS, _COMMONEST = 32, 12
-# A level needs ten rows for an indicator, or in a small table this share of them.
-_FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
+# A column with many levels gets target means, and indicators for the commonest only.
+_COMMONEST = 12
+# The rows that an indicator needs, without target means and with them. In a small
+# table, this share of the rows is enough.
+_FEWEST_ROWS, _FEWEST_COMMON, _LEAST_SHARE = 3, 10, 0.01
 _SMOOTHING = 10.0  # rows at the overall mean that are added to each level
 _CROSS_FITS = 5
 
-_DIGITS, _TRUTHS = re.compile(r"[0-9]{1,18}"), {"False": 0, "True": 1}
+# Chinese and Japanese have no blanks, so each of their characters is a word.
+WORD = r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+"
+_MOST_TERMS, _RIDGE = 50_000, 1.0
 
-_ID_SHARE, _FEWEST_IDS = (
-    0.9,
-    10,
-)  # of distinct values, and the fewest values for that test
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index)|unnamed: 0)|.*[a-z](Id|ID)")
+
+class Encoder:
+    """Makes `width` features of a column. Its last `n_learned` come from the targets."""
+
+    @property
+    def width(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def n_learned(self) -> int:
+        return 0
+
+    def accepts(self, reading: Reading) -> bool:
+        """Tell whether it can encode a column that is read in this way."""
+        raise NotImplementedError
+
+    def suffixes(self, reading: Reading) -> list[str]:
+        """Return what follows the column's name in each feature's."""
+        raise NotImplementedError
+
+    def write(self, column: Column, out: np.ndarray) -> None:
+        """Fill in `out`, which has a column for each feature."""
+        raise NotImplementedError
+
+    def learn(self, column: Column, rows: np.ndarray, evidence: Evidence) -> np.ndarray:
+        """Return the learned features of each of the column's levels, from `rows`."""
+        raise NotImplementedError
+
+    def is_mostly_unseen(self, column: Column) -> bool:
+        return False
+
+    def cross_fit(
+        self, column: Column, evidence: Evidence, train: np.ndarray, parts: Any = None
+    ) -> np.ndarray:
+        """Return the learned features from the rows `train`, none seeing its target."""
+        out = self.learn(column, train, evidence.take(train))[column.values]
+        for own, others in _cross_folds(train, parts):
+            learned = self.learn(column, others, evidence.take(others))
+            out[own] = learned[column.values[own]]
+        return out
+
+
+def _cross_folds(train: np.ndarray, parts: Any) -> Iterator[tuple[Any, Any]]:
+    """Deal shuffled rows into folds, or their `parts` in the order of appearance."""
+    turns = np.arange(len(train))
+    if parts is not None:
+        _, first, codes = np.unique(
+            parts[train], return_index=True, return_inverse=True
+        )
+        turns = first.argsort().argsort()[codes]
+    for fold in range(_CROSS_FITS):
+        is_own = turns % _CROSS_FITS == fold
+        yield train[is_own], train[~is_own]
+
+
+def _median(values: np.ndarray, counts: np.ndarray) -> float:
+    """Return the median of the known values, each repeated by its count."""
+    is_known = ~np.isnan(values)
+    values, counts = values[is_known].astype(np.float64), counts[is_known]
+    if not len(values) or (counts == counts[0]).all():
+        return float(np.median(values)) if len(values) else 0.0
+    order = values.argsort()
+    ends = counts[order].cumsum()
+    middle = ends.searchsorted(ends[-1] / 2), ends.searchsorted(ends[-1] / 2, "right")
+    return float(values[order[list(middle)]].mean())
 
 
 @stored("NumberEncoder")
 @dataclass(frozen=True)
-class NumberEncoder:
+class NumberEncoder(Encoder):
     """The value, with `fill` where it is missing; a date's cycles; a missing flag."""
 
     kind: str
@@ -44,38 +121,71 @@ class NumberEncoder:
     flags_missing: bool
 
     def validate(self) -> None:
-        check_option("kind", self.kind, (NUMBER, DATE, DURATION))
+        check_option("kind", self.kind, (NUMBER, DATE, DURATION, TEXT))
 
     @classmethod
-    def fit(cls, column: Column) -> Self:
-        known = column.values[~np.isnan(column.values)].astype(np.float64)
-        return cls(
-            column.kind, float(np.median(known)), len(known) < len(column.values)
-        )
+    def fit(cls, kind: str, column: Column, evidence: Evidence) -> Self:
+        values = column.floats
+        return cls(kind, _median(values, evidence.counts), bool(np.isnan(values).any()))
 
     @property
     def width(self) -> int:
         return 1 + len(_CYCLES) * (self.kind == DATE) + self.flags_missing
 
+    def accepts(self, reading: Reading) -> bool:
+        return reading.has_numbers and reading.kind == self.kind
+
+    def suffixes(self, reading: Reading) -> list[str]:
+        cycles = [f"_time_of_{name}" for name in _CYCLES if self.kind == DATE]
+        return ["", *cycles, *["_missing"][: self.flags_missing]]
+
     def write(self, column: Column, out: np.ndarray) -> None:
-        """Fill in `out`, which has a column for each feature."""
-        if column.kind != self.kind and not column.is_empty:
-            raise ValueError(
-                f"X's column {column.name!r} held {self.kind} at fit, but now holds "
-                f"{column.kind}. Convert it, with NaN or None for missing values."
-            )
-        out[:, 0] = column.values if column.kind == self.kind else np.nan
+        out[:, 0] = column.floats
         missing = np.isnan(out[:, 0])
         out[missing, 0] = self.fill
         if self.kind == DATE:
-            out[:, 1 : 1 + len(_CYCLES)] = (out[:, :1] - _FIRST_MONDAY) % _CYCLES
+            periods = tuple(_CYCLES.values())
+            out[:, 1 : 1 + len(periods)] = (out[:, :1] - _FIRST_MONDAY) % periods
         if self.flags_missing:
             out[:, -1] = missing
 
 
+@stored("ListEncoder")
+@dataclass(frozen=True)
+class ListEncoder(Encoder):
+    """A list's numbers, with `fills` where they are missing; a flag if any is."""
+
+    fills: Annotated[np.ndarray, Array(None)]
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, column: Column, evidence: Evidence) -> Self:
+        entries = column.floats
+        fills = np.array([_median(each, evidence.counts) for each in entries.T])
+        return cls(fills, bool(np.isnan(entries).any()))
+
+    @property
+    def width(self) -> int:
+        return len(self.fills) + self.flags_missing
+
+    def accepts(self, reading: Reading) -> bool:
+        return reading.kind == LIST and reading.length == len(self.fills)
+
+    def suffixes(self, reading: Reading) -> list[str]:
+        names = SUMMARIES if reading.format == SUMMARY else range(len(self.fills))
+        return [f"_{name}" for name in (*names, *["missing"][: self.flags_missing])]
+
+    def write(self, column: Column, out: np.ndarray) -> None:
+        entries = column.floats
+        missing = np.isnan(entries)
+        out[:, : len(self.fills)] = np.where(missing, self.fills, entries)
+        if self.flags_missing:
+            out[:, -1] = missing.any(axis=1)
+
+
 @stored("CategoryEncoder")
 @dataclass(frozen=True)
-class CategoryEncoder:
+class CategoryEncoder(Encoder):
     """Indicators of the first `levels`, which are sorted by count, then `statistics`.
 
     Those are a level's count and target encoding. Their last row is for unseen levels.
@@ -85,98 +195,159 @@ class CategoryEncoder:
     n_indicators: Count
     statistics: Annotated[np.ndarray, Array(None, None)]
 
-    kind = TEXT
-
     def validate(self) -> None:
         if not self.n_indicators <= len(self.levels) == len(self.statistics) - 1:
             raise ValueError("a column's features do not fit its levels")
 
     @classmethod
-    def fit(cls, column: Column, targets: np.ndarray) -> Self:
-        counts = np.bincount(column.values)
-        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        levels = tuple(column.levels[code] for code in order)
-        fewest = min(_FEWEST_ROWS, _LEAST_SHARE * len(column.values))
-        n_common = int(np.count_nonzero(counts >= fewest))
-        if len(levels) <= _MOST_INDICATORS:
-            n_indicators = 1 if len(levels) == 2 else n_common
+    def fit(cls, column: Column, evidence: Evidence) -> Self:
+        levels = distinct_levels(column.level_names(), column.values, evidence)
+        codes = LevelIndex(levels, False).find(column.level_names())[column.values]
+        counts, sums = evidence.totals(codes, len(levels) + 1)
+        is_few = len(levels) <= FEW_LEVELS
+        fewest = min(
+            _FEWEST_ROWS if is_few else _FEWEST_COMMON, _LEAST_SHARE * counts.sum()
+        )
+        n_common = int(np.flatnonzero(counts >= fewest).max(initial=-1)) + 1
+        if is_few:
+            n_indicators = len(levels) - 1 if len(levels) <= 2 else n_common
             return cls(levels, n_indicators, np.empty((len(levels) + 1, 0)))
-        plain = cls(levels, min(n_common, _COMMONEST), np.empty(0))
-        means = plain._means(plain._codes(column), targets)
-        return replace(plain, statistics=np.c_[np.r_[counts[order], 1], means])
+        statistics = np.c_[np.r_[counts[:-1], 1], _smoothed(counts, sums)]
+        return cls(levels, min(n_common, _COMMONEST), statistics)
 
     @property
     def width(self) -> int:
         return self.n_indicators + self.statistics.shape[1]
 
     @property
-    def uses_target(self) -> bool:
-        return self.statistics.size > 0
+    def n_learned(self) -> int:
+        return max(0, self.statistics.shape[1] - 1)
+
+    def accepts(self, reading: Reading) -> bool:
+        return reading.levels != NONE and reading.kind != LIST
+
+    def suffixes(self, reading: Reading) -> list[str]:
+        means = [f"_target_{i}" for i in range(self.n_learned)]
+        indicators = [f"={level}" for level in self.levels[: self.n_indicators]]
+        return [*indicators, *["_count"][: self.statistics.shape[1]], *means]
 
     def write(self, column: Column, out: np.ndarray) -> None:
-        """Fill in `out`, which has a column for each feature."""
-        codes = self._codes(column)
+        codes = self.codes(column)[column.values]
         out[:, : self.n_indicators] = codes[:, None] == np.arange(self.n_indicators)
         out[:, self.n_indicators :] = self.statistics[codes]
 
-    def cross_fit(
-        self, column: Column, targets: np.ndarray, train: np.ndarray, out: np.ndarray
-    ) -> None:
-        """Rewrite the means from the shuffled rows `train`, none seeing its target."""
-        codes, out = self._codes(column), out[:, self.n_indicators + 1 :]
-        out[:] = self._means(codes[train], targets[train])[codes]
-        for first in range(_CROSS_FITS):
-            own = slice(first, None, _CROSS_FITS)
-            others = np.delete(train, own)
-            means = self._means(codes[others], targets[others])
-            out[train[own]] = means[codes[train[own]]]
+    def learn(self, column: Column, rows: np.ndarray, evidence: Evidence) -> np.ndarray:
+        codes = self.codes(column)
+        totals = evidence.totals(codes[column.values[rows]], len(self.levels) + 1)
+        return _smoothed(*totals)[codes]
+
+    def is_mostly_unseen(self, column: Column) -> bool:
+        """Levels seen once foretell the share of unseen ones (Good and Turing)."""
+        is_unseen = self.codes(column) == len(self.levels)
+        is_unseen &= column.numbers is None or np.isnan(column.numbers)
+        is_unseen[[j for j, level in enumerate(column.levels) if not level]] = False
+        if is_unseen[column.values].sum() < max(5, len(column.values) // 2 + 1):
+            return False
+        counts = self.statistics[:-1, :1]
+        return bool((counts <= 1).sum() <= 0.25 * counts.sum())
+
+    def codes(self, column: Column) -> np.ndarray:
+        """Return the index among its own levels of each of the column's."""
+        is_verbatim = getattr(column.reading, "format", "") == VERBATIM
+        if is_verbatim not in self._indices:
+            self._indices[is_verbatim] = LevelIndex(self.levels, is_verbatim)
+        return column.by_level(self, self._indices[is_verbatim].find)
 
     @cached_property
-    def _code_of(self) -> dict[Any, int]:
-        """A level is found by its text, or else by the number that it spells."""
-        codes = {level: code for code, level in enumerate(self.levels)}
-        return {level_key(level): code for level, code in codes.items()} | codes
-
-    def _codes(self, column: Column) -> np.ndarray:
-        find, unseen = self._code_of.get, len(self.levels)
-        known = [find(level, find(level_key(level), unseen)) for level in column.levels]
-        return np.array(known)[column.values]
-
-    def _means(self, codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Return each level's smoothed mean targets, less the overall means.
-
-        An overall mean that differed by fold would leak the fold's targets.
-        """
-        encoder = TargetEncoder(
-            categories=[np.arange(len(self.levels) + 1)],
-            target_type="continuous",
-            smooth=_SMOOTHING,
-        )
-        centred = (targets - targets.mean(axis=0)).T
-        return np.transpose(
-            [encoder.fit(codes[:, None], y).encodings_[0] for y in centred]
-        )
+    def _indices(self) -> dict[bool, LevelIndex]:
+        return {}
 
 
-def level_key(level: str) -> Any:
-    """Return 1 for "01" and for "True", and other text as it is."""
-    return int(level) if _DIGITS.fullmatch(level) else _TRUTHS.get(level, level)
+def _smoothed(counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Return each level's smoothed mean targets, less the overall means.
+
+    An overall mean that differed by fold would leak the fold's targets.
+    """
+    return sums / (counts[:, None] + _SMOOTHING)
 
 
-def is_constant(column: Column) -> bool:
-    values = column.values
-    return bool((values == values[0]).all()) or column.is_empty
+@stored("WordEncoder")
+@dataclass(frozen=True)
+class WordEncoder(Encoder):
+    """The targets as ridge regression predicts them from TF-IDF of words and pairs."""
+
+    terms: tuple[str, ...]
+    idf: Annotated[np.ndarray, Array("n_terms")]
+    coef: Annotated[np.ndarray, Array("n_terms", None)]
+
+    def validate(self) -> None:
+        if not 0 < len(self.terms) == len(set(self.terms)) == len(self.idf):
+            raise ValueError("a column's weights do not fit its words")
+
+    @classmethod
+    def fit(cls, column: Column, evidence: Evidence) -> Self | None:
+        """Return None if no two distinct cells share a word."""
+        rows = np.bincount(column.values, evidence.counts, len(column.levels))
+        names = column.level_names()
+        counter = _counter(min_df=2)
+        try:
+            found = counter.fit_transform(names[j] for j in np.flatnonzero(rows))
+        except ValueError:  # no term is left
+            return None
+        frequencies = found.T @ rows[rows > 0]
+        kept = np.sort(np.argsort(-frequencies, kind="stable")[:_MOST_TERMS])
+        idf = 1 + np.log((1 + rows.sum()) / (1 + frequencies[kept]))
+        plain = cls(tuple(counter.get_feature_names_out()[kept]), idf, np.empty(0))
+        vectors = plain._vectors(column)
+        encoder = replace(plain, coef=_ridge(vectors[column.values], evidence))
+        column.by_level(encoder, lambda _: vectors)
+        return encoder
+
+    @property
+    def width(self) -> int:
+        return self.coef.shape[1]
+
+    @property
+    def n_learned(self) -> int:
+        return self.width
+
+    def accepts(self, reading: Reading) -> bool:
+        return reading.levels != NONE and reading.kind != LIST
+
+    def suffixes(self, reading: Reading) -> list[str]:
+        return [f"_words_{i}" for i in range(self.width)]
+
+    def write(self, column: Column, out: np.ndarray) -> None:
+        out[:] = self._vectors(column)[column.values] @ self.coef
+
+    def learn(self, column: Column, rows: np.ndarray, evidence: Evidence) -> np.ndarray:
+        vectors = self._vectors(column)
+        return vectors @ _ridge(vectors[column.values[rows]], evidence)
+
+    def _vectors(self, column: Column) -> Any:
+        def compute(texts: list[str]) -> Any:
+            vectors = self._own_counter.transform(texts)
+            vectors.data *= self.idf[vectors.indices]
+            return normalize(vectors, copy=False)
+
+        return column.by_level(self, compute)
+
+    @cached_property
+    def _own_counter(self) -> Any:
+        return _counter(vocabulary=self.terms).fit([])
 
 
-def is_identifier(column: Column) -> bool:
-    """Whether nearly all values are distinct: of text, or of integers named as ids."""
-    values = column.values
-    if column.kind == TEXT:
-        values = values[np.array(list(map(bool, column.levels)))[values]]
-    else:
-        values = values[~np.isnan(values)]
-        if not _ID_NAME.fullmatch(str(column.name)) or (values % 1).any():
-            return False
-    return len(values) >= _FEWEST_IDS and len(np.unique(values)) > _ID_SHARE * len(
-        values
+def _counter(**options: Any) -> Any:
+    return CountVectorizer(
+        token_pattern=WORD, ngram_range=(1, 2), binary=True, dtype=np.float64, **options
     )
+
+
+def _ridge(vectors: Any, evidence: Evidence) -> np.ndarray:
+    shape = evidence.targets.shape[1], vectors.shape[1]
+    if not vectors.nnz:
+        return np.zeros(shape).T
+    coef = ridge_regression(
+        vectors, evidence.centred, _RIDGE, sample_weight=evidence.counts, solver="lsqr"
+    )
+    return np.ascontiguousarray(coef.reshape(shape).T)

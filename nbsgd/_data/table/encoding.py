@@ -9,53 +9,47 @@ import numpy as np
 from scipy import sparse
 
 from nbsgd._common.warning import warn_caller
-from nbsgd._data.table.columns import NUMBER, TEXT, Column, Table, read_table
-from nbsgd._data.table.encoders import (
-    CategoryEncoder,
-    NumberEncoder,
-    is_constant,
-    is_identifier,
-)
+from nbsgd._data.table.choice import ID, choose_encoders
+from nbsgd._data.table.columns import LIST, NONE, NUMBER, Reading, Table
+from nbsgd._data.table.encoders import Encoder
+from nbsgd._data.table.levels import Evidence
+from nbsgd._data.table.reading import read_table
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
-
-Encoder: TypeAlias = NumberEncoder | CategoryEncoder
 
 
 @stored("DenseEncoding")
 @dataclass(frozen=True)
 class DenseEncoding:
-    """An encoder for each column, or None for one that is left out."""
+    """Each column's reading and encoders. `reasons` say why a column has none."""
 
-    encoders: list[Encoder | None]
+    readings: list[Reading | None]
+    encoders: list[list[Encoder]]
+    reasons: list[str]
+
+    def validate(self) -> None:
+        for reading, own, _ in zip(
+            self.readings, self.encoders, self.reasons, strict=True
+        ):
+            if not all(reading and each.accepts(reading) for each in own):
+                raise ValueError("a column's encoders do not fit its reading")
 
     @classmethod
-    def fit(cls, table: Table, targets: np.ndarray) -> Self:
-        encoders: list[Encoder | None] = []
-        ids = []
-        for column in table.columns:
-            if is_constant(column):
-                encoders.append(None)
-            elif is_identifier(column):
-                encoders.append(None)
-                ids.append(repr(column.name))
-            elif column.kind == TEXT:
-                encoders.append(CategoryEncoder.fit(column, targets))
-            else:
-                encoders.append(NumberEncoder.fit(column))
-        if ids:
+    def fit(cls, table: Table, evidence: Evidence) -> Self:
+        chosen = [choose_encoders(column, evidence) for column in table.columns]
+        encoders, reasons = map(list, zip(*chosen, strict=True))
+        names = [repr(column.name) for column in table.columns]
+        if ids := [name for name, why in zip(names, reasons, strict=True) if why == ID]:
             warn_caller(
-                f"X's column(s) {', '.join(ids)} look like ids or free text, since "
-                "nearly all their values are distinct, and are left out. Drop them, or "
-                "turn them into features first, such as numbers or word counts."
+                f"X's column(s) {', '.join(ids)} look like ids, and are left out: nearly "
+                "all their values are distinct, and they do not predict y. Drop them."
             )
         if not any(encoders):
-            names = ", ".join(repr(column.name) for column in table.columns[:10])
             warn_caller(
-                f"X's column(s) {names} are all constant or left out, so the model "
-                "predicts a constant. Pass columns that vary."
+                f"X's column(s) {', '.join(names[:10])} are all constant or left out, so "
+                "the model predicts a constant. Pass columns that vary."
             )
-        return cls(encoders)
+        return cls([column.reading for column in table.columns], encoders, reasons)
 
     def accepts(self, n_columns: int) -> bool:
         return len(self.encoders) == n_columns
@@ -63,44 +57,90 @@ class DenseEncoding:
     @cached_property
     def sources(self) -> np.ndarray:
         """The column behind each feature. With none to use, one feature is zero."""
-        widths = [each.width if each else 0 for each in self.encoders]
+        widths = [sum(each.width for each in own) for own in self.encoders]
         widths[0] += not any(widths)
         return np.arange(len(widths)).repeat(widths)
 
     @property
-    def text_columns(self) -> list[int]:
-        return [j for j, encoder, _ in self._parts() if encoder.kind == TEXT]
+    def suffixes(self) -> list[str]:
+        """What follows its column's name in each feature's."""
+        return [
+            suffix
+            for reading, own in zip(self.readings, self.encoders, strict=True)
+            for encoder in own
+            if reading
+            for suffix in encoder.suffixes(reading)
+        ] or [""]
 
     @property
     def is_numeric(self) -> bool:
         """Whether the features are just the user's numbers."""
         return all(
-            each.kind == NUMBER and each.width == 1 for _, each, _ in self._parts()
+            reading
+            and reading.kind in (NUMBER, LIST)
+            and reading.levels == NONE
+            and sum(each.width for each in own) == (reading.length or 1)
+            for reading, own in zip(self.readings, self.encoders, strict=True)
+            if own
         )
+
+    def read(self, X: Any) -> Table:
+        """Read a user's table as the training table was read."""
+        if isinstance(X, Table):
+            return X
+        unused = [j for j, own in enumerate(self.encoders) if not own]
+        used = [
+            r if own else None
+            for r, own in zip(self.readings, self.encoders, strict=True)
+        ]
+        table = read_table(X, used, unused)
+        if len(table.columns) == len(used) and (
+            unseen := [
+                repr(table.columns[j].name)
+                for j, encoder, _ in self._parts()
+                if encoder.is_mostly_unseen(table.columns[j])
+            ]
+        ):
+            warn_caller(
+                f"Most cells of X's column(s) {', '.join(unseen)} hold levels that fit "
+                "did not see. Spell them as in the training rows."
+            )
+        return table
 
     def features(self, table: Table) -> np.ndarray:
         if table.matrix is not None:
-            table = read_table(table.matrix.toarray(), self.text_columns)
+            table = self.read(table.matrix.toarray())
         features = np.zeros((table.shape[0], len(self.sources)), order="F")
         for j, encoder, columns in self._parts():
             encoder.write(table.columns[j], features[:, columns])
         return features
 
     def cross_fitted(
-        self, table: Table, features: np.ndarray, targets: np.ndarray, train: np.ndarray
+        self,
+        table: Table,
+        features: np.ndarray,
+        targets: np.ndarray,
+        train: np.ndarray,
+        *,
+        weights: np.ndarray | None = None,
+        parts: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Return the `features` as they are with the targets of `train` alone."""
-        result = features
+        """Return the `features` as they are with the targets of `train` alone.
+
+        No row sees the target of a row with its own integer in `parts`.
+        """
+        result, evidence = features, Evidence.of(targets, weights)
         for j, encoder, columns in self._parts():
-            if isinstance(encoder, CategoryEncoder) and encoder.uses_target:
+            if encoder.n_learned:
                 result = features.copy("F") if result is features else result
-                encoder.cross_fit(table.columns[j], targets, train, result[:, columns])
+                learned = encoder.cross_fit(table.columns[j], evidence, train, parts)
+                result[:, columns.stop - encoder.n_learned : columns.stop] = learned
         return result
 
     def _parts(self) -> Iterator[tuple[int, Encoder, slice]]:
         start = 0
-        for j, encoder in enumerate(self.encoders):
-            if encoder is not None:
+        for j, own in enumerate(self.encoders):
+            for encoder in own:
                 yield j, encoder, slice(start, start + encoder.width)
                 start += encoder.width
 
@@ -112,16 +152,22 @@ class SparseEncoding:
 
     sources: Annotated[np.ndarray, Array(None, dtype=np.integer)]
 
-    text_columns = ()
     is_numeric = True
 
     @classmethod
-    def fit(cls, table: Table, targets: np.ndarray) -> Self:
+    def fit(cls, table: Table, evidence: Evidence) -> Self:
         used = np.unique(table.matrix.indices).astype(np.int64)
         return cls(used if len(used) else np.zeros(1, np.int64))
 
     def accepts(self, n_columns: int) -> bool:
         return bool((np.diff(np.r_[-1, self.sources, n_columns]) > 0).all())
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [""] * len(self.sources)
+
+    def read(self, X: Any) -> Table:
+        return read_numbers(X)
 
     def features(self, table: Table) -> sparse.csr_array:
         matrix = sparse_matrix(table)
@@ -132,7 +178,12 @@ class SparseEncoding:
         return sparse.csr_array(parts, (matrix.shape[0], len(self.sources)))
 
     def cross_fitted(
-        self, table: Table, features: Any, targets: np.ndarray, train: np.ndarray
+        self,
+        table: Table,
+        features: Any,
+        targets: np.ndarray,
+        train: np.ndarray,
+        **_: Any,
     ) -> Any:
         return features
 
@@ -140,23 +191,25 @@ class SparseEncoding:
 Encoding: TypeAlias = DenseEncoding | SparseEncoding
 
 
-def fit_encoding(table: Table, targets: np.ndarray) -> Encoding:
+def fit_encoding(
+    table: Table, targets: np.ndarray, *, weights: np.ndarray | None = None
+) -> Encoding:
+    """Choose and fit the encoders. Whole `weights` act as repeated rows."""
     kind = DenseEncoding if table.matrix is None else SparseEncoding
-    return kind.fit(table, targets)
+    return kind.fit(table, Evidence.of(targets, weights))
+
+
+def read_numbers(X: Any) -> Table:
+    """Read rows that follow sparse ones, whose columns are all numbers."""
+    is_read = isinstance(X, Table) or sparse.issparse(X)
+    shape = () if is_read else np.shape(X)
+    return read_table(X, [Reading(NUMBER)] * (shape[1] if len(shape) == 2 else 0))
 
 
 def sparse_matrix(table: Table) -> Any:
     """Return a table of numbers as a CSR matrix."""
     if table.matrix is not None:
         return table.matrix
-    return sparse.csr_array(np.transpose([*map(_numbers, table.columns)]))
-
-
-def _numbers(column: Column) -> np.ndarray:
-    """Return a column's numbers. A missing value is zero, as in a sparse matrix."""
-    if column.kind != NUMBER:
-        raise ValueError(
-            f"X's column {column.name!r} held numbers at fit, but now holds "
-            f"{column.kind}. Convert it."
-        )
-    return np.nan_to_num(column.values)
+    # A missing value is zero, as in a sparse matrix.
+    columns = [np.nan_to_num(column.values) for column in table.columns]
+    return sparse.csr_array(np.transpose(columns))

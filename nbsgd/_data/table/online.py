@@ -2,34 +2,43 @@
 
 A number is standardised by the rows so far and soft-clipped, and a missing one is the
 mean. A level is hashed to a random sign vector (Weinberger et al. 2009), so that new
-levels need no memory.
+levels need no memory, and the words of free text are hashed too.
 """
 
 import hashlib
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 
 from nbsgd._common.features import LARGEST, Matrix
-from nbsgd._common.parameters import check_option
 from nbsgd._core.base.scan import all_within
 from nbsgd._data.table.columns import (
     DATE,
-    DURATION,
+    LIST,
+    NONE,
     NUMBER,
-    TEXT,
+    WORDS,
     Column,
+    Reading,
     Table,
-    read_table,
 )
-from nbsgd._data.table.encoders import NumberEncoder, level_key
-from nbsgd._data.table.encoding import DenseEncoding, Encoding, sparse_matrix
+from nbsgd._data.table.encoders import WORD, NumberEncoder
+from nbsgd._data.table.encoding import (
+    DenseEncoding,
+    Encoding,
+    read_numbers,
+    sparse_matrix,
+)
+from nbsgd._data.table.levels import is_symbol, level_key
+from nbsgd._data.table.reading import read_table
 from nbsgd._io.constraints import Array, Count
 from nbsgd._io.fields import stored
 from nbsgd._kernel.spec import is_wide
@@ -39,8 +48,7 @@ _CLIP = 4.0  # deviations, which no feature exceeds
 # An outlier enters the moments as if it were this many deviations out.
 _WINSOR_DEVIATIONS, _FEWEST_VALUES = 10.0, 30
 _TINY = 1e-300  # makes a constant column zero
-_UNKNOWN = ""  # the kind of a column that has had no value yet
-_WIDTHS = {NUMBER: 1, DURATION: 1, DATE: 4, TEXT: _LEVEL_WIDTH, _UNKNOWN: _LEVEL_WIDTH}
+_WORDS_WIDTH = 256
 
 
 @stored("OnlineEncoding", own_sizes=True)
@@ -48,16 +56,17 @@ _WIDTHS = {NUMBER: 1, DURATION: 1, DATE: 4, TEXT: _LEVEL_WIDTH, _UNKNOWN: _LEVEL
 class OnlineEncoding:
     """`moments` has each feature's count of values, their mean and their variance.
 
-    Wide sparse rows have no `kinds`. They are scaled to unit length.
+    Wide sparse rows have no `readings`. They are scaled to unit length. A column that
+    has had no value yet has None, and the width of a category.
     """
 
-    kinds: tuple[str, ...]
+    readings: tuple[Reading | None, ...]
     widths: tuple[Count, ...]
     moments: Annotated[np.ndarray, Array(3, None)]
 
     def validate(self) -> None:
-        for kind, width in zip(self.kinds, self.widths, strict=True):
-            if width < _WIDTHS[check_option("kind", kind, tuple(_WIDTHS))]:
+        for reading, width in zip(self.readings, self.widths, strict=True):
+            if width < min(_width(reading), _LEVEL_WIDTH):
                 raise ValueError("a column of the stream has too few features")
         if sum(self.widths) != self.moments.shape[1] or (self.moments[::2] < 0).any():
             raise ValueError("the moments of the stream do not fit its columns")
@@ -67,28 +76,26 @@ class OnlineEncoding:
         """Lay out the features for the first chunk, and the columns that a fit read."""
         if X.matrix is not None and is_wide(X.matrix):
             return cls((), (), np.zeros((3, 0)))
-        kinds = tuple(_UNKNOWN if each.is_empty else each.kind for each in _columns(X))
-        if isinstance(fitted, DenseEncoding):
-            pairs = zip(fitted.encoders, kinds, strict=True)
-            kinds = tuple(each.kind if each else kind for each, kind in pairs)
-        widths = tuple(_WIDTHS[kind] for kind in kinds)
-        return cls(kinds, widths, np.zeros((3, sum(widths))))
+        known = fitted.readings if isinstance(fitted, DenseEncoding) else []
+        readings = tuple(each.reading for each in _columns(X, known))
+        widths = tuple(map(_width, readings))
+        return cls(readings, widths, np.zeros((3, sum(widths))))
 
     @property
     def spread(self) -> int:
         """About the summed variance of the features."""
-        return len(self.kinds) or 1
+        return sum(max(1, each.length) if each else 1 for each in self.readings) or 1
 
     def read(self, X: Any) -> Table | np.ndarray:
         """Check a chunk. An array of plain numbers is not split into columns."""
         is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2
         if is_plain and self._is_numeric and X.size and all_within(X, LARGEST[X.dtype]):
             return X
-        return read_table(X, self._text_columns)
+        return read_table(X, self.readings) if self.readings else read_numbers(X)
 
     def features(self, X: Table | np.ndarray) -> Matrix:
         """Return the rows as the kernel sees them."""
-        if not self.kinds:
+        if not self.readings:
             assert isinstance(X, Table)
             return normalize(sparse_matrix(X).astype(np.float64))
         values, (_, mean, variance) = self._values(X), self.moments
@@ -100,14 +107,11 @@ class OnlineEncoding:
 
     def updated(self, X: Table | np.ndarray, rows: Any) -> Self:
         """Return the encoding that has also seen these `rows` of a chunk."""
-        if not self.kinds:
+        if not self.readings:
             return self
-        if _UNKNOWN in self.kinds:
-            found = (_UNKNOWN if each.is_empty else each.kind for each in _columns(X))
-            kinds = tuple(
-                old or new for old, new in zip(self.kinds, found, strict=True)
-            )
-            self = replace(self, kinds=kinds)
+        if not all(self.readings):
+            readings = tuple(each.reading for each in _columns(X, self.readings))
+            self = replace(self, readings=readings)
         values = self._winsorised(self._values(X)[rows])
         count, mean, variance = self.moments
         is_known = ~np.isnan(values)
@@ -120,7 +124,7 @@ class OnlineEncoding:
         shift = gaps.sum(axis=0) / divisor
         variance = (count * variance + np.square(gaps).sum(axis=0)) / divisor - shift**2
         moments = np.array([total, mean + shift, np.maximum(variance, 0)])
-        return type(self)(self.kinds, self.widths, moments)
+        return type(self)(self.readings, self.widths, moments)
 
     def _winsorised(self, values: np.ndarray) -> np.ndarray:
         count, centre, variance = self.moments
@@ -132,44 +136,80 @@ class OnlineEncoding:
         radius = np.where(radius > 0, radius, np.inf)
         return np.minimum(np.maximum(values, centre - radius), centre + radius)
 
+    @property
+    def suffixes(self) -> list[tuple[int, str]]:
+        """Each feature's column, and what follows that column's name in its own."""
+        return [
+            (j, f"_{i}" if width > 1 else "")
+            for j, width in enumerate(self.widths)
+            for i in range(width)
+        ]
+
     @cached_property
     def _is_numeric(self) -> bool:
-        return set(self.kinds) == {NUMBER} and set(self.widths) == {1}
-
-    @property
-    def _text_columns(self) -> list[int]:
-        return [j for j, kind in enumerate(self.kinds) if kind == TEXT]
+        kinds = {each and each.kind for each in self.readings}
+        return kinds == {NUMBER} and set(self.widths) == {1}
 
     @cached_property
     def _is_level(self) -> np.ndarray:
-        return np.repeat([kind == TEXT for kind in self.kinds], self.widths)
+        pairs = zip(self.readings, self.widths, strict=True)
+        return np.concatenate([np.arange(n) >= _n_numbers(each) for each, n in pairs])
 
     def _values(self, X: Table | np.ndarray) -> np.ndarray:
         """Return the features before scaling, with NaN where they are missing."""
         if isinstance(X, np.ndarray):
             return X
         values = np.full((X.shape[0], sum(self.widths)), np.nan)
-        starts = accumulate(self.widths, initial=0)
-        for column, kind, start in zip(
-            _columns(X, self._text_columns), self.kinds, starts, strict=False
+        bounds = pairwise(accumulate(self.widths, initial=0))
+        for column, reading, (start, stop) in zip(
+            _columns(X, self.readings), self.readings, bounds, strict=True
         ):
-            out = values[:, start : start + _WIDTHS[kind]]
-            if kind == TEXT:
-                out[:] = np.array([*map(_hashed, column.levels)])[column.values]
-            elif kind:
-                NumberEncoder(kind, math.nan, flags_missing=False).write(column, out)
+            if reading:
+                _write(column, reading, values[:, start:stop])
         return values
 
 
-def _columns(X: Any, text: list[int] | None = None) -> list[Column]:
+def _n_numbers(reading: Reading | None) -> int:
+    """Return how many of a column's features are numbers. Its hashes follow them."""
+    if reading is None:
+        return 0
+    return 4 if reading.kind == DATE else reading.length or int(reading.has_numbers)
+
+
+def _width(reading: Reading | None) -> int:
+    if reading and reading.levels == NONE:
+        return _n_numbers(reading)
+    is_prose = reading and reading.format == WORDS
+    return _WORDS_WIDTH if is_prose else _n_numbers(reading) + _LEVEL_WIDTH
+
+
+def _write(column: Column, reading: Reading, out: np.ndarray) -> None:
+    """Fill in a column's features, or as many as `out` has room for."""
+    if reading.kind == LIST:
+        out[:, : reading.length] = column.floats[:, : out.shape[1]]
+    elif reading.has_numbers:
+        NumberEncoder(reading.kind, math.nan, flags_missing=False).write(column, out)
+    if reading.levels == NONE:
+        return
+    out = out[:, _n_numbers(reading) :]
+    if reading.format == WORDS:
+        hasher = HashingVectorizer(n_features=out.shape[1], token_pattern=WORD)
+        out[:] = column.by_level(reading, hasher.transform)[column.values].toarray()
+    else:
+        signs = column.by_level(reading, lambda names: np.array([*map(_hashed, names)]))
+        out[:] = signs[column.values, : out.shape[1]]
+
+
+def _columns(X: Any, readings: Sequence[Reading | None]) -> list[Column]:
     if isinstance(X, Table) and X.matrix is not None:
         X = X.matrix.toarray()
-    return read_table(X, text).columns
+    return read_table(X, readings).columns
 
 
 def _hashed(level: str) -> np.ndarray:
     """Return a unit vector that depends only on what the level spells."""
-    text = str(level_key(level)).encode(errors="surrogatepass")
+    key = level.strip() if is_symbol(level.strip()) else level_key(level)
+    text = key.encode(errors="surrogatepass")
     digest = hashlib.blake2b(text, digest_size=_LEVEL_WIDTH // 8).digest()
     bits = np.unpackbits(np.frombuffer(digest, np.uint8))
     return (2.0 * bits - 1) / math.sqrt(_LEVEL_WIDTH)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from nbsgd._common.column_names import read_names
@@ -13,11 +13,11 @@ from nbsgd._common.lock import lock_of
 from nbsgd._common.run import Callback
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.schema import Schema
-from nbsgd._data.table.columns import read_table
+from nbsgd._data.table.reading import read_table
 from nbsgd._estimators.attributes import attribute
+from nbsgd._estimators.auto.columns import TableEstimator
 from nbsgd._estimators.auto.docstrings import documented
 from nbsgd._estimators.base import Estimator
-from nbsgd._estimators.streaming import StreamingEstimator
 from nbsgd._io.fields import write_record
 from nbsgd._model.base import Model
 from nbsgd._model.expansion import KnownScores
@@ -29,9 +29,7 @@ from nbsgd._selection.tuning.settings import Learners, TuningPlan
 from nbsgd._solvers.learner import Learner
 
 
-class AutoEstimator(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator
-):
+class AutoEstimator(TransformerMixin, TableEstimator):
     """Exposes a `TunedFit` or an `AutoStream`, made of fits of the three `_kinds`."""
 
     _state_kind: ClassVar[Any] = TunedFit | AutoStream
@@ -113,12 +111,6 @@ class AutoEstimator(
             fitted, table = super()._prepare(X)
         return fitted.model.transform(table)
 
-    @property
-    def _n_features_out(self) -> int:
-        if isinstance(state := self._current, AutoStream) and not state.tuned:
-            return state.streams[0].schema.n_features
-        return len(self._fitted.model.embedding.kept)
-
     def _make_learner(self, spec: EstimatorSpec) -> Learner:
         return TuningLearner(
             spec, Learners(*(kind()._learner() for kind in self._kinds)), self._plan
@@ -129,7 +121,7 @@ class AutoEstimator(
         return table, Schema(table.shape[1], read_names(X))
 
     def _check_rows(self, X: Any, state: TunedFit | AutoStream) -> Any:
-        return state.schema.check_rows(X, state.read, type(self).__name__)
+        return state.schema.check_rows(X, state.read, type(self).__name__, True)
 
     def _prepare(self, X: Any) -> tuple[Any, Any]:
         with lock_of(self):

@@ -38,6 +38,10 @@ cv_results_ : dict
     "mean_fit_time" and "rank_test_score", which is 1 for the one chosen.
 feature_importances_ : ndarray of shape (n_features,)
     Each column's share of the variation in the model's scores. They sum to 1.
+columns_ : list of dict
+    For each column: its "name", what it was "read_as", the "format" found, the
+    "n_unread" cells that gave no number or date with a few of them in "unread", and
+    why it was "left_out", or None. Of a sparse matrix, the columns that are used.
 member_weights_ : dict
     After `partial_fit`, each member's weight in the prediction. The attributes
     above describe the last `fit`, and need one.

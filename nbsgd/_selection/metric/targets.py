@@ -67,7 +67,10 @@ class Targets:
 
     @cached_property
     def summary(self) -> np.ndarray:
-        """A few columns that stand for the target: itself, or the commonest classes."""
+        """A few columns that stand for the target: itself, or codes of its classes."""
+        if self.n_classes > _MOST_SUMMARY_CLASSES:  # a random projection of indicators
+            shape = self.n_classes, min(self.n_classes, 2 * _MOST_SUMMARY_CLASSES)
+            return np.linalg.qr(np.random.default_rng(0).normal(size=shape))[0][self.y]
         if self.n_classes:
             common = np.argsort(-np.bincount(self.y), kind="stable")
             count = 1 if len(common) == 2 else _MOST_SUMMARY_CLASSES

@@ -9,7 +9,7 @@ from nbsgd._common.parameters import check_number, check_shared_parameters
 from nbsgd._common.run import Run
 from nbsgd._common.threads import single_threaded_blas
 from nbsgd._data.dataset import Dataset
-from nbsgd._data.table.columns import read_table
+from nbsgd._data.table.reading import read_table
 from nbsgd._model.fitted import Fitted
 from nbsgd._selection.scoring import Scoring
 from nbsgd._selection.search_fit import TunedFit

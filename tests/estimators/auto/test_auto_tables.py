@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nbsgd import AutoSVC, AutoSVR
-from nbsgd._data.table.columns import read_table
+from nbsgd._data.table.reading import read_table
 from nbsgd._data.table.encoding import fit_encoding
 
 pytestmark = pytest.mark.usefixtures("quick_plan")
