@@ -17,7 +17,7 @@ def dense_encoding(states: list[Mapping[str, Any] | None]) -> Record:
 
 
 def _reading(kind: str) -> Record:
-    """Levels matched only as they were spelled, and times came with any zone or none."""
+    """Levels matched only as spelled, and times came with any zone or none."""
     style, levels = ("verbatim", "all") if kind == "text" else ("", "none")
     own = {"kind": kind, "format": style, "levels": levels, "has_zone": None}
     blank = {"unit": "", "order": (), "length": 0, "n_unread": 0, "unread": ()}

@@ -33,6 +33,15 @@ each_model = pytest.mark.parametrize(
 )
 
 
+def check_reordered(model, frame, reordered):
+    """The self-tuning estimators match names, and the others refuse."""
+    if isinstance(model, nbsgd.AutoSVC):
+        assert_array_equal(model.transform(reordered), model.transform(frame))
+        return
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(reordered)
+
+
 @each_model
 @pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
 def test_names_that_are_not_strings_are_checked_and_stored(model, names, tmp_path):
@@ -43,8 +52,7 @@ def test_names_that_are_not_strings_are_checked_and_stored(model, names, tmp_pat
     for each in (model, *twins):
         assert not hasattr(each, "feature_names_in_")
         assert_array_equal(each.predict(frame), model.predict(X))
-        with pytest.raises(ValueError, match="same order"):
-            each.predict(frame.iloc[:, ::-1])
+        check_reordered(each, frame, frame.iloc[:, ::-1])
         with pytest.raises(ValueError, match="unseen at fit time:\n- 7\n"):
             each.predict(frame.set_axis([7, 8, 9], axis=1))
     model.fit(X, y).predict(frame.iloc[:, ::-1])
@@ -60,8 +68,7 @@ def test_other_libraries_frames_are_checked(model, library):
     assert model.feature_names_in_.tolist() == list("abc")
     same = pd.DataFrame(X, columns=list("abc"))
     assert_array_equal(model.predict(frame), model.predict(same))
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(frame.select(list("cba")))
+    check_reordered(model, frame, frame.select(list("cba")))
 
 
 @pytest.mark.parametrize("model", [nbsgd.ScreenedSVC(), nbsgd.NBSGDRegressor()])

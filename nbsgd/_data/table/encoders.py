@@ -46,7 +46,7 @@ _MOST_TERMS, _RIDGE = 50_000, 1.0
 
 
 class Encoder:
-    """Makes `width` features of a column. Its last `n_learned` come from the targets."""
+    """Makes `width` features of a column. The last `n_learned` use the targets."""
 
     @property
     def width(self) -> int:

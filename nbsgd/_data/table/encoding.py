@@ -41,13 +41,13 @@ class DenseEncoding:
         names = [repr(column.name) for column in table.columns]
         if ids := [name for name, why in zip(names, reasons, strict=True) if why == ID]:
             warn_caller(
-                f"X's column(s) {', '.join(ids)} look like ids, and are left out: nearly "
-                "all their values are distinct, and they do not predict y. Drop them."
+                f"X's column(s) {', '.join(ids)} look like ids, and are left out: "
+                "nearly all their values are distinct, and they do not predict y."
             )
         if not any(encoders):
             warn_caller(
-                f"X's column(s) {', '.join(names[:10])} are all constant or left out, so "
-                "the model predicts a constant. Pass columns that vary."
+                f"X's column(s) {', '.join(names[:10])} are all constant or left out, "
+                "so the model predicts a constant. Pass columns that vary."
             )
         return cls([column.reading for column in table.columns], encoders, reasons)
 
@@ -202,7 +202,7 @@ def fit_encoding(
 def read_numbers(X: Any) -> Table:
     """Read rows that follow sparse ones, whose columns are all numbers."""
     is_read = isinstance(X, Table) or sparse.issparse(X)
-    shape = () if is_read else np.shape(X)
+    shape: Any = () if is_read else np.shape(X)
     return read_table(X, [Reading(NUMBER)] * (shape[1] if len(shape) == 2 else 0))
 
 

@@ -8,12 +8,14 @@ from collections.abc import Iterable
 LOCALES = {"1,234.5": "en_US", "1.234,5": "de_DE", "1,23,456.7": "en_IN"}
 LONGEST = 64  # characters of a number or a date
 
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?|[+-]?[iI]nf(inity)?")
-_PARTS = re.compile(r"(\D*?)([.,]?\d(?:[\d.,]*\d)?)([eE][+-]?\d\d?)?(\D*)")
+_EXPONENT = r"([eE](?:[+-]\d{1,3}|\d\d?))?"  # "1E500" is rather a code
+_PLAIN = re.compile(rf"[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}|[+-]?[iI]nf(inity)?")
+_PARTS = re.compile(rf"(\D*?)([.,]?\d(?:[\d.,]*\d)?){_EXPONENT}(\D*)")
 _SPACED_GROUP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 # Signs, brackets, percent, and Unicode's currency symbols, also as in "US$".
 _MARKS = re.compile(r"[A-Z]{1,2}\$|[-+\u2212()%$\xa2-\xa5\u0e3f\u20a0-\u20c0]")
-_PLACEHOLDER = re.compile(r"[\W_]*(n[./]?a|nan|nat|null|none)?[\W_]*", re.IGNORECASE)
+_FILLER = r"[-\s?._*/\\#()<>\[\]\u2010-\u2015\u2026]*"
+_PLACEHOLDER = re.compile(rf"{_FILLER}((n[./]?a|na[nt]|null|none){_FILLER})?", re.I)
 _TRUTHS = {"false": 0.0, "true": 1.0}
 
 

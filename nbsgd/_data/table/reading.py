@@ -1,10 +1,6 @@
-"""Decide how to read each column, and read it that way ever after.
+"""Read each column as was decided for it. Each distinct text is parsed once."""
 
-Text is parsed once for each distinct cell. A sample of those decides the reading.
-"""
-
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,38 +14,26 @@ from nbsgd._data.table.columns import (
     ALL,
     COMPACT,
     DATE,
-    DURATION,
-    ENTRIES,
     LIST,
     NONE,
     NUMBER,
-    ORDERED,
     OTHERS,
-    SUMMARIES,
     SUMMARY,
     TEXT,
-    WORDS,
     Column,
     Reading,
     Table,
 )
-from nbsgd._data.table.levels import FEW_LEVELS, LevelIndex
+from nbsgd._data.table.inference import decide_reading, find_zone, parse_texts
 from nbsgd._data.table.sources import level_text, raw_columns
 
-_SAMPLE, _SHOWN = 400, 5
-# The least shares of the cells that make text dates or lists, and numbers.
-_MOST, _HALF = 0.8, 0.5
-_CODE_SHARE = 0.01  # of cells with other text, above which numbers may be codes too
-_REPEATS = 3  # rows for each level, on average
-_SENTENCE = 4  # words
-_ZERO_PADDED = re.compile(r"0\d+|\d{16,}")  # or too long for a float
-_NUMBERS, _LEVELS = Reading(NUMBER), Reading(TEXT, levels=ALL)
+_SHOWN, _HALF = 5, 0.5
 
 
 def read_table(
     X: Any, readings: Sequence[Reading | None] = (), unused: Sequence[int] = ()
 ) -> Table:
-    """Check X, and read it. A column with no reading gets one, unless it is `unused`."""
+    """Check X, and read it. A column with no reading gets one, unless `unused`."""
     if isinstance(X, Table):
         return X
     if sparse.issparse(X):
@@ -64,8 +48,8 @@ def read_table(
             columns[j] = _apply(reading, raw)
             if _is_mostly_unread(raw, columns[j]):
                 unreadable.append(f"{raw.name!r} ({reading.kind})")
-        elif not raw.is_empty:
-            columns[j] = _with_unread(raw, _apply(_decide(raw), raw))
+        elif not _has_no_value(raw):
+            columns[j] = _with_unread(raw, _apply(decide_reading(raw), raw))
         else:
             columns[j] = raw._replace(reading=None)
         _check_range(columns[j])
@@ -77,112 +61,10 @@ def read_table(
     return Table(columns)
 
 
-def _decide(raw: Column) -> Reading:
-    if raw.kind == LIST:
-        return _list_reading(raw.numbers)
-    if raw.kind == TEXT:
-        return _text_reading(raw)
-    if raw.kind == NUMBER and _are_compact_dates(raw.values):
-        return Reading(DATE, COMPACT, has_zone=False)
-    return raw.reading or (_NUMBERS if raw.kind == NUMBER else Reading(raw.kind))
-
-
-def _are_compact_dates(values: np.ndarray) -> bool:
-    if values[0] < 19e6 or values[0] > 21e6:  # which spares most columns a pass
-        return False
-    known = values[~np.isnan(values)]
-    return all(
-        np.isnan(dates.compact_seconds(part)).mean() <= _CODE_SHARE
-        for part in (known[:: 1 + len(known) // _SAMPLE], known)
+def _has_no_value(raw: Column) -> bool:
+    return raw.is_empty or (
+        len(raw.levels) == 1 and numbers.is_placeholder(raw.levels[0])
     )
-
-
-def _list_reading(lists: Any) -> Reading:
-    lengths = {len(each) for each in lists if each is not None}
-    if len(lengths) == 1 and 0 not in lengths:
-        return Reading(LIST, ENTRIES, length=lengths.pop())
-    return Reading(LIST, SUMMARY, length=len(SUMMARIES))
-
-
-def _text_reading(raw: Column) -> Reading:
-    n_levels = len(raw.levels)
-    repeats = len(raw.values) >= _REPEATS * n_levels
-    if raw.reading and raw.reading.format == ORDERED:
-        return replace(raw.reading, levels=ALL if repeats else NONE)
-    if raw.reading and (repeats or n_levels <= FEW_LEVELS):  # a category
-        return _LEVELS
-    counts = np.bincount(raw.values)
-    filled = np.flatnonzero([not numbers.is_placeholder(each) for each in raw.levels])
-    if not len(filled):
-        return _LEVELS
-    # Levels at even steps through the sorted rows, so that common ones weigh more.
-    ends = counts[filled].cumsum()
-    steps = np.linspace(0, ends[-1] - 1, min(_SAMPLE, ends[-1]))
-    picked, weights = np.unique(ends.searchsorted(steps, "right"), return_counts=True)
-    sample = [raw.levels[code].strip() for code in filled[picked]]
-
-    def share(test: Callable[[str], Any]) -> float:
-        return float(np.average([bool(test(each)) for each in sample], weights=weights))
-
-    def readable(reading: Reading) -> float:
-        return float(np.average(~np.isnan(_parse(reading, sample)), weights=weights))
-
-    if share(lambda each: len(numbers.parse_list(each) or ()) > 1) >= _HALF:
-        if share(lambda each: numbers.parse_list(each) is not None) == 1:
-            return _list_reading(map(numbers.parse_list, raw.levels))
-    if readable(Reading(DATE)) >= _MOST:
-        reading = _date_reading(raw, sample)
-    elif readable(Reading(DURATION)) >= _MOST:
-        reading = Reading(DURATION)
-    else:
-        unit = numbers.commonest_unit(sample) if n_levels > FEW_LEVELS else ""
-        styles = [Reading(NUMBER, style, unit=unit) for style in numbers.LOCALES]
-        reading = max(styles, key=readable)
-        is_padded = share(str.isdigit) == 1 and share(_ZERO_PADDED.fullmatch)
-        if is_padded or readable(reading) < _HALF:
-            is_prose = share(lambda each: len(each.split()) >= _SENTENCE) >= _HALF
-            return Reading(TEXT, WORDS, ALL) if is_prose and not repeats else _LEVELS
-        # Plain digits with no placeholder were made text on purpose: they may be codes.
-        are_digits = share(str.isdigit) == 1 and not any(
-            each.strip() and numbers.is_placeholder(each) for each in raw.levels
-        )
-        is_labelled = not unit.startswith("{}") and bool(unit)  # as in "Store 12"
-        may_be_codes = are_digits or is_labelled or readable(reading) < 1 - _CODE_SHARE
-        if may_be_codes and (repeats or n_levels <= FEW_LEVELS):
-            return replace(reading, levels=ALL)
-    return replace(reading, levels=OTHERS)
-
-
-def _date_reading(raw: Column, sample: list[str]) -> Reading:
-    order, is_sure = dates.find_order(raw.levels)
-    if not is_sure:
-        warn_caller(
-            f"Day and month cannot be told apart in X's column {raw.name!r}, which is "
-            f"read with the {order}. If that is wrong, convert it to dates."
-        )
-    if all(map(str.isdigit, sample)):
-        return Reading(DATE, COMPACT, has_zone=False)
-    return Reading(DATE, order, has_zone=_has_zone(sample, order))
-
-
-def _has_zone(texts: Sequence[str], order: str) -> bool | None:
-    """Tell whether the dates have zones, or return None if only some do."""
-    moments = (dates.parse_date(each, order) for each in texts)
-    found = {bool(moment.tzinfo) for moment in moments if moment}
-    return found.pop() if len(found) == 1 else None
-
-
-def _parse(reading: Reading, texts: Sequence[str]) -> np.ndarray:
-    """Return each text's number, or NaN."""
-    style = reading.format
-    if reading.kind == TEXT:
-        ranks = LevelIndex(reading.order, False).find(list(texts))
-        return np.where(ranks < len(reading.order), ranks, np.nan)
-    if reading.kind == DATE:
-        return np.array([dates.seconds_of(dates.parse_date(t, style)) for t in texts])
-    if reading.kind == DURATION:
-        return np.array([*map(dates.parse_clock, texts)])
-    return np.array([numbers.parse_number(t, style, reading.unit) for t in texts])
 
 
 def _apply(reading: Reading, raw: Column) -> Column:
@@ -199,9 +81,8 @@ def _apply(reading: Reading, raw: Column) -> Column:
     if not reading.has_numbers:
         return raw._replace(reading=reading, memo={})
     if reading.kind == DATE:
-        few = raw.levels[:: 1 + len(raw.levels) // _SAMPLE]
-        _check_zone(reading, raw, _has_zone(few, reading.format))
-    parsed = _parse(reading, raw.levels)
+        _check_zone(reading, raw, find_zone(raw.levels, reading.format))
+    parsed = parse_texts(reading, raw.levels)
     if reading.levels == NONE and reading.kind != TEXT:
         return Column(raw.name, reading.kind, parsed[raw.values], reading=reading)
     return raw._replace(numbers=parsed, reading=reading, memo={})
@@ -253,7 +134,7 @@ def _unread(raw: Column, column: Column) -> np.ndarray:
 
 
 def _with_unread(raw: Column, column: Column) -> Column:
-    """Record the placeholders of a first reading. Without other text, drop the levels."""
+    """Record the cells that gave no number. Mere placeholders are no levels."""
     reading = column.reading
     if raw.kind != TEXT or reading is None or reading.kind == TEXT:
         return column
@@ -306,6 +187,6 @@ def _check_range(column: Column) -> None:
     if largest > (limit := LARGEST[np.dtype("f8")]):
         found = "infinity" if np.isinf(largest) else f"{largest:.3g}, beyond {limit:g}"
         raise ValueError(
-            f"X's column {column.name!r} contains {found}. Clip such values, or replace "
-            "them by NaN."
+            f"X's column {column.name!r} contains {found}. Clip such values, or "
+            "replace them by NaN."
         )

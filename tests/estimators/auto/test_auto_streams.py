@@ -121,7 +121,7 @@ def test_a_bad_chunk_is_refused_and_loses_nothing():
     model = feed(AutoSVC(random_state=0), frame, y > 1)
     before = model.decision_function(frame)
     with pytest.raises(ValueError, match="income"):
-        model.partial_fit(frame.assign(income="high"), y > 1)
+        model.partial_fit(frame.assign(income=pd.Timestamp(0)), y > 1)
     with pytest.raises(ValueError, match="strings"):
         model.partial_fit(frame, np.where(y > 1, "yes", "no"))
     model.partial_fit(frame[:0], y[:0] > 1).partial_fit(frame, y > 1, sample_weight=0)

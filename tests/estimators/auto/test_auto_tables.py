@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nbsgd import AutoSVC, AutoSVR
-from nbsgd._data.table.reading import read_table
 from nbsgd._data.table.encoding import fit_encoding
+from nbsgd._data.table.reading import read_table
 
 pytestmark = pytest.mark.usefixtures("quick_plan")
 
@@ -128,10 +128,10 @@ def test_new_and_missing_values_and_useless_columns():
     assert predicted[2] == predicted[3]
 
 
-def test_ids_and_free_text_are_left_out_with_one_warning():
-    x = np.arange(N)
-    frame = pd.DataFrame({"valid": x, "user_id": x, "note": [f"no. {i}" for i in x]})
-    frame["user_id"] = frame["user_id"].where(x > 0)
+def test_ids_are_left_out_with_one_warning():
+    x, ids = np.arange(N), np.random.default_rng(0).permutation(N)
+    frame = pd.DataFrame({"valid": x, "user_id": ids, "note": [f"n{i}" for i in x]})
+    frame["user_id"] = frame["user_id"].where(x != N // 2)
     with pytest.warns(UserWarning, match="'user_id', 'note' look like ids") as caught:
         model = AutoSVR(random_state=0).fit(frame, x)
     assert len(caught) == 1
@@ -198,7 +198,8 @@ def test_no_row_is_encoded_with_its_own_or_a_held_out_target():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda X: X.assign(size="large"), "'size' held numbers at fit.* text"),
+        (lambda X: X.assign(size=X["when"]), "'size' held numbers at fit.* dates"),
+        (lambda X: X.assign(when=X["when"].dt.tz_localize("UTC")), "'when'.* zone"),
         (lambda X: X.assign(when=1.0), "'when' held dates at fit.* numbers"),
         (lambda X: X.drop(columns="colour"), "missing:\n- colour"),
         (lambda X: X.assign(size=np.inf), "'size' contains infinity"),
