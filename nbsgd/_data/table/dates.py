@@ -17,12 +17,18 @@ _EPOCH, _NO_DATE = dt.datetime(1970, 1, 1), dt.datetime(1, 1, 1)
 _FIELDS = re.compile(r"(?<![\d:])(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 # dateutil would also make a date of "5" or "1.5".
 _DATE_LIKE = re.compile(
-    rf"{_FIELDS.pattern}|^\d{{4}}([-/]\d|\.\d\d?\.\d)|^\d\d?[-/]\d{{4}}$"
+    rf"{_FIELDS.pattern}|^\d{{4}}([-/\u5e74]\d|\.\d\d?\.\d)|^\d\d?[-/]\d{{4}}$"
     r"|^(19|20)\d{6}(T|$|\d{6}$)|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec",
     re.IGNORECASE,
 )
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})")
-_MONTH_YEAR = re.compile(r"^([A-Za-z]{3})-(\d\d)$")
+# What dateutil does not know: Jan-24, Chinese dates, a server's log, and 09.30.00.
+_RESPELLINGS = (
+    (re.compile(r"^([A-Za-z]{3})-(\d\d)$"), r"1 \1 \2"),
+    (re.compile(r"^(\d{4})\u5e74(\d\d?)\u6708(\d\d?)\u65e5"), r"\1-\2-\3 "),
+    (re.compile(r"(/\d{4}):"), r"\1 "),
+    (re.compile(r"(?<=\d{4} )(\d\d?)\.(\d\d)\.(\d\d)$"), r"\1:\2:\3"),
+)
 _CLOCK = re.compile(
     r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])m)?",
     re.IGNORECASE,
@@ -52,9 +58,11 @@ def parse_date(text: str, order: str) -> dt.datetime | None:
         return None
     with suppress(ValueError):
         return dt.datetime.fromisoformat(text)
+    for pattern, usual in _RESPELLINGS:
+        text = pattern.sub(usual, text)
     with suppress(ValueError, ArithmeticError):
         moment = _PARSER.parse(
-            _MONTH_YEAR.sub(r"1 \1 \2", text),
+            text,
             default=_NO_DATE,
             dayfirst=order == DAY_FIRST and not text[:4].isdigit(),
             yearfirst=order == YEAR_FIRST and bool(_FIELDS.search(text)),

@@ -76,13 +76,14 @@ def decide_reading(raw: Column) -> Reading:
 
 
 def _are_compact_dates(values: np.ndarray) -> bool:
-    if values[0] < 19e6 or values[0] > 21e6:  # which spares most columns a pass
+    few = values[:: 1 + len(values) // 4].tolist()
+    if all(each < 19e6 or each > 21e6 for each in few):  # spares most columns a pass
         return False
     known = values[~np.isnan(values)]
-    return all(
-        np.isnan(dates.compact_seconds(part)).mean() <= _CODE_SHARE
-        for part in (known[:: 1 + len(known) // _SAMPLE], known)
-    )
+    sample = known[:: 1 + len(known) // _SAMPLE]
+    if not 19e6 < np.median(sample) < 21e6:
+        return False
+    return bool(np.isfinite(dates.compact_seconds(sample)).mean() >= _MOST)
 
 
 def _list_reading(lists: Any) -> Reading:

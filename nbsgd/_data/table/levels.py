@@ -70,11 +70,12 @@ class Evidence(NamedTuple):
         return is_significant(between / self.variances, int(seen.sum()) - 1)
 
     def follows(self, scores: np.ndarray) -> bool:
-        """Test whether a target rises with its column of `scores`."""
+        """Test whether a target rises with its column of cross-fitted `scores`."""
         own = Evidence(scores, self.counts)
         products = np.maximum(self.counts @ (own.centred * self.centred), 0)
         squares = products**2 / own.variances / self.variances / self.counts.sum()
-        return is_significant(squares, 1)
+        # Each pair of rows enters the sum twice, which doubles its variance.
+        return is_significant(squares / 2, 1)
 
 
 def is_significant(chi_squares: np.ndarray, degrees: int) -> bool:

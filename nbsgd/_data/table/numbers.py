@@ -10,12 +10,13 @@ LONGEST = 64  # characters of a number or a date
 
 _EXPONENT = r"([eE](?:[+-]\d{1,3}|\d\d?))?"  # "1E500" is rather a code
 _PLAIN = re.compile(rf"[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}|[+-]?[iI]nf(inity)?")
-_PARTS = re.compile(rf"(\D*?)([.,]?\d(?:[\d.,]*\d)?){_EXPONENT}(\D*)")
+_PARTS = re.compile(rf"(\D*?)([.,]?\d(?:[\d.,]*\d)?){_EXPONENT}(\D*(?:m[23])?)")
 _SPACED_GROUP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 # Signs, brackets, percent, and Unicode's currency symbols, also as in "US$".
 _MARKS = re.compile(r"[A-Z]{1,2}\$|[-+\u2212()%$\xa2-\xa5\u0e3f\u20a0-\u20c0]")
 _FILLER = r"[-\s?._*/\\#()<>\[\]\u2010-\u2015\u2026]*"
 _PLACEHOLDER = re.compile(rf"{_FILLER}((n[./]?a|na[nt]|null|none){_FILLER})?", re.I)
+_MAGNITUDES = {"k": "e3", "K": "e3", "M": "e6"}
 _TRUTHS = {"false": 0.0, "true": 1.0}
 
 
@@ -35,6 +36,8 @@ def parse_number(text: str, style: str = "", unit: str = "") -> float:
     if not (parts := _PARTS.fullmatch(_SPACED_GROUP.sub("", text))):
         return math.nan if style else _TRUTHS.get(text.lower(), math.nan)
     before, digits, exponent, after = parts.groups("")
+    if not exponent and after in _MAGNITUDES:
+        exponent, after = _MAGNITUDES[after], ""
     if _unit(before, after) not in ("", unit):
         return math.nan
     if not (digits := _plain_digits(digits, locale)):
@@ -48,7 +51,7 @@ def commonest_unit(texts: Iterable[str]) -> str:
     """Return the commonest text around the numbers, but none of a code like "V57"."""
     short = (_SPACED_GROUP.sub("", each) for each in texts if len(each) <= LONGEST)
     units = Counter(
-        _unit(parts[1], parts[4])
+        _unit(parts[1], "" if parts[4] in _MAGNITUDES else parts[4])
         for parts in map(_PARTS.fullmatch, short)
         if parts and not parts[1][-1:].isalpha() and not re.search(r"\w[-_]$", parts[1])
     )
@@ -58,7 +61,10 @@ def commonest_unit(texts: Iterable[str]) -> str:
 def parse_list(text: str) -> list[float] | None:
     """Return the entries of text such as "[1.5, 2]", or None."""
     text = text.strip()
-    if text[:1] + text[-1:] not in ("[]", "()", "{}"):
+    ends = text[:1] + text[-1:]
+    if ends not in ("[]", "{}") and not (
+        ends == "()" and ", " in text
+    ):  # not "(1,200)"
         return None
     try:
         return [float(each) for each in text[1:-1].replace(",", " ").split()]

@@ -75,17 +75,27 @@ def _apply(reading: Reading, raw: Column) -> Column:
         values = _typed_values(reading, raw)
         if reading.levels == NONE:
             return Column(raw.name, reading.kind, values, reading=reading)
-        distinct, codes = np.unique(values, return_inverse=True)
-        levels = tuple("" if x != x else level_text(x) for x in distinct.tolist())
-        return Column(raw.name, TEXT, codes, levels, distinct, reading, {})
+        return _as_text(raw.name, values, reading)
     if not reading.has_numbers:
         return raw._replace(reading=reading, memo={})
     if reading.kind == DATE:
         _check_zone(reading, raw, find_zone(raw.levels, reading.format))
+        if reading.format not in dates.ORDERS and dates.find_order(raw.levels)[0]:
+            warn_caller(
+                f"X's column {raw.name!r} has dates like 03/04/2021, whose order "
+                "fit did not see. They are read with the month first if possible. "
+                "Convert them to dates."
+            )
     parsed = parse_texts(reading, raw.levels)
     if reading.levels == NONE and reading.kind != TEXT:
         return Column(raw.name, reading.kind, parsed[raw.values], reading=reading)
     return raw._replace(numbers=parsed, reading=reading, memo={})
+
+
+def _as_text(name: Any, values: np.ndarray, reading: Reading | None) -> Column:
+    distinct, codes = np.unique(values, return_inverse=True)
+    levels = tuple("" if x != x else level_text(x) for x in distinct.tolist())
+    return Column(name, TEXT, codes, levels, distinct, reading, {})
 
 
 def _typed_values(reading: Reading, raw: Column) -> np.ndarray:
@@ -136,7 +146,10 @@ def _unread(raw: Column, column: Column) -> np.ndarray:
 def _with_unread(raw: Column, column: Column) -> Column:
     """Record the cells that gave no number. Mere placeholders are no levels."""
     reading = column.reading
-    if raw.kind != TEXT or reading is None or reading.kind == TEXT:
+    assert reading is not None
+    if raw.kind == NUMBER and reading.format == COMPACT:
+        raw = _as_text(raw.name, raw.values, None)
+    if raw.kind != TEXT or reading.kind == TEXT:
         return column
     counts = _unread(raw, column)
     found = np.flatnonzero(counts)
@@ -153,8 +166,7 @@ def _is_mostly_unread(raw: Column, column: Column) -> bool:
     reading = column.reading
     assert reading is not None
     if raw.kind == NUMBER and reading.format == COMPACT:
-        lost = np.isnan(column.floats) & ~np.isnan(raw.values)
-        return bool(lost.mean() > _HALF)
+        raw = _as_text(raw.name, raw.values, None)
     if raw.kind != TEXT or reading.levels == ALL:
         return False
     counts = _unread(raw, column)

@@ -44,6 +44,8 @@ def features(encoding, cells):
         (["12,34,567", "1,000"], [1234567, 1000]),
         (["12.5%", "1e-120", 3.5], [12.5, 1e-120, 3.5]),
         (["12 kg", "7.5kg", "3 lb"], [12, 7.5, NAN]),
+        (["€1.5M", "€20k", "€7"], [1.5e6, 2e4, 7]),
+        (["(1,200)", "(3)"], [-1200, -3]),
         (["9:30 pm", "00:01:30"], [77400, 90]),
         (["[1, 2.5]", "[3 4]"], [[1, 2.5], [3, 4]]),
     ],
@@ -62,7 +64,17 @@ def test_other_text_stays_levels(cells):
 
 @pytest.mark.parametrize(
     "form",
-    ["%d.%m.%Y", "%m-%d-%y", "%y/%m/%d", "%B %d, %Y", "%d%b%Y", "%Y%m%d", "%c"],
+    [
+        "%d.%m.%Y",
+        "%m-%d-%y",
+        "%y/%m/%d",
+        "%B %d, %Y",
+        "%d%b%Y",
+        "%Y%m%d",
+        "%c",
+        "%d/%b/%Y:%H:%M:%S",
+        "%d/%m/%Y %H.%M.%S",
+    ],
 )
 def test_dates_in_any_spelling_are_the_dates(form):
     days = pd.date_range("2019-11-01", periods=150, freq="3D")
@@ -75,12 +87,16 @@ def test_integers_and_periods_are_dates():
     expected = read(months.to_timestamp()).values
     assert_array_equal(read(months).values, expected)
     assert_array_equal(read(months.strftime("%Y%m01").astype(int)).values, expected)
+    assert read([0, *range(20200101, 20200120)]).reading.unread == ("0",)
     assert read([20200101, 20205555]).kind == "numbers"
 
 
 def test_an_unsure_order_of_day_and_month_is_named():
     with pytest.warns(UserWarning, match="'c'.*month first"):
         read(["01/02/2020", "03/04/2020"])
+    encoding, _ = encode(["2020-01-02", "2020-03-04"], [0, 1])
+    with pytest.warns(UserWarning, match="'c'.*month first"):
+        features(encoding, ["01/02/2020"])
 
 
 def test_later_cells_are_read_as_the_first_were():
