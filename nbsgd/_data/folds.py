@@ -16,6 +16,7 @@ from nbsgd._common.parameters import check_number
 from nbsgd._data.dataset import Dataset
 
 N_FOLDS = 5
+_ONE_GROUP = "groups holds one group, so none can be held out."
 
 
 class Fold(NamedTuple):
@@ -42,6 +43,25 @@ def random_folds(data: Dataset, rng: np.random.Generator) -> Iterator[Fold]:
         is_held &= counts[codes] > 1
         if is_held.any():
             yield Fold(order[~is_held], order[is_held])
+
+
+def random_group_folds(data: Dataset, rng: np.random.Generator) -> Iterator[Fold]:
+    """Yield up to five folds of whole groups, with their rows in a random order.
+
+    Groups are dealt out in turn, by the rarest class in each, so as to stratify.
+    """
+    assert data.groups is not None
+    order = rng.permutation(data.rows)
+    groups = np.unique(data.groups[order], return_inverse=True)[1]
+    if (n_groups := groups.max() + 1) < 2:
+        raise ValueError(_ONE_GROUP)
+    rarest = np.full(n_groups, data.schema.n_classes)
+    if data.schema.n_classes:
+        codes = data.y[order]
+        np.minimum.at(rarest, groups, np.bincount(codes).argsort().argsort()[codes])
+    turns = np.lexsort((rng.random(n_groups), rarest)).argsort()[groups] % N_FOLDS
+    for number in range(min(N_FOLDS, n_groups)):
+        yield Fold(order[turns != number], order[turns == number])
 
 
 def user_folds(
@@ -79,7 +99,7 @@ def _split_evenly(n_folds: int, data: Dataset) -> Iterable[Any]:
         return (StratifiedKFold if is_classifier else KFold)(n_folds).split(y, y)
     groups = data.select(data.groups)
     if (n_groups := len(np.unique(groups))) < 2:
-        raise ValueError("groups holds one group, so none can be held out.")
+        raise ValueError(_ONE_GROUP)
     kind = StratifiedGroupKFold if is_classifier else GroupKFold
     splits = kind(min(n_folds, n_groups)).split(y, y, groups)
     return [(train, test) for train, test in splits if len(test)]

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from nbsgd._common.features import check_features
 from nbsgd._common.parameters import check_number
 from nbsgd._io.format import is_own, stored_class
+from nbsgd._io.splitters import build_splitter, describe_splitter, is_splitter
 
 _TWISTER_WORDS = 624
 
@@ -105,6 +106,8 @@ def _take_apart(value: Any, name: str) -> tuple[str, dict[str, Any]]:
         return kind, {part: getattr(value.tocsr(), part) for part in parts}
     if isinstance(value, BaseEstimator) and is_own(type(value)):
         return "estimator", value._export_state()
+    if is_splitter(value):
+        return "splitter", describe_splitter(value)
     if isinstance(value, np.random.RandomState):
         state: Any = value.get_state(legacy=False)
         if state["bit_generator"] == "MT19937":
@@ -155,5 +158,6 @@ _BUILDERS: dict[str, Any] = {
     "estimator": build_estimator,
     "csr_matrix": lambda **parts: _build_csr(sparse.csr_matrix, **parts),
     "csr_array": lambda **parts: _build_csr(sparse.csr_array, **parts),
+    "splitter": build_splitter,
     "random_state": _build_random_state,
 }

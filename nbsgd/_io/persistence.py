@@ -53,8 +53,8 @@ class Persistent(PickledByStoredName):
         Raises
         ------
         TypeError
-            If the model holds code, such as a callable kernel, scorer or splitter.
-            Use pickle for those.
+            If the model holds code, such as a callable kernel or scorer, or a
+            splitter that is not scikit-learn's. Use pickle for those.
         PermissionError
             If the older file is read-only.
         """

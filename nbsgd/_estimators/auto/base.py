@@ -1,6 +1,7 @@
 """What AutoSVC and AutoSVR share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import Tags
 from nbsgd._common.column_names import read_names
 from nbsgd._common.features import Matrix
 from nbsgd._common.lock import lock_of
-from nbsgd._common.run import Callback
+from nbsgd._common.run import Callback, Run
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.schema import Schema
 from nbsgd._data.table.reading import read_table
@@ -22,6 +23,7 @@ from nbsgd._io.fields import write_record
 from nbsgd._model.base import Model
 from nbsgd._model.expansion import KnownScores
 from nbsgd._model.fitted import EstimatorSpec, Fitted
+from nbsgd._selection.fold_path import UserArguments
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.streaming import AutoStream
 from nbsgd._selection.tuning.learner import TuningLearner
@@ -35,6 +37,7 @@ class AutoEstimator(TransformerMixin, TableEstimator):
     _state_kind: ClassVar[Any] = TunedFit | AutoStream
     _kinds: ClassVar[tuple[type[Estimator], ...]]
     _plan: ClassVar[TuningPlan] = TuningPlan()
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     cv_results_ = attribute(TunedFit, "cv_results")
     best_params_ = attribute(TunedFit, "best_params")
@@ -68,6 +71,7 @@ class AutoEstimator(TransformerMixin, TableEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         callback: Callback | None = None,
     ) -> Self:
         """Encode the table, learn a metric, tune a kernel model and fit it to all rows.
@@ -78,23 +82,60 @@ class AutoEstimator(TransformerMixin, TableEstimator):
         y : array-like of shape (n_samples,)
             The labels or targets.
         {sample_weight}
-        callback : callable, default=None
-            Gets a dict of "step", "stage", "best_score" and "time" at each stage and
-            move. If it returns True, the best candidate so far is fitted.
+        {fit}
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self._fit(X, y, sample_weight, callback)
+        self._tune(X, y, sample_weight, groups, callback)
+        return self
+
+    @documented
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        callback: Callback | None = None,
+    ) -> Matrix:
+        """Fit, and return the rows with target means that leave their own targets out.
+
+        Parameters
+        ----------
+        {X}
+        y : array-like of shape (n_samples,)
+            The labels or targets.
+        {sample_weight}
+        {fit}
+
+        Returns
+        -------
+        ndarray or CSR array of shape (n_samples, n_kernel_features)
+            As from `transform`, but cross-fitted, so that a later model may learn them.
+        """
+        return self._tune(X, y, sample_weight, groups, callback)()
+
+    def _tune(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, callback: Callback | None
+    ) -> Callable[[], Matrix]:
+        """Fit, and return a function that gives the cross-fitted rows."""
+        learner = replace(self._learner(), given=UserArguments(X, y, {}, {}, True))
+        run = Run.of(learner.parameters, callback)
+        data = self._dataset(learner, X, y, sample_weight, None).with_groups(groups)
+        fit, rows = learner.tune(data, run)
+        self._install(fit)
+        return rows
 
     @documented
     def transform(self, X: Any) -> Matrix:
         """Return the rows as the kernel sees them, which `best_estimator_` takes.
 
-        For training rows, a level's mean target includes the row's own; `fit` itself
-        learned from cross-fitted means.
+        For training rows, a level's mean target includes the row's own; `fit_transform`
+        gives cross-fitted means.
 
         Parameters
         ----------

@@ -8,9 +8,12 @@ _ENTRIES = {
     "scoring": """\
 scoring : str, callable or None, default=None
     What the search maximises, as in :class:`~sklearn.model_selection.GridSearchCV`.
-    A callable gets a proxy for the model, and row numbers as X. None minimises
-    the squared error of the predictions or probabilities.""",
+    A callable gets the held-out rows of X, and a proxy that predicts them. None
+    minimises the squared error of the predictions or probabilities.""",
     "running": """\
+cv : int, splitter, iterable or None, default=None
+    The folds, as in :class:`~sklearn.model_selection.GridSearchCV`. They govern all
+    that is learned from held-out rows. None draws them at random.
 budget : int or None, default=None
     The most support vectors in the final model. None leaves that to accuracy.
 max_time : float or None, default=None
@@ -58,6 +61,13 @@ predict the next chunk. After `fit`, its model is weighted in the same way.
 sample_weight : array-like of shape (n_samples,), default=None
     Each row's weight, in learning and in scoring. Rows of weight 0 count as
     absent.""",
+    "fit": """\
+groups : array-like of shape (n_samples,), default=None
+    The rows' groups, such as patients. Each is held out as a whole, and a
+    splitter gets them.
+callback : callable, default=None
+    Gets a dict of "step", "stage", "best_score" and "time" at each stage and
+    move. If it returns True, the best candidate so far is fitted.""",
     "X": """\
 X : table, array-like or sparse matrix of shape (n_samples, n_features)
     The rows. A pandas, Polars or Arrow table may hold numbers, text, categories,

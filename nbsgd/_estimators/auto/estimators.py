@@ -62,6 +62,7 @@ class AutoSVC(Classifier, AutoEstimator):
         *,
         scoring: Any = None,
         class_weight: Any = None,
+        cv: Any = None,
         budget: int | None = None,
         max_time: float | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -70,6 +71,7 @@ class AutoSVC(Classifier, AutoEstimator):
     ) -> None:
         self.scoring = scoring
         self.class_weight = class_weight
+        self.cv = cv
         self.budget = budget
         self.max_time = max_time
         self.random_state = random_state
@@ -153,6 +155,7 @@ class AutoSVR(Regressor, AutoEstimator):
         self,
         *,
         scoring: Any = None,
+        cv: Any = None,
         budget: int | None = None,
         max_time: float | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -160,6 +163,7 @@ class AutoSVR(Regressor, AutoEstimator):
         verbose: bool = False,
     ) -> None:
         self.scoring = scoring
+        self.cv = cv
         self.budget = budget
         self.max_time = max_time
         self.random_state = random_state

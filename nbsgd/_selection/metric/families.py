@@ -61,11 +61,13 @@ class WarpFamily:
             "pieces": np.zeros(self._base.shape),
         }
 
-    def embedding(self, parameters: Parameters) -> Warps:
+    def embedding(self, parameters: Parameters, keep: int | None = None) -> Warps:
+        """Leave out the features of negligible range, but for the one to `keep`."""
         values = np.pad(self._increments(parameters).cumsum(axis=1), ((0, 0), (1, 0)))
         # Ranges are capped at 1, so that a huge one does not make others negligible.
         ranges = np.minimum(values[:, -1], 1)
-        kept = np.flatnonzero(ranges >= _NEGLIGIBLE * ranges.mean())
+        is_wanted = np.arange(len(ranges)) == keep
+        kept = np.flatnonzero(is_wanted | (ranges >= _NEGLIGIBLE * ranges.mean()))
         return Warps(kept, self._knots.locations[kept], values[kept])
 
     def prepare(self, features: np.ndarray) -> np.ndarray:
@@ -130,7 +132,7 @@ class ScaleFamily:
         )
         return {"overall": np.zeros(1)} | own
 
-    def embedding(self, parameters: Parameters) -> Scales:
+    def embedding(self, parameters: Parameters, keep: int | None = None) -> Scales:
         factors = self._scales.factors * self._multiples(parameters)
         return Scales(self._scales.centre, factors)
 

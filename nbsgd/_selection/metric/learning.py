@@ -132,7 +132,10 @@ class MetricLearner:
         ridge = Metric(self.parameters, 0).ridge
         embedded, pull_back = self._family.embed(self.parameters, prepared)
         ridges = ridge / weight.clip(*_WEIGHT_RANGE)
-        fit = LeaveOneOut(self._family.kernel, embedded, outputs - self._mean, ridges)
+        parts = None if self._targets.parts is None else self._targets.parts[rows]
+        fit = LeaveOneOut(
+            self._family.kernel, embedded, outputs - self._mean, ridges, parts
+        )
         if self._targets.n_classes:
             sharpness = _FIRST_SHARPNESS * math.exp(self.parameters["sharpness"][0])
             by_residual, by_sharpness = log_loss_gradient(

@@ -2,7 +2,8 @@
 
 It stands in for the SVM's held-out loss, which has no gradient. With
 ``A = (K + 1 + ridge / weight)^-1`` and ``alpha = A Y``, row i's residual when it is
-left out is ``alpha_i / A_ii`` (Rasmussen and Williams 2006, section 5.4.2).
+left out is ``alpha_i / A_ii`` (Rasmussen and Williams 2006, section 5.4.2). When
+the rows g of a part are left out together, theirs are ``(A_gg)^-1 alpha_g``.
 """
 
 from typing import NamedTuple
@@ -23,10 +24,18 @@ _TINY = 1e-30  # smaller kernel values would only make slow subnormal products
 
 
 class LeaveOneOut:
-    """Kernel ridge regression with gamma = 1, on `rows` with a ridge for each."""
+    """Kernel ridge regression with gamma = 1, on `rows` with a ridge for each.
+
+    Rows with the same number in `parts` are left out together, unless that is all.
+    """
 
     def __init__(
-        self, kernel: str, rows: Matrix, targets: np.ndarray, ridges: np.ndarray
+        self,
+        kernel: str,
+        rows: Matrix,
+        targets: np.ndarray,
+        ridges: np.ndarray,
+        parts: np.ndarray | None = None,
     ) -> None:
         packed = Rows(rows)
         panel = make_panel(KernelSpec(kernel, 1.0).build(rows, float32=False), packed)
@@ -36,19 +45,31 @@ class LeaveOneOut:
         factor = _inverse_factor(matrix)
         self._inverse, self._ridges = factor.T @ factor, ridges
         self._alpha = self._inverse @ targets
-        self.residuals = self._alpha / self._inverse.diagonal()[:, None]
+        self._is_joined = None
+        if parts is not None and 1 < len(np.unique(parts)) < len(parts):
+            self._is_joined = parts[:, None] == parts
+            self._part_factor = _inverse_factor(self._inverse * self._is_joined)
+        self.residuals = self._solve_parts(self._alpha)
+
+    def _solve_parts(self, values: np.ndarray) -> np.ndarray:
+        """Multiply each part's rows by the inverse of its block of A."""
+        if self._is_joined is None:
+            return values / self._inverse.diagonal()[:, None]
+        return self._part_factor.T @ (self._part_factor @ values)
 
     def gradient(self, by_residual: np.ndarray) -> "KernelGradient":
         """Carry a loss's gradient by the residuals back to the kernel and ridge."""
-        by_alpha = by_residual / self._inverse.diagonal()[:, None]
-        by_diagonal = -(by_alpha * self.residuals).sum(axis=1)
+        by_alpha = self._solve_parts(by_residual)
         # dA = -A dK A. These products only steer a step, so float32 is enough.
         inverse = self._inverse.astype(np.float32)
+        if self._is_joined is None:
+            by_diagonal = -(by_alpha * self.residuals).sum(axis=1)
+            through = inverse * by_diagonal.astype(np.float32)
+        else:
+            by_blocks = -(by_alpha @ self.residuals.T) * self._is_joined / 2
+            through = inverse @ (by_blocks + by_blocks.T).astype(np.float32)
         pulled = self._inverse @ by_alpha / 2
-        left = np.hstack(
-            [inverse * by_diagonal.astype(np.float32), pulled, self._alpha],
-            dtype=np.float32,
-        )
+        left = np.hstack([through, pulled, self._alpha], dtype=np.float32)
         right = np.hstack([inverse, self._alpha, pulled], dtype=np.float32)
         by_matrix = -left @ right.T
         by_log_ridge = float(by_matrix.diagonal() @ self._ridges)

@@ -1,7 +1,8 @@
 """The targets and weights of a self-tuning fit, in the forms that its stages take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -21,10 +22,14 @@ _GAP = 3.0  # between two targets' distances from the median, as a ratio
 
 @dataclass(frozen=True)
 class Targets:
-    """Views of a Dataset's y. Targets beyond the `outer_limits` are gross outliers."""
+    """Views of a Dataset's y. Targets beyond the `outer_limits` are gross outliers.
+
+    Rows with the same number in `parts` must not be predicted from each other.
+    """
 
     data: Dataset
     outer_limits: tuple[float, float] = (-np.inf, np.inf)
+    parts: np.ndarray | None = None
 
     @property
     def y(self) -> np.ndarray:
@@ -35,10 +40,23 @@ class Targets:
         """The weights at a mean of one, so that their unit does not matter."""
         return self.data.all_weights / self.data.all_weights.mean()
 
+    @cached_property
+    def row_weight(self) -> np.ndarray | None:
+        """The same without the classes' weights, or None if all are equal."""
+        weight = self.data.sample_weight
+        return None if weight is None or not np.ptp(weight) else weight / weight.mean()
+
     @property
     def n_classes(self) -> int:
         """Zero for a regression."""
         return self.data.schema.n_classes
+
+    def less(self, offsets: np.ndarray) -> Self:
+        """Return a regression's targets with these taken off."""
+        low, high = self.outer_limits
+        limits = low - offsets.max(), high - offsets.min()
+        data = self.data._replace(y=self.y - offsets)
+        return replace(self, data=data, outer_limits=limits)
 
     def dataset(self, X: Matrix, rows: np.ndarray, balance: float = 0.0) -> Dataset:
         """Return these rows, whose embedding is X, with the `balanced` weights."""

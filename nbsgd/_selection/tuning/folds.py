@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbsgd._data.folds import N_FOLDS, Fold, random_folds
+from nbsgd._data.folds import N_FOLDS, Fold, random_folds, random_group_folds
 from nbsgd._selection.metric.regions import split_regions
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.tuning.settings import TuningPlan
@@ -20,18 +20,22 @@ def draw_folds(
 ) -> list[Fold]:
     """Return as many of the random folds as it takes to hold out enough rows."""
     n_rows, n_classes = len(targets.y), targets.n_classes
-    wanted = plan.held_out_rows / n_rows
+    groups = targets.data.groups
+    wanted = plan.held_out_rows / (n_rows if groups is None else len(np.unique(groups)))
     if n_classes:
         wanted = max(
             wanted, plan.held_out_minority / (n_rows - np.bincount(targets.y).max())
         )
-    folds = list(islice(random_folds(targets.data, rng), math.ceil(N_FOLDS * wanted)))
+    draw = random_folds if groups is None else random_group_folds
+    folds = list(islice(draw(targets.data, rng), math.ceil(N_FOLDS * wanted)))
     if not folds:
         raise ValueError(
             "Tuning needs rows to hold out, but y has only 1 sample"
             f"{' of each class' * bool(n_classes)}. Pass more rows."
         )
     most = max(plan.held_out_minority, _MOST_PAIR_SCORES // max(1, n_classes**2 // 2))
+    if groups is not None:  # the rest of a group must not be learned from
+        return [Fold(train, test[:most]) for train, test, _ in folds]
     return [Fold(np.r_[train, test[most:]], test[:most]) for train, test, _ in folds]
 
 
@@ -51,6 +55,8 @@ def draw_regions(
     is_held[fold.test] = True
     regions = split_regions(X, np.r_[fold.train, fold.test], size, rng)
     regions = [rows for rows in regions if 0 < is_held[rows].sum() < len(rows)]
+    if not regions:  # the held-out rows lie apart from all others
+        return [subsample_fold(fold, size * count)]
     spreads = np.array(
         [np.linalg.norm(targets.outputs(rows).std(0)) for rows in regions]
     )

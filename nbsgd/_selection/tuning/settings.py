@@ -1,8 +1,9 @@
 """What one self-tuning fit is given: its checked parameters, and the learners."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from nbsgd._selection.fold_path import UserArguments
 from nbsgd._selection.metric.learning import Schedule
 from nbsgd._selection.scoring import Scoring
 from nbsgd._solvers.budgeted.learner import BudgetedLearner
@@ -48,3 +49,5 @@ class TuningSettings:
     max_time: float | None
     seed: int
     n_threads: int
+    cv: Any
+    given: UserArguments

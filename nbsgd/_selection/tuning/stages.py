@@ -1,6 +1,6 @@
 """The stages of a self-tuning fit, from a checked table to a tuned model.
 
-1. Encode the table as features (_data/table/).
+1. Merge copies and make folds (rows.py), and encode the table (_data/table/).
 2. On each fold's training rows, learn a metric for each kernel (metric/).
 3. Search for the best kernel model on the held-out rows, which no metric has seen.
 4. Fit that model to all rows, under the mean of the folds' metrics.
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from nbsgd._common.features import Matrix
 from nbsgd._common.workers import thread_map
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.folds import Fold
@@ -21,17 +22,22 @@ from nbsgd._data.targets import gross_outlier_limits
 from nbsgd._model.base import Model
 from nbsgd._model.calibrated import Calibrated
 from nbsgd._model.transformed import Transformed
+from nbsgd._model.trended import Trended
 from nbsgd._selection.metric.families import choose_families
 from nbsgd._selection.metric.learning import Metric, MetricLearner
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.tuning.candidates import first_candidates
 from nbsgd._selection.tuning.final import fit_final
-from nbsgd._selection.tuning.folds import draw_folds, draw_regions, subsample_fold
+from nbsgd._selection.tuning.folds import draw_regions, subsample_fold
 from nbsgd._selection.tuning.importance import column_importances
 from nbsgd._selection.tuning.progress import TuningMonitor
+from nbsgd._selection.tuning.recall import with_recall
+from nbsgd._selection.tuning.rows import arrange_rows
+from nbsgd._selection.tuning.scorer import HeldOutScorer
 from nbsgd._selection.tuning.search import CoordinateSearch
 from nbsgd._selection.tuning.settings import TuningSettings
+from nbsgd._selection.tuning.trend import find_trends
 from nbsgd._selection.tuning.trials import EmbeddedFold, Trials
 from nbsgd._selection.tuning.validation import check_named_scoring
 
@@ -41,8 +47,7 @@ _BUDGETED_ROWS = 25_000  # a budgeted model is global, so its trials take a samp
 
 # With max_time: the shares of what is left that each stage may take.
 _METRIC_SHARE, _SEARCH_SHARE, _FINAL_SHARE = 0.35, 0.45, 0.85
-# For each second of it: the entries of X that can be encoded, and a trial's rows.
-_ENTRIES_PER_SECOND, _TRIAL_ROWS_PER_SECOND = 1.5e6, 2_000
+_TRIAL_ROWS_PER_SECOND = 2_000  # for each second of it
 _FEWEST_ROWS, _LEAST_SECONDS = 500, 1e-3
 
 
@@ -54,84 +59,124 @@ class Tuning:
         self._rng = np.random.default_rng(settings.seed)
 
     def run(self, data: Dataset) -> TunedFit:
-        self._targets = Targets(self._usable_rows(data))
-        self._folds = draw_folds(self._targets, self._settings.plan, self._rng)
+        rows = arrange_rows(data, self._settings, self._rng)
+        self._rows, self._folds = rows, rows.folds
+        self._targets = Targets(rows.data, parts=rows.parts)
         if self._settings.scoring.is_named:
             held = np.concatenate([fold.test for fold in self._folds])
             check_named_scoring(self._settings.scoring, self._targets, held)
-        self._encode(self._targets.data.X)
+        self._encode(rows.data.X)
         by_family = self._learn_metrics()
         metrics = [Metric.average(each) for each in by_family]
-        trials = Trials(self._embed_folds(by_family), self._targets, self._settings)
+        folds, scorer = (
+            self._embed_folds(by_family),
+            HeldOutScorer(self._settings, rows),
+        )
+        trials = Trials(folds, self._targets, scorer, self._settings)
         search = self._search(trials, metrics)
 
+        return self._finish(search, trials, metrics, data)
+
+    def _finish(
+        self,
+        search: CoordinateSearch,
+        trials: Trials,
+        metrics: list[Metric],
+        data: Dataset,
+    ) -> TunedFit:
+        """Fit the winner to all rows, and build the model around it."""
         best, index = search.best, search.best.candidate.family
         self._monitor.note("final fit", best_score=best.validation.score)
-        embedding = self._families[index].embedding(metrics[index].parameters)
+        time = self._trends[-1].feature if self._trends else None
+        embedding = self._families[index].embedding(metrics[index].parameters, time)
         X = embedding.apply(self._features)
         seconds = _FINAL_SHARE * self._monitor.run.time_left
         fitted, spec = fit_final(
-            best, trials.n_rows, X, self._targets, self._settings, seconds
+            best, trials.n_rows, X, self._detrended[-1], self._settings, seconds
         )
         model: Model = fitted
         if best.validation.calibration:
             model = Calibrated(fitted, best.validation.calibration, decides=True)
         sources = self._encoding.sources[embedding.kept]
-        return TunedFit(
-            Transformed(model, self._encoding, embedding),
-            data.schema,
-            search.results([family.name for family in self._families]),
-            spec,
-            column_importances(fitted, X, sources, self._settings, self._rng),
-        )
+        importances = column_importances(fitted, X, sources, self._settings, self._rng)
+        if self._rows.recurs and self._budget is None and isinstance(X, np.ndarray):
+            seen = embedding.apply(self._encoding.features(self._rows.data.X))
+            model = with_recall(
+                model, seen, self._detrended[-1], self._settings.n_threads
+            )
+        whole = Transformed(model, self._encoding, embedding)
+        if self._trends:
+            trend = self._trends[-1]
+            whole = Trended(model, self._encoding, embedding, trend)
+            is_time = np.unique(sources) == self._encoding.sources[trend.feature]
+            rest = fitted.scores(X[:: 1 + len(X) // _FEWEST_ROWS], 1).var()
+            effects = rest * importances + is_time * trend.apply(self._features).var()
+            importances = effects / effects.sum()
+        results = search.results([family.name for family in self._families])
+        return TunedFit(whole, data.schema, results, spec, importances)
 
-    def _usable_rows(self, data: Dataset) -> Dataset:
-        """Leave out the rows of no weight, and those that there is no time for."""
-        if data.chosen is not None:
-            data = data.take(data.chosen)
-        if (seconds := self._settings.max_time) is None:
-            return data
-        table, n_classes = data.X, data.schema.n_classes
-        width = (
-            table.shape[1] if table.matrix is None else table.matrix.nnz / data.n_rows
-        )
-        most = int(_ENTRIES_PER_SECOND * seconds / (width + 10))
-        order = Targets(data).stratified_order(self._rng)
-        rows = np.sort(order[: max(most, _FEWEST_ROWS, 2 * n_classes)])
-        return data if len(rows) == data.n_rows else data.take(rows)
+    def cross_fitted_rows(self, fit: TunedFit, table: Table) -> Matrix:
+        """Transform the user's rows, giving those of the fit as it saw them."""
+        X, place = fit.model.transform(table), self._rows.place
+        if isinstance(X, np.ndarray):
+            X[place >= 0] = fit.model.embedding.apply(self._features[place[place >= 0]])
+        return X
 
     def _encode(self, table: Table) -> None:
         """Learn the encoding, and make the features of all rows and of each fold."""
         order = self._rng.permutation(table.shape[0])
-        features, targets = self._fit_encoding(table, order), self._targets
+        targets = self._targets
+        features = self._fit_encoding(table, targets, order)
         if not targets.n_classes:
             limits = gross_outlier_limits(self._features, targets.y, targets.weight)
             if limits != targets.outer_limits:  # which only the features can show
                 self._targets = targets = replace(targets, outer_limits=limits)
-                features = self._fit_encoding(table, order)
+                features = self._fit_encoding(table, targets, order)
+        has_cv = self._settings.cv is not None
+        self._trends = (
+            find_trends(self._features, targets, self._folds) if has_cv else []
+        )
+        # What the kernel learns: on each fold, and lastly on all rows.
+        self._detrended = [targets.less(each.apply(features)) for each in self._trends]
+        self._detrended = self._detrended or [targets] * (len(self._folds) + 1)
         self._fold_features = [
-            self._encoding.cross_fitted(table, features, targets.summary, fold.train)
+            self._cross_fitted(table, features, targets, fold.train)
             for fold in self._folds
         ]
         sample = self._features[order[:_SAMPLE_ROWS]]
         self._families = choose_families(sample, self._encoding.is_numeric)
 
-    def _fit_encoding(self, table: Table, order: np.ndarray) -> Any:
+    def _fit_encoding(self, table: Table, targets: Targets, order: np.ndarray) -> Any:
         """Return the features as they are before they are cross-fitted."""
-        summary = self._targets.summary
-        self._encoding = fit_encoding(table, summary)
+        self._encoding = fit_encoding(
+            table, targets.summary, weights=targets.row_weight
+        )
         features = self._encoding.features(table)
-        self._features = self._encoding.cross_fitted(table, features, summary, order)
+        self._features = self._cross_fitted(table, features, targets, order)
         return features
+
+    def _cross_fitted(
+        self, table: Table, features: Any, targets: Targets, train: np.ndarray
+    ) -> Any:
+        return self._encoding.cross_fitted(
+            table,
+            features,
+            targets.summary,
+            train,
+            weights=targets.row_weight,
+            parts=targets.parts,
+        )
 
     def _learn_metrics(self) -> list[list[Metric]]:
         """Return each family's metric on each fold."""
-        folds = list(zip(self._folds, self._fold_features, strict=True))
+        folds = list(
+            zip(self._folds, self._fold_features, self._detrended[:-1], strict=True)
+        )
         seed, schedule = self._settings.seed, self._settings.plan.schedule
         learners = [
-            MetricLearner(family, features, self._targets, fold.train, seed, schedule)
+            MetricLearner(family, features, targets, fold.train, seed, schedule)
             for family in self._families
-            for fold, features in folds
+            for fold, features, targets in folds
         ]
         n_threads, seconds = self._settings.n_threads, None
         if self._settings.max_time is not None:
@@ -153,7 +198,12 @@ class Tuning:
             ):
                 train, test = features[fold.train], features[fold.test]
                 pairs = [(each.apply(train), each.apply(test)) for each in embeddings]
-                embedded.append(EmbeddedFold(fold, pairs))
+                trend = (
+                    self._trends[number].apply(test)[:, None] if self._trends else 0.0
+                )
+                embedded.append(
+                    EmbeddedFold(fold, pairs, self._detrended[number], trend)
+                )
         return embedded
 
     def _search(self, trials: Trials, metrics: list[Metric]) -> CoordinateSearch:
@@ -161,7 +211,7 @@ class Tuning:
         for index, metric in enumerate(metrics):
             kernel = self._families[index].kernel
             starts += first_candidates(
-                index, kernel, metric, self._targets, self._budget
+                index, kernel, metric, self._detrended[-1], self._budget
             )
         search = CoordinateSearch(trials, self._monitor, self._settings)
         search.run(starts, _SEARCH_SHARE * self._monitor.run.time_left)

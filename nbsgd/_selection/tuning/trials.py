@@ -17,6 +17,7 @@ from nbsgd._model.fitted import Fitted
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.out_of_fold import FoldData, FoldFit, OutOfFold, fit_fold
 from nbsgd._selection.tuning.candidates import Candidate
+from nbsgd._selection.tuning.scorer import HeldOutScorer
 from nbsgd._selection.tuning.settings import TuningSettings
 from nbsgd._selection.tuning.validation import Validation, validate
 
@@ -26,10 +27,15 @@ _LEAST_SECONDS = 0.05
 
 
 class EmbeddedFold(NamedTuple):
-    """A fold, with its training and held-out rows under each family's metric."""
+    """A fold, with its training and held-out rows under each family's metric.
+
+    Its models learn the `targets`, and `trend` is added to their predictions.
+    """
 
     fold: Fold
     embedded: list[tuple[Matrix, Matrix]]
+    targets: Targets
+    trend: np.ndarray | float
 
 
 class Trial(NamedTuple):
@@ -55,8 +61,13 @@ class Trials:
     """Runs trials. `n_rows` is the mean number of rows that their models learn from."""
 
     def __init__(
-        self, folds: list[EmbeddedFold], targets: Targets, settings: TuningSettings
+        self,
+        folds: list[EmbeddedFold],
+        targets: Targets,
+        scorer: HeldOutScorer,
+        settings: TuningSettings,
     ) -> None:
+        self._scorer = scorer
         self._folds, self._targets, self._settings = folds, targets, settings
         self.n_rows = float(np.mean([len(each.fold.train) for each in folds]))
 
@@ -101,24 +112,22 @@ class Trials:
         X, X_test = fold.embedded[first.family]
         split = FoldData(
             fold.fold,
-            self._targets.dataset(X, train, first.balance),
-            self._targets.dataset(X_test, test),
+            fold.targets.dataset(X, train, first.balance),
+            fold.targets.dataset(X_test, test),
         )
         learner = first.learner(self._settings, _TOL)
         if first.budget is None:
             learner = learner.replace(max_iter=_STEPS_PER_ROW * len(train))
         with collect_warnings():  # a poor candidate is rejected by its score
             fits = list(fit_fold(learner, split, [each.C for each in path], run, start))
-        return [(fit, fit.predictions(run.n_threads)) for fit in fits]
+        return [(fit, fit.predictions(run.n_threads) + fold.trend) for fit in fits]
 
     def _summarise(
         self, neighbour: Trial | None, candidate: Candidate, results: Iterable[Any]
     ) -> Trial:
         fits, predictions = zip(*results, strict=True)
         held_out = OutOfFold.join([each.fold for each in self._folds], predictions)
-        validation = validate(
-            held_out, self._targets, self._settings.scoring, candidate.balance
-        )
+        validation = validate(held_out, self._targets, self._scorer, candidate.balance)
         steps = np.mean([fit.fitted.n_dual_steps for fit in fits])
         steps_per_row = float(steps / self.n_rows) + (
             neighbour.steps_per_row if neighbour else 0

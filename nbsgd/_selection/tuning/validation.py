@@ -3,15 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from nbsgd._common.parameters import ParameterError
-from nbsgd._model.base import highest
 from nbsgd._model.calibrated import Calibration
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.out_of_fold import OutOfFold
 from nbsgd._selection.scoring import Scoring
 from nbsgd._selection.sigmoids import fit_sigmoids, own_scores
+from nbsgd._selection.tuning.scorer import (
+    HeldOutClassifier,
+    HeldOutRegressor,
+    HeldOutScorer,
+)
 
 # An outlier's error counts linearly, since its square would dominate the loss.
 _OUTLIER_SLOPE = 0.2
@@ -26,14 +29,14 @@ class Validation(NamedTuple):
 
 
 def validate(
-    held_out: OutOfFold, targets: Targets, scoring: Scoring, balance: float
+    held_out: OutOfFold, targets: Targets, scorer: HeldOutScorer, balance: float
 ) -> Validation:
     """Measure the predictions. A classifier's are calibrated first."""
     rows, share, predictions = held_out
     y, data, calibration = targets.y[rows], targets.data, None
     model: Any
     if not targets.n_classes:
-        model = _HeldOutRegressor(predictions[:, 0])
+        model = HeldOutRegressor(predictions[:, 0])
         errors = np.abs(predictions[:, 0] - y) / targets.spread
         errors *= np.where(targets.is_outlier[rows], _OUTLIER_SLOPE, errors)
     else:
@@ -41,11 +44,10 @@ def validate(
         calibration = fit_sigmoids(own, y, targets.balanced(balance)[rows] * share)
         probabilities = calibration.probabilities(predictions)
         scores = calibration.class_scores(predictions)
-        model = _HeldOutClassifier(data.schema.labels, y, scores, probabilities)
+        model = HeldOutClassifier(data.schema.labels, y, scores, probabilities)
         errors = np.square(probabilities - targets.outputs(rows)).sum(axis=1)
     given = share * (1.0 if data.sample_weight is None else data.sample_weight[rows])
-    X, labels = np.arange(len(rows))[:, None], data.labels[rows]
-    score = scoring(model, X, labels, given if np.ptp(given) else None)
+    score = scorer(model, rows, data.labels[rows], given)
     weight = targets.weight[rows] * share
     return Validation(score, weight / weight.sum() * errors, calibration)
 
@@ -53,52 +55,12 @@ def validate(
 def check_named_scoring(scoring: Scoring, targets: Targets, rows: np.ndarray) -> None:
     """Refuse, before any work, a scorer of scikit-learn's that does not suit y."""
     y = targets.y[rows]
-    model: Any = _HeldOutRegressor((y + y.mean()) / 2)
+    model: Any = HeldOutRegressor((y + y.mean()) / 2)
     if targets.n_classes:
         probabilities = (targets.outputs(rows) + 1 / targets.n_classes) / 2
         scores = y[:, None] - 0.5 if targets.n_classes == 2 else probabilities
-        model = _HeldOutClassifier(targets.data.schema.labels, y, scores, probabilities)
+        model = HeldOutClassifier(targets.data.schema.labels, y, scores, probabilities)
     try:
         scoring(model, np.arange(len(rows))[:, None], targets.data.labels[rows], None)
     except (ValueError, AttributeError) as error:
         raise ParameterError(f"scoring does not suit this y: {error}") from error
-
-
-class _HeldOutRegressor(RegressorMixin, BaseEstimator):
-    """A proxy that gives a scorer the predictions. A row of X is its own index."""
-
-    def __init__(self, predictions: np.ndarray) -> None:
-        self.predictions = predictions
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.predictions[X[:, 0]]
-
-
-class _HeldOutClassifier(ClassifierMixin, BaseEstimator):
-    """The same for a classifier. Scorers refuse a column for a class that `y` lacks."""
-
-    def __init__(
-        self,
-        classes: np.ndarray,
-        y: np.ndarray,
-        scores: np.ndarray,
-        probabilities: np.ndarray,
-    ) -> None:
-        self.labels, shown = classes[highest(scores)], np.unique(y)
-        if 1 < len(shown) < len(classes):
-            scores = np.diff(scores[:, shown]) if len(shown) == 2 else scores[:, shown]
-            probabilities = probabilities[:, shown] / probabilities[:, shown].sum(
-                axis=1, keepdims=True
-            )
-        self.classes_ = classes[shown] if len(shown) > 1 else classes
-        self.scores = scores[:, 0] if scores.shape[1] == 1 else scores
-        self.probabilities = probabilities
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.labels[X[:, 0]]
-
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return self.scores[X[:, 0]]
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return self.probabilities[X[:, 0]]
