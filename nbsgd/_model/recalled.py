@@ -9,6 +9,7 @@ import numpy as np
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
 from nbsgd._model.base import Model, Wrapper
+from nbsgd._model.fitted import Fitted
 
 
 @stored("Recalled", own_sizes=True)
@@ -19,11 +20,13 @@ class Recalled(Wrapper):
     That is its mean target, or its classes' frequencies. Other rows get `model`'s.
     """
 
-    points: Annotated[np.ndarray, Array("n_points", None)]
+    points: Annotated[np.ndarray, Array("n_points", None, dtype=np.float32)]
     means: Annotated[np.ndarray, Array("n_points", None)]
     share: Annotated[np.ndarray, Array("n_points")]
 
     def validate(self) -> None:
+        if self.points.shape[1] != self.model.find(Fitted).schema.n_features:
+            raise ValueError("the recalled rows are of another width")
         width = max(self.n_outputs, 1 + self.has_probabilities)
         if self.means.shape[1] != width or ((self.share < 0) | (self.share >= 1)).any():
             raise ValueError("the recalled targets do not fit the model")

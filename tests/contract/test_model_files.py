@@ -180,11 +180,15 @@ def first_row_error(model, X, y):
     return -float(model.predict(X[:1])[0] != y[0])
 
 
+class OwnFolds(KFold):
+    """A splitter of the user's."""
+
+
 @each(EXACT)
 def test_save_refuses_code_and_pickle_takes_it(subject, tmp_path):
     code = {"kernel": rbf_kernel}
     if subject.is_cv:
-        code |= {"scoring": first_row_error, "cv": KFold(2)}
+        code |= {"scoring": first_row_error, "cv": OwnFolds(2)}
     for name, value in code.items():
         model = subject.fit(**{name: value})
         with pytest.raises(TypeError, match=f"{name}.*pickle"):

@@ -45,8 +45,8 @@ def merge_copies(data: Dataset, rng: np.random.Generator) -> Merged:
         return Merged(data, first, first, copied)
     source, starts = np.arange(len(first)).repeat(pieces), pieces.cumsum() - pieces
     # The rows keep their order, and further pieces are spread among them.
-    positions = rng.uniform(0, len(first), len(source))
-    positions[starts] = np.arange(len(first))
+    positions, is_further = source.astype(float), np.diff(source, prepend=-1) == 0
+    positions[is_further] = rng.uniform(0, len(first), is_further.sum())
     order = positions.argsort()
     source, ranks = source[order], kind.argsort(kind="stable").argsort()
     weight, sample_weight = (

@@ -24,7 +24,7 @@ EXPECTED_FAILURES = dict.fromkeys(
         "check_sample_weight_equivalence_on_dense_data",
         "check_sample_weight_equivalence_on_sparse_data",
     ],
-    "repeated rows fall into other folds than one weighted row does",
+    "the check also shuffles the rows, which then fall into other folds",
 )
 
 
