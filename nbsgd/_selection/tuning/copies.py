@@ -85,13 +85,18 @@ def row_keys(table: Table) -> np.ndarray:
 
 def _distinct_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the distinct rows, each row's among them, and which recur by chance."""
+    rows, total = np.arange(len(data.y)), _counts(data).sum()
+    # One column of measurements often shows that no two rows are equal.
+    probe = Table(data.X.columns[-1:], data.X.matrix)
+    if total == len(rows) and np.diff(np.sort(row_keys(probe))).all():
+        return rows, rows, np.zeros(len(rows), bool)
     points = row_keys(data.X)
     keys = _mix(points + _bits(data.y))
     if data.groups is not None:
         keys = _mix(keys + _bits(data.groups))
     _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
     first, kind = np.sort(first), first.argsort().argsort()[kind]
-    if (total := _counts(data).sum()) == len(first):
+    if total == len(first):
         return first, kind, np.zeros(len(first), bool)
     return first, kind, _recur_by_chance(data.take(first), points[first], total)
 
