@@ -137,7 +137,8 @@ def _columns(table: Table) -> Iterator[tuple[np.ndarray, tuple[str, ...]]]:
         matrix = table.matrix.tocsc()
         yield from ((matrix[:, [j]].toarray()[:, 0], ()) for j in range(table.shape[1]))
     for column in table.columns:
-        for values in column.values.reshape(table.shape[0], -1).T:
+        cells = column.values if column.levels else column.floats
+        for values in cells.reshape(table.shape[0], -1).T:
             yield values, column.levels
 
 

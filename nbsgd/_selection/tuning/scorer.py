@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from nbsgd._data.table.columns import read_table
+from nbsgd._data.table.reading import read_table
 from nbsgd._model.base import highest
 from nbsgd._selection.tuning.copies import row_keys
 from nbsgd._selection.tuning.rows import TuningRows
