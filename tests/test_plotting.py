@@ -18,7 +18,7 @@ from subjects import BUDGETED, EXACT, PATH, each, reference
 pytestmark = pytest.mark.filterwarnings(
     "error:::matplotlib",
     # The oldest Matplotlib calls pyparsing by names that it has since deprecated.
-    "ignore:.*deprecated - use:DeprecationWarning",
+    "ignore::DeprecationWarning:matplotlib._(fontconfig_pattern|mathtext)",
 )
 
 

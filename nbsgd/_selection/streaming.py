@@ -27,7 +27,7 @@ from nbsgd._solvers.online.detector import BLOCK_STEPS
 from nbsgd._solvers.online.learner import FITTED
 from nbsgd._solvers.online.race import Race
 from nbsgd._solvers.online.stream import Stream
-from nbsgd._solvers.online.targets import shuffled_if_sorted
+from nbsgd._solvers.online.targets import FirstRuns, shuffled_if_sorted
 
 _GAMMA_FACTORS = (1.0, 0.25, 4.0)  # times 1 / columns
 _FITTED_LEAD = 1.0  # in the race's t statistic
@@ -50,6 +50,7 @@ class AutoStream:
     race: Race
     log_losses: Annotated[np.ndarray, Array(len(_FACTORS))]
     tuned: TunedFit | None
+    first_runs: FirstRuns | None
 
     def validate(self) -> None:
         n_classes = {each.schema.n_classes for each in self.streams}
@@ -75,11 +76,11 @@ class AutoStream:
         for factor in _GAMMA_FACTORS:
             settings = learner.replace(gamma=factor / encoding.spread).settings
             stream = Stream.begin(settings, schema.n_outputs, seed)
-            if streams:  # one warning of sorted chunks is enough
-                stream.first_runs = None
+            stream.first_runs = None  # it sees the chunks only after their shuffle
             streams.append(RunningStream(stream, own))
         race = Race.of(len(streams) + bool(tuned))
-        return cls(schema, encoding, streams, race, np.zeros(len(_FACTORS)), tuned)
+        losses, runs = np.zeros(len(_FACTORS)), FirstRuns.of(learner.settings.objective)
+        return cls(schema, encoding, streams, race, losses, tuned, runs)
 
     @property
     def fitted(self) -> TunedFit:
@@ -130,7 +131,7 @@ class AutoStream:
         """Return predictions, the log odds of two classes, or log probabilities."""
         weights, blocks = (
             self.weights(),
-            row_blocks(X.shape[0], self.encoding.moments.shape[1] + 1),
+            row_blocks(X.shape[0], sum(self.encoding.widths) + 1),
         )
         members = np.flatnonzero(weights)
         scores = np.concatenate(
@@ -194,6 +195,8 @@ class AutoStream:
             block = block._replace(X=encoding.features(block.X), schema=own)
             for each in self.streams:
                 each.stream.update(block, ThreadPool(1))
+        if self.first_runs and not self.first_runs.watch(chunk.select(chunk.y)):
+            self.first_runs = None
 
     @staticmethod
     def _adapted(

@@ -7,12 +7,11 @@ levels need no memory, and the words of free text are hashed too.
 
 import hashlib
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -39,14 +38,13 @@ from nbsgd._data.table.encoding import (
 )
 from nbsgd._data.table.levels import is_symbol, level_key
 from nbsgd._data.table.reading import read_table
-from nbsgd._io.constraints import Array, Count
+from nbsgd._data.table.running_scale import RunningScale
+from nbsgd._io.constraints import Count
 from nbsgd._io.fields import stored
 from nbsgd._kernel.spec import is_wide
 
 _LEVEL_WIDTH = 16  # different levels are then about as far apart as their indicators
 _CLIP = 4.0  # deviations, which no feature exceeds
-# An outlier enters the moments as if it were this many deviations out.
-_WINSOR_DEVIATIONS, _FEWEST_VALUES = 10.0, 30
 _TINY = 1e-300  # makes a constant column zero
 _WORDS_WIDTH = 256
 
@@ -54,7 +52,7 @@ _WORDS_WIDTH = 256
 @stored("OnlineEncoding", own_sizes=True)
 @dataclass(frozen=True)
 class OnlineEncoding:
-    """`moments` has each feature's count of values, their mean and their variance.
+    """Each column has a reading, and so many features.
 
     Wide sparse rows have no `readings`. They are scaled to unit length. A column that
     has had no value yet has None, and the width of a category.
@@ -62,24 +60,24 @@ class OnlineEncoding:
 
     readings: tuple[Reading | None, ...]
     widths: tuple[Count, ...]
-    moments: Annotated[np.ndarray, Array(3, None)]
+    scale: RunningScale
 
     def validate(self) -> None:
         for reading, width in zip(self.readings, self.widths, strict=True):
             if width < min(_width(reading), _LEVEL_WIDTH):
                 raise ValueError("a column of the stream has too few features")
-        if sum(self.widths) != self.moments.shape[1] or (self.moments[::2] < 0).any():
-            raise ValueError("the moments of the stream do not fit its columns")
+        if sum(self.widths) != len(self.scale.mean):
+            raise ValueError("the scale of the stream does not fit its columns")
 
     @classmethod
     def begin(cls, X: Table, fitted: Encoding | None) -> Self:
         """Lay out the features for the first chunk, and the columns that a fit read."""
         if X.matrix is not None and is_wide(X.matrix):
-            return cls((), (), np.zeros((3, 0)))
+            return cls((), (), RunningScale.of_width(0))
         known = fitted.readings if isinstance(fitted, DenseEncoding) else []
         readings = tuple(each.reading for each in _columns(X, known))
         widths = tuple(map(_width, readings))
-        return cls(readings, widths, np.zeros((3, sum(widths))))
+        return cls(readings, widths, RunningScale.of_width(sum(widths)))
 
     @property
     def spread(self) -> int:
@@ -98,9 +96,9 @@ class OnlineEncoding:
         if not self.readings:
             assert isinstance(X, Table)
             return normalize(sparse_matrix(X).astype(np.float64))
-        values, (_, mean, variance) = self._values(X), self.moments
-        scaled = values - mean
-        scaled /= np.hypot(np.sqrt(variance), scaled / _CLIP) + _TINY
+        values = self._values(X)
+        scaled = values - self.scale.mean
+        scaled /= np.hypot(self.scale.deviation, scaled / _CLIP) + _TINY
         if isinstance(X, np.ndarray):
             return scaled
         return np.nan_to_num(np.where(self._is_level, values, scaled), copy=False)
@@ -112,29 +110,8 @@ class OnlineEncoding:
         if not all(self.readings):
             readings = tuple(each.reading for each in _columns(X, self.readings))
             self = replace(self, readings=readings)
-        values = self._winsorised(self._values(X)[rows])
-        count, mean, variance = self.moments
-        is_known = ~np.isnan(values)
-        # The first value is the origin, so that a constant column has no variance.
-        first = values[is_known.argmax(axis=0), np.arange(len(mean))]
-        mean = np.where(count > 0, mean, np.nan_to_num(first))
-        gaps = np.where(is_known, values - mean, 0)
-        total = count + is_known.sum(axis=0)
-        divisor = np.maximum(total, 1)
-        shift = gaps.sum(axis=0) / divisor
-        variance = (count * variance + np.square(gaps).sum(axis=0)) / divisor - shift**2
-        moments = np.array([total, mean + shift, np.maximum(variance, 0)])
-        return type(self)(self.readings, self.widths, moments)
-
-    def _winsorised(self, values: np.ndarray) -> np.ndarray:
-        count, centre, variance = self.moments
-        radius = _WINSOR_DEVIATIONS * np.sqrt(variance) * (count >= _FEWEST_VALUES)
-        if len(values) > count.max():  # the chunk says more than the rows before it
-            with warnings.catch_warnings(action="ignore"):  # of empty columns
-                low, high = np.nanquantile(values, (0.02, 0.98), axis=0)
-            centre, radius = (low + high) / 2, 2.5 * (high - low)
-        radius = np.where(radius > 0, radius, np.inf)
-        return np.minimum(np.maximum(values, centre - radius), centre + radius)
+        scale = self.scale.updated(self._values(X)[rows])
+        return type(self)(self.readings, self.widths, scale)
 
     @property
     def suffixes(self) -> list[tuple[int, str]]:

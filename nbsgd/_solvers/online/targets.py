@@ -91,7 +91,7 @@ class FirstRuns:
 
     def watch(self, y: np.ndarray) -> bool:
         """Warn if the first two are long. Return whether to go on watching."""
-        for label, run in groupby(y.tolist()):
+        for label, run in groupby(y.astype(float).tolist()):
             if self.labels[-1:] != [label]:
                 if (
                     len(self.labels) == 2

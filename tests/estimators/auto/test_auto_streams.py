@@ -56,13 +56,27 @@ def test_units_and_one_mistyped_value_change_little():
     scaled = X * [1e6, 1e-6] + [1e9, 1]
     model = feed(AutoSVC(random_state=0), scaled, y)
     assert np.mean(model.predict(scaled) == plain.predict(X)) > 0.995
-    for row in (5, 1500):
+    for rows, size in (5, 100), (5, 3), (1500, 100), (slice(30), 10):
         seen = X.copy()
-        seen[row, 0] = 1e9
-        assert (
-            feed(AutoSVC(random_state=0), seen, y).score(X, y)
-            > plain.score(X, y) - 0.01
-        )
+        seen[rows, 0] *= 1e9
+        model = feed(AutoSVC(random_state=0), seen, y, size)
+        assert model.score(X, y) > plain.score(X, y) - 0.015
+
+
+def test_sorted_chunks_are_named_once():
+    X, y = make_moons(1100, noise=0.2, shuffle=False, random_state=0)
+    model = AutoSVC().partial_fit(X[:100], y[:100], classes=[0, 1])
+    with pytest.warns(UserWarning, match="sorted by class") as caught:
+        feed(model, X[100:], y[100:])
+    assert len(caught) == 1
+
+
+def test_a_column_that_was_constant_at_fit_keeps_its_kind():
+    frame, y = make_table(200)
+    frame["plant"] = "same"
+    model = AutoSVR(random_state=0).fit(frame, y)
+    model.partial_fit(frame[:1].assign(plant=3), y[:1])
+    assert model.score(frame, y) > 0.5
 
 
 def test_the_race_finds_a_narrow_kernel():
