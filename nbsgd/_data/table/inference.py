@@ -53,7 +53,7 @@ class _Sample(NamedTuple):
         picked, weights = np.unique(
             ends.searchsorted(steps, "right"), return_counts=True
         )
-        others = any(levels[j].strip() for j in np.flatnonzero(~is_filled))
+        others = any(levels[j].strip() for j in np.flatnonzero(~is_filled).tolist())
         return cls([levels[j].strip() for j in picked], weights, others)
 
     def share(self, test: Callable[[str], Any]) -> float:
