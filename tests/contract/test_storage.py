@@ -140,7 +140,9 @@ def test_column_names_are_checked(subject):
     frame = pd.DataFrame(subject.data()[0], columns=list("abcde"))
     model = subject.fit(frame)
     assert model.feature_names_in_.tolist() == list("abcde")
-    for columns in ("edcba", "abcdx"):
+    if subject.is_auto:  # which matches the columns by name
+        assert (model.predict(frame[list("edcba")]) == model.predict(frame)).all()
+    for columns in ["abcdx"] if subject.is_auto else ["edcba", "abcdx"]:
         with pytest.raises(ValueError, match="feature names"):
             model.predict(frame.set_axis(list(columns), axis=1))
     assert not hasattr(model.fit(*subject.data()), "feature_names_in_")

@@ -34,9 +34,8 @@ _FIRST_MONDAY = 4 * _DAY
 
 # A column with many levels gets target means, and indicators for the commonest only.
 _COMMONEST = 12
-# The rows that an indicator needs, without target means and with them. In a small
-# table, this share of the rows is enough.
-_FEWEST_ROWS, _FEWEST_COMMON, _LEAST_SHARE = 3, 10, 0.01
+# A level needs ten rows for an indicator, or in a small table this share of them.
+_FEWEST_ROWS, _LEAST_SHARE = 10, 0.01
 _SMOOTHING = 10.0  # rows at the overall mean that are added to each level
 _CROSS_FITS = 5
 
@@ -204,12 +203,12 @@ class CategoryEncoder(Encoder):
         levels = distinct_levels(column.level_names(), column.values, evidence)
         codes = LevelIndex(levels, False).find(column.level_names())[column.values]
         counts, sums = evidence.totals(codes, len(levels) + 1)
-        is_few = len(levels) <= FEW_LEVELS
-        fewest = min(
-            _FEWEST_ROWS if is_few else _FEWEST_COMMON, _LEAST_SHARE * counts.sum()
-        )
+        fewest = min(_FEWEST_ROWS, _LEAST_SHARE * counts.sum())
         n_common = int(np.flatnonzero(counts >= fewest).max(initial=-1)) + 1
-        if is_few:
+        if len(levels) <= FEW_LEVELS:
+            # Indicators of small levels are mostly noise, so they must pass a test.
+            if evidence.differs_by(np.where(codes < n_common, 0, codes + 1)):
+                n_common = len(levels)
             n_indicators = len(levels) - 1 if len(levels) <= 2 else n_common
             return cls(levels, n_indicators, np.empty((len(levels) + 1, 0)))
         statistics = np.c_[np.r_[counts[:-1], 1], _smoothed(counts, sums)]

@@ -255,3 +255,9 @@ def test_labels_that_look_alike_are_named():
     X, y = np.arange(30.0)[:, None], np.repeat(["yes", "yes ", "no"], 10)
     with pytest.warns(UserWarning, match="'yes', 'yes '"):
         assert len(AutoSVC(random_state=0).fit(X, y).classes_) == 3
+
+
+def test_small_levels_get_indicators_if_they_predict():
+    cells = np.repeat(["usual", "other", "rare", "odd"], [600, 400, 6, 6])
+    assert encode(cells, cells == "rare")[0].sources.size == 4
+    assert encode(cells, np.arange(len(cells)) % 2)[0].sources.size == 2
