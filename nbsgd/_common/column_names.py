@@ -33,10 +33,11 @@ def read_names(X: Any) -> np.ndarray | None:
 
 def select_by_name(X: Any, fitted: np.ndarray | None) -> Any:
     """Return the fit's columns of X in their order, if X has each of them once."""
-    if fitted is None or _are_positions(fitted) or (names := read_names(X)) is None:
+    if fitted is None or (names := read_names(X)) is None:
         return X
     found, wanted = names.tolist(), fitted.tolist()
-    if found == wanted:
+    # Among numbered columns, an extra one may have shifted the others.
+    if found == wanted or (len(found) != len(wanted) and _are_positions(fitted)):
         return X
     counts, place = Counter(found), {name: j for j, name in enumerate(found)}
     if len({*wanted}) < len(wanted) or any(counts[name] != 1 for name in wanted):
