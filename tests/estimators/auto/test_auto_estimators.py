@@ -100,7 +100,7 @@ def test_a_file_that_lacks_encoders_is_refused(tmp_path):
     AutoSVC(random_state=0).fit(X, y).save(path)
     header, arrays = read_archive(path)
     encoding = header["fitted"]["fields"]["model"]["fields"]["encoding"]
-    encoding["fields"]["encoders"] = [None]
+    encoding["fields"]["encoders"] = [[]]
     write_archive(path, header, arrays)
     with pytest.raises(ValueError, match=r"inconsistent: .*fit the features"):
         nbsgd.load(path)
@@ -115,7 +115,7 @@ def test_the_bar_and_the_callback_show_the_best_score(capsys):
 
 def test_a_pipeline_may_ask_for_frames():
     pipeline = make_pipeline(AutoSVC()).set_output(transform="pandas").fit(X, y)
-    assert pipeline.transform(X).columns[0] == "autosvc0"
+    assert pipeline.transform(X).columns[0] == "x0"
     assert pipeline.predict(X).shape == y.shape
 
 
