@@ -28,6 +28,8 @@ class DenseEncoding:
     reasons: list[str]
 
     def validate(self) -> None:
+        if not len(self.readings) == len(self.encoders) == len(self.reasons):
+            raise ValueError("the readings of the columns do not fit the features")
         for reading, own, _ in zip(
             self.readings, self.encoders, self.reasons, strict=True
         ):
