@@ -138,6 +138,7 @@ def test_ten_thousand_chunks_leak_nothing(subject):
 
 @each(ALL)
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The spread of y")  # pytest would keep each one
 def test_thousands_of_fits_leak_nothing(subject):
     X, y = subject.data(12)
     repeats = 50 if subject.is_auto else 2000  # each of which tunes by many fits
