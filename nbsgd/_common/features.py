@@ -19,6 +19,7 @@ LARGEST: dict[np.dtype, float] = {np.dtype("f4"): 1e15, np.dtype("f8"): 1e140}
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _SELF_TUNING = "or use AutoSVC or AutoSVR, which take missing values and text"
+_NOT_SPARSE = "a sparse X must not contain NaN, though AutoSVC takes it in a dense one"
 _NAT = -(2.0**63)  # what NaT becomes as a float
 _SCAN_BLOCK = 1 << 22  # entries scanned between two checks for Ctrl-C
 
@@ -45,7 +46,8 @@ def check_features(X: Any, *, allow_empty: bool = False, name: str = "X") -> Mat
             row, column = X.indptr.searchsorted(row, "right") - 1, X.indices[row]
         where = f"column {_column_name(given, column)}, row {row}"
         value = values.reshape(len(values), -1)[found]
-        raise _value_error(value, name, where, name == "X" and values is X)
+        remedy = f", {_SELF_TUNING}" if values is X else f": {_NOT_SPARSE}"
+        raise _value_error(value, name, where, remedy if name == "X" else "")
     return X
 
 
@@ -94,10 +96,9 @@ def _first_beyond_limit(values: np.ndarray) -> tuple[int, int] | None:
 
 
 def _value_error(
-    value: np.floating, name: str, where: str, is_table: bool = False
+    value: np.floating, name: str, where: str, remedy: str = ""
 ) -> ValueError:
     if np.isnan(value):
-        remedy = f", {_SELF_TUNING}" if is_table else ""
         return ValueError(
             f"{name} contains NaN in {where}. Drop or impute missing values{remedy}."
         )

@@ -37,10 +37,6 @@ def read_table(
     if isinstance(X, Table):
         return X
     if sparse.issparse(X):
-        if X.format in ("csr", "csc", "coo") and np.isnan(X.data).any():
-            raise ValueError(
-                "A sparse X must not contain NaN. Fill it in, or make X dense."
-            )
         return Table([], sparse.csr_array(check_features(X)))
     columns, unreadable, skipped = raw_columns(X, readings), [], set(unused)
     if len(readings) != len(columns):  # the caller refuses a wrong width

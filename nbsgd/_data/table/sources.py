@@ -146,11 +146,13 @@ def _read_values(
 def _is_missing(item: Any) -> bool:
     if isinstance(item, str):
         return item == MISSING_LEVEL
+    if isinstance(item, np.ndarray):
+        return False
     try:
         return item is None or bool(item != item)
     except TypeError:  # pandas' NA
         return True
-    except ValueError:  # an array
+    except ValueError:  # another kind of array, such as a Series
         return False
 
 
