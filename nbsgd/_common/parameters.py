@@ -27,12 +27,13 @@ def check_number(
     low: float | None = None,
     high: float | None = None,
     open_low: bool = False,
+    open_high: bool = False,
     integer: bool = False,
     optional: bool = False,
 ) -> Any:
     """Return a finite number in [low, high] as an int or a float, or raise.
 
-    `open_low` excludes `low` itself, and `optional` lets None through.
+    `open_low` and `open_high` exclude those limits, and `optional` lets None through.
     """
     if value is None and optional:
         return None
@@ -41,14 +42,14 @@ def check_number(
         and not isinstance(value, bool)
         and _is_representable(value)
         and (low is None or (value > low if open_low else value >= low))
-        and (high is None or value <= high)
+        and (high is None or (value < high if open_high else value <= high))
     ):
         return int(value) if integer else float(value)
     limits = []
     if low is not None:
         limits.append(f" {'>' if open_low else '>='} {low}")
     if high is not None:
-        limits.append(f" <= {high}")
+        limits.append(f" {'<' if open_high else '<='} {high}")
     wanted = ("an integer" if integer else "a finite number") + " and".join(limits)
     raise ParameterError(
         f"{name} must be {wanted}{' or None' if optional else ''}, got {value!r}."

@@ -229,7 +229,8 @@ class _BudgetedParts:
 
     def __init__(self, old: _State) -> None:
         self._old, settings = old, old["settings"]
-        self.settings = _record("BudgetedSettings", auto_average=False, **settings)
+        newer = {"auto_average": False, "quantile": 0.5}
+        self.settings = _record("BudgetedSettings", **newer, **settings)
         self.scaler = _record("TargetScaler", **_named(old["scaling"], "offset scale"))
         self._scale, self._n_outputs = old["scaling"][1], len(old["intercept"])
         shape = settings["degree"], settings["coef0"]

@@ -16,9 +16,11 @@ class Objective(ABC):
     """A loss, with its coding of targets, its errors and its dual box.
 
     `epsilon` is the residual that costs nothing, and zero for a loss without a tube.
+    `quantile` tilts a regression's loss, which is symmetric at one half.
     """
 
     epsilon: float = 0.0
+    quantile: float = 0.5
 
     name: ClassVar[str]
     is_classification: ClassVar[bool] = False
@@ -36,7 +38,7 @@ class Objective(ABC):
 
     def compiled(self, n_outputs: int) -> Loss:
         """Return the loss as the core evaluates it."""
-        return make_loss(self.name, n_outputs, self.epsilon)
+        return make_loss(self.name, n_outputs, self.epsilon, self.quantile)
 
     @abstractmethod
     def encode(self, data: Dataset) -> Dataset:

@@ -21,7 +21,7 @@ class _Regression(Objective):
     def dual_box(
         self, y: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return -weight, weight
+        return -2 * (1 - self.quantile) * weight, 2 * self.quantile * weight
 
 
 class SquaredError(_Regression):
@@ -62,3 +62,19 @@ class EpsilonInsensitive(AbsoluteError):
     """``max(0, |y - f| - epsilon)``"""
 
     name = "epsilon_insensitive"
+
+
+class Quantile(AbsoluteError):
+    """``2 max(q (y - f), (1 - q) (f - y))``: twice the pinball loss.
+
+    The factor makes the median's loss the absolute error, at the same C.
+    """
+
+    name = "quantile"
+
+    def loss_unit(self, y_spread: float) -> float:
+        # Towards the tails a constant's loss falls about as fast as q (1 - q).
+        return super().loss_unit(y_spread) * 4 * self.quantile * (1 - self.quantile)
+
+    def value_at_zero(self, y_max: float) -> float:
+        return 2 * max(self.quantile, 1 - self.quantile) * y_max

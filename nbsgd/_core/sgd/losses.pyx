@@ -1,11 +1,11 @@
-"""The five losses of Le et al. (2016), and the two for several classes."""
+"""The five losses of Le et al. (2016), the pinball loss, and two for many classes."""
 
-from libc.math cimport INFINITY, copysign, exp, fabs, log, log1p
+from libc.math cimport INFINITY, exp, fabs, log, log1p
 
 cdef double SHARE_TOLERANCE = 1e-3  # relative
 
 
-def make_loss(str name, Py_ssize_t n_outputs, double epsilon):
+def make_loss(str name, Py_ssize_t n_outputs, double epsilon, double quantile):
     """Make the loss of this name. Only the classifiers' take several outputs."""
     if name == "hinge":
         return Hinge(1) if n_outputs == 1 else CrammerSinger(n_outputs)
@@ -14,7 +14,7 @@ def make_loss(str name, Py_ssize_t n_outputs, double epsilon):
     if name == "squared_error":
         return Squared(1)
     cdef Insensitive loss = Insensitive(1)
-    loss.epsilon = {"absolute_error": 0, "epsilon_insensitive": epsilon}[name]
+    loss.epsilon, loss.above, loss.below = epsilon, 2 * (1 - quantile), 2 * quantile
     return loss
 
 
@@ -76,14 +76,17 @@ cdef class Hinge(Loss):
 
 
 cdef class Insensitive(Loss):
-    cdef double epsilon
+    """Linear outside a tube, with one slope `above` the target and one `below`."""
+
+    cdef double epsilon, above, below
 
     cdef double excess(self, const double* f, double y) noexcept nogil:
-        return fabs(f[0] - y) - self.epsilon
+        cdef double slope = self.above if f[0] > y else self.below
+        return slope * (fabs(f[0] - y) - self.epsilon)
 
     cdef double slope(self, const double* f, double y, double* a) noexcept nogil:
         cdef double excess = self.excess(f, y)
-        a[0] = copysign(1, f[0] - y) if excess > 0 else 0
+        a[0] = (self.above if f[0] > y else -self.below) if excess > 0 else 0
         return max(excess, 0.0)
 
     cdef double smoothed(
@@ -93,9 +96,9 @@ cdef class Insensitive(Loss):
         cdef double tube = self.epsilon
         cdef double over = huber_hinge(residual - tube, smoothing, a, curvature)
         cdef double under = huber_hinge(-residual - tube, smoothing, &slope, &other)
-        a[0] -= slope
-        curvature[0] += other
-        return over + under
+        a[0] = self.above * a[0] - self.below * slope
+        curvature[0] = self.above * curvature[0] + self.below * other
+        return self.above * over + self.below * under
 
 
 cdef class CrammerSinger(Loss):

@@ -6,6 +6,7 @@ def add_errors(
     targets: np.ndarray,
     weights: np.ndarray | None,
     power: int,
+    quantile: float,
     discount: float,
 ) -> None: ...
 def weighted_sum(scores: np.ndarray, weights: np.ndarray) -> np.ndarray: ...

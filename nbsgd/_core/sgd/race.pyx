@@ -22,11 +22,14 @@ cdef int check_sums(const double[:, :, ::1] sums, Py_ssize_t size) except -1:
     return 0
 
 
-cdef double error_of(const double* f, Py_ssize_t n, double y, int power) noexcept nogil:
-    """A power of the residual's size, or with power 0 a classifier's miss."""
+cdef double error_of(
+    const double* f, Py_ssize_t n, double y, int power, double quantile
+) noexcept nogil:
+    """A tilted power of the residual's size, or with power 0 a classifier's miss."""
     cdef Py_ssize_t o, top = 0
+    cdef double tilt = 2 * (1 - quantile if f[0] > y else quantile)
     if power:
-        return pow(fmin(fabs(f[0] - y), LARGEST_RESIDUAL), power)
+        return tilt * pow(fmin(fabs(f[0] - y), LARGEST_RESIDUAL), power)
     if n == 1:
         return (f[0] > 0) != (y > 0)
     for o in range(n):
@@ -38,7 +41,7 @@ cdef double error_of(const double* f, Py_ssize_t n, double y, int power) noexcep
 def add_errors(
     double[:, :, ::1] sums not None, const double[:, :, ::1] scores not None,
     const double[:] targets not None, const double[:] weights, int power,
-    double discount,
+    double quantile, double discount,
 ):
     """Discount the sums, and add the errors of scores: rows x members x outputs."""
     cdef Py_ssize_t i, j, row, n_rows = scores.shape[0], n = scores.shape[2]
@@ -56,8 +59,8 @@ def add_errors(
             batch = 0
             for row in range(n_rows):
                 batch += (1 if weights is None else weights[row]) * (
-                    error_of(&scores[row, i, 0], n, targets[row], power)
-                    - error_of(&scores[row, j, 0], n, targets[row], power)
+                    error_of(&scores[row, i, 0], n, targets[row], power, quantile)
+                    - error_of(&scores[row, j, 0], n, targets[row], power, quantile)
                 )
                 if row % BATCH_ROWS == BATCH_ROWS - 1 or row == n_rows - 1:
                     sums[0, i, j] += batch

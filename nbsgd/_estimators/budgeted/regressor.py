@@ -19,17 +19,20 @@ class NBSGDRegressor(Regressor, BudgetedEstimator):
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "epsilon_insensitive"}, \
+    loss : {"squared_error", "absolute_error", "epsilon_insensitive", "quantile"}, \
 default="squared_error"
-        Half the squared residual (kernel ridge), its size, or its size beyond
-        `epsilon` (SVR).
+        Half the squared residual (kernel ridge), its size, its size beyond `epsilon`
+        (SVR), or twice the pinball loss.
     epsilon : float, default=0.1
         The residual that "epsilon_insensitive" ignores: in standard deviations of y
         with `normalize_y`, and otherwise in y's units.
+    quantile : float, default=0.5
+        The share of the targets that "quantile" leaves below its predictions, strictly
+        between 0 and 1. At 0.5 that loss is "absolute_error".
     normalize_y : bool, default=True
         Whether to standardise y while learning, so that `C` suits any unit. The
         attributes are in y's units, and `history_` in the standardised ones. With the
-        two losses that are not squared, outlying targets do not count towards the mean
+        losses that are not squared, outlying targets do not count towards the mean
         and the deviation.
     {problem}
     {run}
@@ -55,6 +58,7 @@ default="squared_error"
         loss: str = "squared_error",
         *,
         epsilon: float = 0.1,
+        quantile: float = 0.5,
         normalize_y: bool = True,
         C: float = 1.0,
         alpha: float | None = None,
@@ -81,6 +85,7 @@ default="squared_error"
     ) -> None:
         self.loss = loss
         self.epsilon = epsilon
+        self.quantile = quantile
         self.normalize_y = normalize_y
         self.C = C
         self.alpha = alpha

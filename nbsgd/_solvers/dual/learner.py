@@ -73,8 +73,14 @@ class ExactFit(Fitted):
             raise ValueError("support_ points outside the training rows")
 
 
+@dataclass(frozen=True, eq=False)
 class ExactLearner(Learner):
-    """Solves an SVM for each pair of classes, or one regression."""
+    """Solves an SVM for each pair of classes, or one regression.
+
+    An `objective` with a box for its dual takes the place of the SVM's loss.
+    """
+
+    objective: Objective | None = None
 
     _has_objective_unit: ClassVar[bool] = True
 
@@ -150,6 +156,8 @@ class ExactLearner(Learner):
         return self._training(problems, settings, gamma, Cs), scaler
 
     def _objective(self, data: Dataset) -> Objective:
+        if self.objective:
+            return self.objective
         if data.schema.n_classes:
             return Hinge()
         return EpsilonInsensitive(float(self.parameters.get("epsilon", 0)))

@@ -82,7 +82,8 @@ def fit_leverage_rows(
         ridges = slack / (rate * weights_of(leverage_rows))
         duals = Cholesky(products + np.diag(ridges), 0, pool).solve(residuals[None])
         left = np.abs(duals[0] * ridges)
-        slack = np.maximum(left, _KINK_WIDTH * np.median(left))
+        slopes = 2 * np.where(duals[0] > 0, objective.quantile, 1 - objective.quantile)
+        slack = np.maximum(left, _KINK_WIDTH * np.median(left)) / slopes
     coef = model.coef.copy()
     coef[:, chosen] += basis.divide(duals @ features, transposed=True) / lengths
     return model._replace(coef=coef)

@@ -39,6 +39,7 @@ class BudgetedSettings:
 
     loss: str
     epsilon: float = 0.0
+    quantile: float = 0.5
     normalize_y: bool = False
     C: float
     alpha: float | None
@@ -90,7 +91,7 @@ class BudgetedSettings:
 
     @cached_property
     def objective(self) -> Objective:
-        return make_objective(self.loss, self.epsilon)
+        return make_objective(self.loss, self.epsilon, self.quantile)
 
     def _check_combinations(self) -> None:
         if self.beta is not None and self.beta_fraction is not None:
@@ -212,6 +213,7 @@ def _option(options: tuple[str, ...]) -> Any:
 
 _CHECKS = {
     "epsilon": _number(low=0),
+    "quantile": _number(low=0, high=1, open_low=True, open_high=True),
     "normalize_y": check_flag,
     "alpha": _number(low=0, open_low=True, optional=True),
     "kernel": _option(KERNELS),
