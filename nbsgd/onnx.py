@@ -17,18 +17,20 @@ except ImportError as error:
         'it: pip install "nbsgd[onnx]"'
     ) from error
 
+import narwhals.stable.v2 as nw
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from nbsgd._common.lock import lock_of
 from nbsgd._common.parameters import ParameterError
 from nbsgd._estimators.auto.base import AutoEstimator
-from nbsgd._estimators.local.base import LocalEstimator
 from nbsgd._onnx.agreement import check_agreement
 from nbsgd._onnx.assembly import assemble
 from nbsgd._onnx.estimators import CONVERTIBLE
-from nbsgd._onnx.pipeline import describe_inputs, flat_steps
-from nbsgd._onnx.probes import Probes
+from nbsgd._onnx.pipeline import describe, describe_inputs, flat_steps
+from nbsgd._onnx.probes import MOST_ROWS, Probes
 from nbsgd._onnx.registry import register
+from nbsgd._onnx.table import as_numbers, column_needing_name, read_inputs
 
 __all__ = ["to_onnx"]
 
@@ -40,17 +42,19 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
 
     The estimator becomes standard operators of opset 18 that compute in float64. Steps
     before it are converted by skl2onnx, and have its limits. The graph is run in
-    onnxruntime and compared with the model, on the sample and on rows beyond it.
+    onnxruntime and compared with the model.
 
     Parameters
     ----------
     model_or_pipeline : estimator or Pipeline
-        A budgeted, exact, cross-validated, nu or one-class estimator with a built-in
-        kernel. Of a ``GridSearchCV`` or ``RandomizedSearchCV``, the best is taken.
-    X_sample : {array-like, sparse matrix} of shape (n_rows, n_features)
+        Any estimator of nbsgd with a built-in kernel. Of a ``GridSearchCV`` or
+        ``RandomizedSearchCV``, the best is taken.
+    X_sample : {array-like, sparse matrix, table} of shape (n_rows, n_features)
         A row or more, as ``predict`` takes them. The graph's input ``X`` is a dense
         matrix of their type. A pipeline that starts with a ``ColumnTransformer`` of
-        named columns has one input of shape (n_rows, 1) for each column instead.
+        named columns has one input of shape (n_rows, 1) for each column instead. So has
+        a self-tuning model of a table: float64 for numbers, with NaN for missing,
+        float64 seconds since 1970 for dates, and strings for levels.
 
     Returns
     -------
@@ -64,7 +68,8 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
     Raises
     ------
     ValueError
-        If a part has no converter, or the graph answers otherwise than the model.
+        If a part has no converter, such as the words of a column of text, or if the
+        graph answers otherwise than the model.
 
     Examples
     --------
@@ -85,13 +90,29 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
     sample = X_sample.tocsr() if sparse.issparse(X_sample) else X_sample
     # This refuses rows of the wrong width or kind.
     model_or_pipeline.predict(sample[:1] if getattr(sample, "shape", ()) else sample)
-    inputs = describe_inputs(transformers, sample)
-    probes = Probes(model_or_pipeline, transformers, inputs, sample)
     # The caller can do nothing about warnings of made-up rows.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), lock_of(estimator):
+        if isinstance(estimator, AutoEstimator) and not transformers:
+            has_names = estimator._schema.feature_names is not None
+            if has_names or column_needing_name(estimator):
+                return _convert_by_columns(estimator, sample)
+            sample = as_numbers(estimator, sample)
+        inputs = describe_inputs(transformers, sample)
+        probes = Probes(model_or_pipeline, transformers, inputs, sample)
         finite = probes.columns_without_nan() if transformers else {}
         converted = assemble(transformers, estimator, inputs, finite)
-        check_agreement(converted, estimator, transformers, probes)
+        check_agreement(converted, estimator, transformers, [*probes.cases()])
+    return converted
+
+
+def _convert_by_columns(estimator: AutoEstimator, sample: Any) -> ModelProto:
+    columns, feed = read_inputs(estimator, sample)
+    inputs = [describe(name, values) for name, values in feed.items()]
+    converted = assemble([], estimator, inputs, {}, columns)
+    feed = {name: values[:MOST_ROWS] for name, values in feed.items()}
+    head = nw.from_native(sample, pass_through=True)[:MOST_ROWS]
+    cases = [(feed, nw.to_native(head, pass_through=True))]
+    check_agreement(converted, estimator, [], cases)
     return converted
 
 
@@ -101,16 +122,6 @@ def _check_convertible(estimator: Any) -> None:
     name = type(estimator).__name__
     if isinstance(estimator, CONVERTIBLE):
         reason = "a subclass may predict in another way than its base"
-    elif isinstance(estimator, LocalEstimator):
-        reason = (
-            "the choice of each row's cell has no converter. Convert "
-            "its estimators_ one by one, or fit a budgeted learner"
-        )
-    elif isinstance(estimator, AutoEstimator):
-        reason = (
-            "its encoding of tables has no converter. Unless partial_fit has been "
-            "called, convert its best_estimator_, which takes the rows of transform"
-        )
     else:
         reason = "it is not an estimator of nbsgd. Try skl2onnx.to_onnx"
     raise ParameterError(f"model_or_pipeline cannot be or end in a {name}: {reason}.")

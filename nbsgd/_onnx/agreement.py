@@ -7,8 +7,13 @@ from onnx import ModelProto, TensorProto, helper
 from onnxruntime import InferenceSession, SessionOptions
 
 from nbsgd._common.arrays import to_dense
+from nbsgd._estimators.auto.columns import TableEstimator
+from nbsgd._model.expansion import Expansion
+from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._onnx.assembly import STEPS_OUTPUT
-from nbsgd._onnx.probes import Probes
+from nbsgd._onnx.estimators import model_of
+from nbsgd._onnx.probes import Feed
+from nbsgd._selection.streaming import AutoStream
 
 _METHODS = {
     "prediction": "predict",
@@ -24,25 +29,27 @@ _UNDERFLOW = 1e-30
 
 
 def check_agreement(
-    converted: ModelProto, estimator: Any, steps: list[Any], probes: Probes
+    converted: ModelProto,
+    estimator: Any,
+    steps: list[Any],
+    cases: list[tuple[Feed, Any]],
 ) -> None:
     """Compare each output, and also the rows that the steps hand to the estimator.
 
     Far from the support vectors, the scores would not show that those rows are wrong.
+    A case holds the same rows for the graph and for the model.
     """
     methods = [_METHODS[each.name.rstrip("_")] for each in converted.graph.output]
-    rounding = _TERM_TOLERANCE * np.abs(estimator.intercept_).max()
-    feeds = list(probes.batches())
-    for feed, (*outputs, rows) in zip(
-        feeds, _run(converted, [probes.for_graph(feed) for feed in feeds]), strict=True
-    ):
-        X = probes.for_model(feed)
+    rounding = _rounding(estimator)
+    results = _run(converted, [feed for feed, _ in cases], bool(steps))
+    for (_, X), outputs in zip(cases, results, strict=True):
         for step in steps:
             X = step.transform(X)
-        X = to_dense(X)  # in float64, as in the graph
+        if steps or not isinstance(estimator, TableEstimator):
+            X = to_dense(X)  # in float64, as in the graph
         if steps:
             names = ", ".join(type(step).__name__ for step in steps)
-            _compare(f"the output of {names}", rows, X)
+            _compare(f"the output of {names}", outputs.pop(), X)
         expected = [getattr(estimator, method)(X) for method in methods]
         has_labels = len(methods) > 1
         for i in range(has_labels, len(methods)):
@@ -52,11 +59,28 @@ def check_agreement(
             _refuse_any("predict", is_wrong, outputs[0], expected[0])
 
 
-def _run(converted: ModelProto, feeds: list[Any]) -> list[list[np.ndarray]]:
+def _rounding(estimator: Any) -> float:
+    """Return the error in a score that its terms allow, however small their sum."""
+    largest, nodes = 0.0, [model_of(estimator)]
+    if isinstance(stream := nodes[0], AutoStream):
+        nodes = [each.fitted for each in stream.streams]
+        nodes += filter(None, [stream.tuned])
+    while nodes:
+        node = nodes.pop()
+        nodes += node.parts
+        if isinstance(node, Expansion | OneVsOne):
+            largest = max(largest, np.abs(node.intercept).max())
+    return _TERM_TOLERANCE * largest
+
+
+def _run(
+    converted: ModelProto, feeds: list[Feed], has_steps: bool
+) -> list[list[np.ndarray]]:
     options = SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     rows = helper.make_tensor_value_info(STEPS_OUTPUT, TensorProto.DOUBLE, None)
-    converted.graph.output.append(rows)
+    n_outputs = len(converted.graph.output)
+    converted.graph.output.extend([rows] * has_steps)
     try:
         session = InferenceSession(
             converted.SerializeToString(), options, ["CPUExecutionProvider"]
@@ -68,11 +92,11 @@ def _run(converted: ModelProto, feeds: list[Any]) -> list[list[np.ndarray]]:
             f"accepts. {error}"
         ) from error
     finally:
-        converted.graph.output.pop()
+        del converted.graph.output[n_outputs:]
 
 
 def _tolerance(matrix: np.ndarray) -> np.ndarray:
-    size = np.abs(matrix)
+    size = np.abs(np.nan_to_num(matrix))
     by_row = _TERM_TOLERANCE * size.max(axis=1, keepdims=True)
     return _COLUMN_TOLERANCE * size.max(axis=0) + by_row + _UNDERFLOW
 
@@ -83,7 +107,8 @@ def _as_matrix(values: Any) -> np.ndarray:
 
 def _compare(what: str, actual: np.ndarray, expected: Any, rounding: float = 0) -> None:
     actual, expected = _as_matrix(actual), _as_matrix(expected)
-    is_wrong = ~np.isclose(actual, expected, 0, _tolerance(expected) + rounding)
+    tolerance = _tolerance(expected) + rounding
+    is_wrong = ~np.isclose(actual, expected, 0, tolerance, equal_nan=True)
     _refuse_any(what, is_wrong, actual, expected)
 
 
@@ -101,6 +126,6 @@ def _refuse_any(
         raise ValueError(
             f"The model cannot be converted: on rows like X_sample or beyond it, ONNX "
             f"gives {actual[is_wrong][0]} for {what} where Python gives "
-            f"{expected[is_wrong][0]}. Replace the step that skl2onnx converts "
-            "differently, or apply the steps yourself and convert the estimator alone."
+            f"{expected[is_wrong][0]}. If a step comes before the estimator, replace "
+            "it, or apply the steps yourself and convert the estimator alone."
         )

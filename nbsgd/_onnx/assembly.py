@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
+from nbsgd._onnx.encoding import Input, Rows
 from nbsgd._onnx.estimators import labels_of, write_estimator
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.pipeline import OPSETS, element_type, write_steps
@@ -19,17 +20,22 @@ def assemble(
     estimator: Any,
     inputs: list[ValueInfoProto],
     finite: dict[str, np.ndarray],
+    columns: list[Input] | None = None,
 ) -> ModelProto:
-    """Return the model that takes the inputs through steps and estimator."""
+    """Return the model that takes the inputs through steps and estimator.
+
+    If the inputs are the `columns` of a table, they go straight to the estimator.
+    """
     numbers = count()
     graph = Graph(lambda kind: f"nbsgd/{kind}_{next(numbers)}")
     outputs = []
     # Integer inputs rule out float32, which cannot represent large ones exactly.
     is_float32 = set(map(element_type, inputs)) - _NOT_NUMBERS == {TensorProto.FLOAT}
     real = TensorProto.FLOAT if is_float32 else TensorProto.DOUBLE
-    rows = STEPS_OUTPUT
-    transformed = write_steps(graph, steps, inputs, real, finite)
-    graph.cast_into(rows, transformed, TensorProto.DOUBLE)
+    rows: Rows = columns or STEPS_OUTPUT
+    if not columns:
+        transformed = write_steps(graph, steps, inputs, real, finite)
+        graph.cast_into(STEPS_OUTPUT, transformed, TensorProto.DOUBLE)
     for name, (tensor, kind, shape) in _outputs(graph, rows, estimator, real).items():
         while any(name == column.name for column in inputs):
             name += "_"
@@ -46,7 +52,7 @@ def assemble(
 
 
 def _outputs(
-    graph: Graph, rows: str, estimator: Any, real: int
+    graph: Graph, rows: Rows, estimator: Any, real: int
 ) -> dict[str, tuple[str, int, list[int]]]:
     """Return each output's tensor, its element type, and the shape of one row."""
     results = write_estimator(graph, rows, estimator)

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto
 from sklearn.base import is_classifier
 
+from nbsgd._estimators.auto.estimators import AutoSVC, AutoSVR
 from nbsgd._estimators.budgeted.classifier import NBSGDClassifier
 from nbsgd._estimators.budgeted.one_class import NBSGDOneClassSVM
 from nbsgd._estimators.budgeted.regressor import NBSGDRegressor
@@ -15,16 +16,21 @@ from nbsgd._estimators.exact.cross_validation import ScreenedSVCCV, ScreenedSVRC
 from nbsgd._estimators.exact.nu import NuSVC, NuSVR
 from nbsgd._estimators.exact.one_class import OneClassSVM
 from nbsgd._estimators.exact.svm import SVC, SVR, ScreenedSVC, ScreenedSVR
+from nbsgd._estimators.local.estimators import LocalClassifier, LocalRegressor
 from nbsgd._estimators.novelty import NoveltyDetector
 from nbsgd._model.base import count_pairs
 from nbsgd._model.one_vs_one import OneVsOne
+from nbsgd._onnx.encoding import Rows
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.models import write
+from nbsgd._onnx.table import column_needing_name
+from nbsgd._selection.streaming import AutoStream
 
 # By exact class, since a subclass may predict in another way.
 CONVERTIBLE = (
     *(NBSGDClassifier, NBSGDRegressor, ScreenedSVC, ScreenedSVR, SVC, SVR),
     *(ScreenedSVCCV, ScreenedSVRCV, NuSVC, NuSVR, OneClassSVM, NBSGDOneClassSVM),
+    *(LocalClassifier, LocalRegressor, AutoSVC, AutoSVR),
 )
 
 
@@ -37,9 +43,16 @@ class Results(NamedTuple):
     probabilities: str | None = None
 
 
-def write_estimator(graph: Graph, rows: str, estimator: Any) -> Results:
-    """Add the nodes that take float64 `rows` to an estimator's results."""
-    model = estimator._consistent
+def write_estimator(graph: Graph, rows: Rows, estimator: Any) -> Results:
+    """Add the nodes that take `rows` to an estimator's results."""
+    is_auto = isinstance(estimator, AutoSVC | AutoSVR)
+    if is_auto and isinstance(rows, str) and (name := column_needing_name(estimator)):
+        raise ValueError(
+            f"The model cannot be converted: it reads its column {name!r} as more than "
+            "numbers, and earlier steps or skl2onnx give it only those. Convert the "
+            "estimator alone, with nbsgd.onnx.to_onnx."
+        )
+    model = model_of(estimator)
     if isinstance(estimator, ExactClassifier):  # it votes by its present parameters
         pairs = model.find(OneVsOne)
         model = model.substitute(
@@ -55,14 +68,19 @@ def write_estimator(graph: Graph, rows: str, estimator: Any) -> Results:
         )
     if not is_classifier(estimator):
         return Results(answers.scores)
-    results = Results(answers.scores, model.n_outputs, answers.codes())
+    n_outputs = model.schema.n_outputs
+    results = Results(answers.scores, n_outputs, answers.codes())
     if getattr(estimator, "decision_function_shape", "") == "ovo":
-        results = Results(
-            answers.pair_scores, count_pairs(model.n_outputs), results.codes
-        )
-    if answers.probabilities and hasattr(estimator, "predict_proba"):
+        results = Results(answers.pair_scores(), count_pairs(n_outputs), results.codes)
+    if hasattr(estimator, "predict_proba"):
         return results._replace(probabilities=answers.probabilities())
     return results
+
+
+def model_of(estimator: Any) -> Any:
+    """Return what an estimator predicts with: a `Fitted`, or a self-tuning stream."""
+    state = estimator._current
+    return state if isinstance(state, AutoStream) else estimator._consistent
 
 
 def labels_of(model: Any) -> np.ndarray:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from onnx.checker import MAXIMUM_PROTOBUF
 
 from nbsgd._common.arrays import to_dense
 from nbsgd._common.features import Matrix
@@ -42,14 +41,14 @@ def _sums(
     n_vectors, n_features = vectors.shape
     n_outputs = sum(len(coef) for coef in coefs)
     if kernel.name == "linear" or not n_vectors:
-        _check_size(n_outputs, n_features)
+        graph.reserve(n_outputs, n_features)
         ranges = pairwise(np.cumsum([0, *sizes]))
         weights = [
             to_dense(weight_vectors(vectors[start:stop], coef))
             for (start, stop), coef in zip(ranges, coefs, strict=True)
         ]
         return graph.op("MatMul", rows, np.vstack(weights).T)
-    _check_size(n_vectors, n_features + len(coefs[0]))
+    graph.reserve(n_vectors, n_features + len(coefs[0]))
 
     def block_scores(graph: Graph, block: str) -> str:
         values = _kernel_values(graph, block, kernel, to_dense(vectors))
@@ -89,13 +88,3 @@ def _kernel_values(
     if kernel.name == "poly":
         return op("Pow", base, float(kernel.degree))
     return op({"sigmoid": "Tanh"}[kernel.name], base)
-
-
-def _check_size(n_rows: int, n_columns: int) -> None:
-    n_bytes = 8 * n_rows * n_columns
-    if n_bytes > MAXIMUM_PROTOBUF:
-        raise ValueError(
-            f"The model cannot be converted: ONNX needs it as a dense matrix of "
-            f"{n_rows:,} by {n_columns:,}, or {n_bytes / 1e9:,.1f} GB, and holds 2 GB. "
-            "Use fewer columns or a smaller budget."
-        )

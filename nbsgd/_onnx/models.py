@@ -1,52 +1,66 @@
 """One writer for each kind of model node, in ONNX operators."""
 
-from collections.abc import Callable
-from functools import partial, singledispatch
-from typing import NamedTuple
+from functools import cache, singledispatch
+from typing import Any
 
-from nbsgd._model.base import Model
+import numpy as np
+
+from nbsgd._estimators.local.adapter import UserModel
 from nbsgd._model.calibrated import Calibrated
+from nbsgd._model.constant import Constant
 from nbsgd._model.expansion import Expansion
 from nbsgd._model.fitted import Fitted
 from nbsgd._model.one_vs_one import OneVsOne
+from nbsgd._model.recalled import Recalled
+from nbsgd._model.routed import Routed
+from nbsgd._model.transformed import Transformed
+from nbsgd._model.trended import Trended
 from nbsgd._onnx import pairs
+from nbsgd._onnx.answers import Answers, from_scores
+from nbsgd._onnx.cells import Cells
+from nbsgd._onnx.embedding import embed
+from nbsgd._onnx.encoding import Rows, encode, encode_stream
 from nbsgd._onnx.expansion import expansion_scores
 from nbsgd._onnx.graph import Graph
-
-
-class Answers(NamedTuple):
-    """The tensors of a `Model`'s methods. The functions add their nodes if called."""
-
-    scores: str
-    codes: Callable[[], str]
-    pair_scores: str = ""
-    probabilities: Callable[[], str] | None = None
+from nbsgd._onnx.lookup import find_rows
+from nbsgd._selection.streaming import _UNSEEN_CLASS, AutoStream
 
 
 @singledispatch
-def write(model: Model, graph: Graph, rows: str) -> Answers:
-    """Add the nodes that take float64 `rows` through a model."""
+def write(model: Any, graph: Graph, rows: Rows) -> Answers:
+    """Add the nodes that take `rows` through a model.
+
+    They are a float64 matrix or, down to the node that encodes it, a table's columns.
+    """
     raise ValueError(
         f"The model cannot be converted: it holds a {type(model).__name__}."
     )
 
 
 @write.register
-def _fitted(model: Fitted, graph: Graph, rows: str) -> Answers:
+def _user_model(model: UserModel, graph: Graph, rows: str) -> Answers:
+    raise ValueError(
+        f"The model cannot be converted: its cells hold a "
+        f"{type(model.estimator).__name__}, and a subclass may predict in another way "
+        "than its base."
+    )
+
+
+@write.register
+def _fitted(model: Fitted, graph: Graph, rows: Rows) -> Answers:
     return write(model.model, graph, rows)
+
+
+@write.register
+def _constant(model: Constant, graph: Graph, rows: str) -> Answers:
+    answers = from_scores(graph, graph.repeat([model.value], rows), 1)
+    return answers._replace(probabilities=lambda: graph.repeat([1.0], rows))
 
 
 @write.register
 def _expansion(model: Expansion, graph: Graph, rows: str) -> Answers:
     sums = expansion_scores(graph, rows, model.kernel, model.vectors, [model.coef])
-    scores = graph.op("Add", sums, model.intercept)
-
-    def softmax() -> str:
-        return graph.op("Softmax", _logits(graph, scores, model), axis=1)
-
-    return Answers(
-        scores, partial(_highest, graph, scores, model), probabilities=softmax
-    )
+    return from_scores(graph, graph.op("Add", sums, model.intercept), model.n_outputs)
 
 
 @write.register
@@ -55,20 +69,89 @@ def _one_vs_one(model: OneVsOne, graph: Graph, rows: str) -> Answers:
     if model.n_outputs > 1:
         wins, scores = pairs.votes(graph, by_pair, model.n_outputs)
         deciding = scores if model.breaks_ties else wins
-    return Answers(scores, partial(_highest, graph, deciding, model), by_pair)
+    answers = from_scores(graph, deciding, model.n_outputs)
+    return answers._replace(scores=scores, pair_scores=lambda: by_pair)
 
 
 @write.register
-def _calibrated(model: Calibrated, graph: Graph, rows: str) -> Answers:
-    answers, n_classes = write(model.model, graph, rows), max(model.n_outputs, 2)
-    arguments = graph, answers.pair_scores, model.calibration, n_classes
-    return answers._replace(probabilities=partial(pairs.probabilities, *arguments))
+def _routed(model: Routed, graph: Graph, rows: str) -> Answers:
+    return Cells(model, graph, rows, write).answers()
 
 
-def _logits(graph: Graph, scores: str, model: Model) -> str:
-    """Give the first of two classes a score of zero."""
-    return graph.op("Pad", scores, [0, 1, 0, 0]) if model.n_outputs == 1 else scores
+@write.register
+def _calibrated(model: Calibrated, graph: Graph, rows: Rows) -> Answers:
+    answers, calibration = write(model.model, graph, rows), model.calibration
+    by_pair = cache(answers.pair_scores)
+
+    @cache
+    def probabilities() -> str:
+        n_classes = max(model.n_outputs, 2)
+        return pairs.probabilities(graph, by_pair(), calibration, n_classes)
+
+    if model.decides and model.n_outputs == 1:
+        answers = from_scores(graph, pairs.log_odds(graph, by_pair(), calibration), 1)
+    elif model.decides:
+        answers = from_scores(graph, graph.op("Log", probabilities()), model.n_outputs)
+    return answers._replace(pair_scores=by_pair, probabilities=probabilities)
 
 
-def _highest(graph: Graph, scores: str, model: Model) -> str:
-    return graph.op("ArgMax", _logits(graph, scores, model), axis=1, keepdims=0)
+@write.register
+def _recalled(model: Recalled, graph: Graph, rows: str) -> Answers:
+    op, answers = graph.op, write(model.model, graph, rows)
+    points, is_found = find_rows(graph, rows, model.points)
+    share = op("Where", is_found, op("Gather", model.share[:, None], points), 0.0)
+    own = answers.probabilities() if model.has_probabilities else answers.scores
+    means = op("Mul", share, op("Gather", model.means, points))
+    blend = op("Add", op("Mul", op("Sub", 1.0, share), own), means)
+    if not model.has_probabilities:
+        return from_scores(graph, blend, model.n_outputs)
+    logs = op("Log", blend)
+    if model.n_outputs == 1:
+        logs = op("Sub", graph.columns(logs, [1]), graph.columns(logs, [0]))
+    scores = op("Where", is_found, logs, answers.scores)
+    answers = from_scores(graph, scores, model.n_outputs)
+    return answers._replace(probabilities=lambda: blend)
+
+
+@write.register
+def _transformed(model: Transformed, graph: Graph, rows: Rows) -> Answers:
+    features = encode(model.encoding, graph, rows, model.embedding.kept)
+    return write(model.model, graph, embed(model.embedding, graph, features))
+
+
+@write.register
+def _trended(model: Trended, graph: Graph, rows: Rows) -> Answers:
+    op, trend = graph.op, model.trend
+    features = encode(model.encoding, graph, rows, model.embedding.kept)
+    rest = write(model.model, graph, embed(model.embedding, graph, features)).scores
+    time = op("Sub", graph.columns(features, [trend.feature]), float(trend.centre))
+    return from_scores(graph, op("Add", rest, op("Mul", time, float(trend.slope))), 1)
+
+
+@write.register
+def _stream(model: AutoStream, graph: Graph, rows: Rows) -> Answers:
+    op, weights, n_outputs = graph.op, model.weights(), model.schema.n_outputs
+    features, terms = encode_stream(model.encoding, graph, rows), []
+    for stream, weight in zip(model.streams, weights, strict=False):
+        if weight:
+            scores = write(stream.fitted, graph, features).scores
+            terms.append(op("Mul", scores, weight * model._factor))
+    if model.tuned and weights[-1]:
+        terms.append(op("Mul", _tuned_scores(model, graph, rows), weights[-1]))
+    scores = op("Sum", *terms)
+    scores = op("LogSoftmax", scores, axis=1) if n_outputs > 1 else scores
+    return from_scores(graph, scores, n_outputs)
+
+
+def _tuned_scores(model: AutoStream, graph: Graph, rows: Rows) -> str:
+    """Score the stream's classes by its fitted member, which may lack the latest."""
+    tuned, schema = model.fitted, model.schema
+    answers = write(tuned, graph, rows)
+    if tuned.schema.n_classes == schema.n_classes:
+        return answers.scores
+    shares = graph.op("Max", answers.probabilities(), np.finfo(float).tiny)
+    return graph.spread(
+        graph.op("Log", shares),
+        tuned.codes_among(schema.labels),
+        np.full(schema.n_classes, _UNSEEN_CLASS),
+    )

@@ -47,12 +47,17 @@ def votes(graph: Graph, scores: str, n_classes: int) -> tuple[str, str]:
     return wins, op("Add", wins, grades)
 
 
+def log_odds(graph: Graph, scores: str, calibration: Calibration) -> str:
+    scaled = graph.op("Mul", scores, calibration.slope)
+    return graph.op("Add", scaled, calibration.offset)
+
+
 def probabilities(
     graph: Graph, scores: str, calibration: Calibration, n_classes: int
 ) -> str:
     """Mirror `Calibration.probabilities`."""
     op = graph.op
-    odds = op("Add", op("Mul", scores, calibration.slope), calibration.offset)
+    odds = log_odds(graph, scores, calibration)
     odds = op("Clip", odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
     if n_classes == 2:
         return op("Softmax", op("Mul", odds, [0.0, 1.0]), axis=1)

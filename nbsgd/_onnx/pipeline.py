@@ -45,8 +45,8 @@ def describe_inputs(steps: list[Any], sample: Any) -> list[ValueInfoProto]:
     """One matrix, or named columns for a ColumnTransformer, in the sample's types."""
     if takes_named_columns(steps):
         names = steps[0].feature_names_in_
-        return [_describe(name, np.asarray(sample[name])[:, None]) for name in names]
-    return [_describe("X", sample if sparse.issparse(sample) else np.asarray(sample))]
+        return [describe(name, np.asarray(sample[name])[:, None]) for name in names]
+    return [describe("X", sample if sparse.issparse(sample) else np.asarray(sample))]
 
 
 def write_steps(
@@ -86,7 +86,7 @@ def element_type(tensor: ValueInfoProto) -> int:
     return tensor.type.tensor_type.elem_type
 
 
-def _describe(name: str, values: Any) -> ValueInfoProto:
+def describe(name: str, values: Any) -> ValueInfoProto:
     if values.dtype.kind in "biuf":
         kind = helper.np_dtype_to_tensor_dtype(values.dtype)
     elif any(isinstance(value, str) for value in values.flat):

@@ -18,7 +18,7 @@ from nbsgd._onnx.pipeline import element_type, takes_named_columns
 Feed: TypeAlias = dict[str, np.ndarray]
 
 _MOST_VALUES = 1 << 20  # in a batch
-_MOST_ROWS = 1000
+MOST_ROWS = 1000
 _DRAWN_ROWS = 32
 _MOST_GROUPS = 128  # of an input's columns, since each costs a prediction
 
@@ -39,19 +39,24 @@ class Probes:
         self._is_flat = tables[0].ndim == 1  # documents
         tables = [each[:, None] if self._is_flat else each for each in tables]
         n_rows, width = tables[0].shape[0], sum(each.shape[1] for each in tables)
-        self._most_rows = min(max(_MOST_VALUES // width, 2), _MOST_ROWS)
+        self._most_rows = min(max(_MOST_VALUES // width, 2), MOST_ROWS)
         rows = np.linspace(0, n_rows - 1, min(n_rows, self._most_rows)).astype(int)
         self._sample = {
             each.name: _as_input(table[rows], each)
             for each, table in zip(inputs, tables, strict=True)
         }
 
-    def for_graph(self, feed: Feed) -> Feed:
+    def cases(self) -> Iterator[tuple[Feed, Any]]:
+        """Yield each batch as the graph takes it, and as the model does."""
+        for feed in self._batches():
+            yield self._for_graph(feed), self._for_model(feed)
+
+    def _for_graph(self, feed: Feed) -> Feed:
         return {name: v[:, 0] if self._is_flat else v for name, v in feed.items()}
 
-    def for_model(self, feed: Feed) -> Any:
+    def _for_model(self, feed: Feed) -> Any:
         if self._backend is None:
-            return self.for_graph(feed)["X"]
+            return self._for_graph(feed)["X"]
         columns = {name: values[:, 0] for name, values in feed.items()}
         return nw.from_dict(columns, backend=self._backend).to_native()
 
@@ -66,7 +71,7 @@ class Probes:
             if values.dtype.kind == "f"
         }
 
-    def batches(self) -> Iterator[Feed]:
+    def _batches(self) -> Iterator[Feed]:
         """Yield the sample together with each kind of change to it."""
         for rows, wanted in self._changes():
             changed = self._accepted(rows, wanted)
@@ -120,7 +125,7 @@ class Probes:
 
     def _accepts(self, feed: Feed) -> bool:
         try:
-            self._model.predict(self.for_model(feed))
+            self._model.predict(self._for_model(feed))
         except ValueError:
             return False
         return True

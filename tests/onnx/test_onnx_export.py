@@ -1,8 +1,6 @@
 """Converted models, run in onnxruntime, answer as the estimators do."""
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -26,7 +24,6 @@ from sklearn.preprocessing import (
 from sklearn.svm import SVC
 
 from nbsgd import (
-    AutoSVC,
     LocalClassifier,
     NBSGDClassifier,
     NBSGDOneClassSVM,
@@ -39,43 +36,15 @@ from nbsgd import (
 from nbsgd.onnx import to_onnx
 from nbsgd.svm import NuSVC, NuSVR, OneClassSVM
 
+from onnx_runs import assert_converts, run
 from subjects import Subject
 
-METHODS = {
-    "label": "predict",
-    "prediction": "predict",
-    "probabilities": "predict_proba",
-    "scores": "decision_function",
-}
 SMALL = {"budget": 20, "random_state": 0}
 GRID = {"Cs": [0.1, 4], "cv": 2}
 
 
 def data(n_classes, n_rows=100, seed=0):
     return Subject("", n_classes).data(n_rows, seed)
-
-
-def run(converted, feed):
-    onnx.checker.check_model(converted, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(converted.SerializeToString(), options)
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, feed), strict=True))
-
-
-def assert_converts(model, X, feed=None, rounding=1e-9):
-    """Every method has its output, with the same shape and values."""
-    outputs = run(to_onnx(model, X[:1]), feed or {"X": np.asarray(X)})
-    methods = {METHODS[name] for name in outputs}
-    assert methods == {method for method in METHODS.values() if hasattr(model, method)}
-    for name, values in outputs.items():
-        expected = getattr(model, METHODS[name])(X)
-        assert values.shape == expected.shape
-        if name == "label":
-            assert values.tolist() == expected.tolist()
-        else:
-            assert_allclose(values, expected, rtol=rounding, atol=rounding)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly", "linear"])
@@ -247,8 +216,7 @@ def test_refusals_give_the_reason():
     for message, model, rows, labels in [
         ("callable", ScreenedSVC(kernel=rbf_kernel), X, y),
         ("precomputed", ScreenedSVC(kernel="precomputed"), rbf_kernel(X), y),
-        ("cell", LocalClassifier(), X, y),
-        ("best_estimator_", AutoSVC(), X[:20], y[:20]),
+        ("cells hold a Tweaked", LocalClassifier(Tweaked()), X, y),
         ("float32 X_sample", make_pipeline(PolynomialFeatures(), ScreenedSVC()), X, y),
         ("subclass", Tweaked(), X, y),
         ("not an estimator of nbsgd", SVC(), X, y),

@@ -29,8 +29,8 @@ from nbsgd._io.constraints import Array, Count
 from nbsgd._io.fields import stored
 
 _DAY = 86_400.0
-_CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}  # in seconds
-_FIRST_MONDAY = 4 * _DAY
+CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}  # in seconds
+FIRST_MONDAY = 4 * _DAY
 
 # A column with many levels gets target means, and indicators for the commonest only.
 _COMMONEST = 12
@@ -54,6 +54,11 @@ class Encoder:
     @property
     def n_learned(self) -> int:
         return 0
+
+    @property
+    def known_texts(self) -> tuple[str, ...]:
+        """The cells of the training rows that it finds as levels."""
+        return ()
 
     def accepts(self, reading: Reading) -> bool:
         """Tell whether it can encode a column that is read in this way."""
@@ -129,13 +134,13 @@ class NumberEncoder(Encoder):
 
     @property
     def width(self) -> int:
-        return 1 + len(_CYCLES) * (self.kind == DATE) + self.flags_missing
+        return 1 + len(CYCLES) * (self.kind == DATE) + self.flags_missing
 
     def accepts(self, reading: Reading) -> bool:
         return reading.has_numbers and reading.kind == self.kind
 
     def suffixes(self, reading: Reading) -> list[str]:
-        cycles = [f"_time_of_{name}" for name in _CYCLES if self.kind == DATE]
+        cycles = [f"_time_of_{name}" for name in CYCLES if self.kind == DATE]
         return ["", *cycles, *["_missing"][: self.flags_missing]]
 
     def write(self, column: Column, out: np.ndarray) -> None:
@@ -143,8 +148,8 @@ class NumberEncoder(Encoder):
         missing = np.isnan(out[:, 0])
         out[missing, 0] = self.fill
         if self.kind == DATE:
-            periods = tuple(_CYCLES.values())
-            out[:, 1 : 1 + len(periods)] = (out[:, :1] - _FIRST_MONDAY) % periods
+            periods = tuple(CYCLES.values())
+            out[:, 1 : 1 + len(periods)] = (out[:, :1] - FIRST_MONDAY) % periods
         if self.flags_missing:
             out[:, -1] = missing
 
@@ -188,11 +193,13 @@ class CategoryEncoder(Encoder):
     """Indicators of the first `levels`, which are sorted by count, then `statistics`.
 
     Those are a level's count and target encoding. Their last row is for unseen levels.
+    The training rows' other `spellings` are kept for ONNX, which matches text exactly.
     """
 
     levels: tuple[str, ...]
     n_indicators: Count
     statistics: Annotated[np.ndarray, Array(None, None)]
+    spellings: tuple[str, ...] = ()
 
     def validate(self) -> None:
         if not self.n_indicators <= len(self.levels) == len(self.statistics) - 1:
@@ -200,8 +207,10 @@ class CategoryEncoder(Encoder):
 
     @classmethod
     def fit(cls, column: Column, evidence: Evidence) -> Self:
-        levels = distinct_levels(column.level_names(), column.values, evidence)
-        codes = LevelIndex(levels, False).find(column.level_names())[column.values]
+        names = column.level_names()
+        levels = distinct_levels(names, column.values, evidence)
+        others = tuple(sorted({names[j] for j in np.unique(column.values)} - {*levels}))
+        codes = LevelIndex(levels, False).find(names)[column.values]
         counts, sums = evidence.totals(codes, len(levels) + 1)
         fewest = min(_FEWEST_ROWS, _LEAST_SHARE * counts.sum())
         n_common = int(np.flatnonzero(counts >= fewest).max(initial=-1)) + 1
@@ -210,9 +219,9 @@ class CategoryEncoder(Encoder):
             if evidence.differs_by(np.where(codes < n_common, 0, codes + 1)):
                 n_common = len(levels)
             n_indicators = len(levels) - 1 if len(levels) <= 2 else n_common
-            return cls(levels, n_indicators, np.empty((len(levels) + 1, 0)))
+            return cls(levels, n_indicators, np.empty((len(levels) + 1, 0)), others)
         statistics = np.c_[np.r_[counts[:-1], 1], _smoothed(counts, sums)]
-        return cls(levels, min(n_common, _COMMONEST), statistics)
+        return cls(levels, min(n_common, _COMMONEST), statistics, others)
 
     @property
     def width(self) -> int:
@@ -221,6 +230,10 @@ class CategoryEncoder(Encoder):
     @property
     def n_learned(self) -> int:
         return max(0, self.statistics.shape[1] - 1)
+
+    @property
+    def known_texts(self) -> tuple[str, ...]:
+        return self.levels + self.spellings
 
     def accepts(self, reading: Reading) -> bool:
         return reading.levels != NONE and reading.kind != LIST

@@ -99,7 +99,7 @@ class DenseEncoding:
         if len(table.columns) == len(used) and (
             unseen := [
                 repr(table.columns[j].name)
-                for j, encoder, _ in self._parts()
+                for j, encoder, _ in self.parts()
                 if encoder.is_mostly_unseen(table.columns[j])
             ]
         ):
@@ -113,7 +113,7 @@ class DenseEncoding:
         if table.matrix is not None:
             table = self.read(table.matrix.toarray())
         features = np.zeros((table.shape[0], len(self.sources)), order="F")
-        for j, encoder, columns in self._parts():
+        for j, encoder, columns in self.parts():
             encoder.write(table.columns[j], features[:, columns])
         return features
 
@@ -132,14 +132,15 @@ class DenseEncoding:
         No row sees the target of a row with its own integer in `parts`.
         """
         result, evidence = features, Evidence.of(targets, weights)
-        for j, encoder, columns in self._parts():
+        for j, encoder, columns in self.parts():
             if encoder.n_learned:
                 result = features.copy("F") if result is features else result
                 learned = encoder.cross_fit(table.columns[j], evidence, train, parts)
                 result[:, columns.stop - encoder.n_learned : columns.stop] = learned
         return result
 
-    def _parts(self) -> Iterator[tuple[int, Encoder, slice]]:
+    def parts(self) -> Iterator[tuple[int, Encoder, slice]]:
+        """Yield each encoder, after its column's index and before its features'."""
         start = 0
         for j, own in enumerate(self.encoders):
             for encoder in own:

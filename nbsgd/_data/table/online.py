@@ -44,8 +44,8 @@ from nbsgd._io.fields import stored
 from nbsgd._kernel.spec import is_wide
 
 _LEVEL_WIDTH = 16  # different levels are then about as far apart as their indicators
-_CLIP = 4.0  # deviations, which no feature exceeds
-_TINY = 1e-300  # makes a constant column zero
+CLIP = 4.0  # deviations, which no feature exceeds
+TINY = 1e-300  # makes a constant column zero
 _WORDS_WIDTH = 256
 
 
@@ -98,7 +98,7 @@ class OnlineEncoding:
             return normalize(sparse_matrix(X).astype(np.float64))
         values = self._values(X)
         scaled = values - self.scale.mean
-        scaled /= np.hypot(self.scale.deviation, scaled / _CLIP) + _TINY
+        scaled /= np.hypot(self.scale.deviation, scaled / CLIP) + TINY
         if isinstance(X, np.ndarray):
             return scaled
         return np.nan_to_num(np.where(self._is_level, values, scaled), copy=False)
