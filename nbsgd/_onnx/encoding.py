@@ -1,8 +1,10 @@
 """From a table's typed columns to its features, with one writer for each encoder."""
 
 import math
+from collections.abc import Callable
 from functools import singledispatch
-from typing import NamedTuple, TypeAlias
+from itertools import compress, zip_longest
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from nbsgd._data.table.encoders import (
     NumberEncoder,
 )
 from nbsgd._data.table.encoding import DenseEncoding, Encoding
+from nbsgd._data.table.hashed_levels import LEVEL_WIDTH, MOST_SPELLINGS, HashedLevels
 from nbsgd._data.table.levels import LevelIndex
 from nbsgd._data.table.online import CLIP, TINY, OnlineEncoding
 from nbsgd._onnx.graph import Graph
@@ -44,18 +47,28 @@ class Input(NamedTuple):
 Rows: TypeAlias = str | list[Input]  # a float64 matrix, or a table
 
 
+def with_spellings(rows: Rows, encoding: Encoding | OnlineEncoding) -> Rows:
+    """Add the spellings of an encoding's training rows to a table's columns."""
+    if isinstance(rows, str):
+        return rows
+    known: list[Any] = []
+    if isinstance(encoding, DenseEncoding):
+        known = [sum((e.known_texts for e in own), ()) for own in encoding.encoders]
+    elif isinstance(encoding, OnlineEncoding):
+        known = [each.spellings or () for each in encoding.levels]
+    pairs = zip_longest(rows, known, fillvalue=())
+    return [each._replace(spellings=(*own, *each.spellings)) for each, own in pairs]
+
+
 def encode(encoding: Encoding, graph: Graph, rows: Rows, used: np.ndarray) -> str:
     """Mirror `features`. Those of an encoder that has none among the `used` are 0."""
     if not isinstance(encoding, DenseEncoding):
-        assert isinstance(rows, str)
-        return _finite(graph, graph.columns(rows, encoding.sources))
-    parts = []
+        return _finite(graph, graph.columns(_matrix(graph, rows), encoding.sources))
+    rows, parts = with_spellings(rows, encoding), []
     for j, encoder, own in encoding.parts():
         reading, column = encoding.readings[j], _column(graph, rows, j)
         assert reading is not None
         if ((own.start <= used) & (used < own.stop)).any():
-            known = (s for each in encoding.encoders[j] for s in each.known_texts)
-            column = column._replace(spellings=(*known, *column.spellings))
             parts.append(_features(encoder, graph, column, reading))
         elif encoder.width:
             parts.append(_zeros(graph, column, encoder.width))
@@ -67,49 +80,72 @@ def encode_stream(encoding: OnlineEncoding, graph: Graph, rows: Rows) -> str:
     """Mirror `OnlineEncoding.features`."""
     op = graph.op
     if not encoding.readings:
-        assert isinstance(rows, str)
-        rows = _finite(graph, rows)
+        rows = _finite(graph, _matrix(graph, rows))
         norms = op("Sqrt", op("ReduceSum", op("Mul", rows, rows), [1]))
         return op("Div", rows, op("Where", op("Equal", norms, 0.0), 1.0, norms))
-    pairs = enumerate(zip(encoding.readings, encoding.widths, strict=True))
-    parts = [_stream_values(graph, _column(graph, rows, j), *own) for j, own in pairs]
-    gaps = _finite(graph, op("Sub", op("Concat", *parts, axis=1), encoding.scale.mean))
+    rows = with_spellings(rows, encoding)
+    layout = zip(encoding.readings, encoding.levels, encoding.widths, strict=True)
+    parts = [
+        _stream_values(graph, _column(graph, rows, j), *own)
+        for j, own in enumerate(layout)
+    ]
+    means = np.where(encoding.is_level, 0, encoding.scale.mean)
+    gaps = _finite(graph, op("Sub", op("Concat", *parts, axis=1), means))
     squares = op("Div", op("Mul", gaps, gaps), CLIP**2)
     sizes = op("Sqrt", op("Add", squares, encoding.scale.deviation**2))
-    return op("Div", gaps, op("Max", sizes, TINY))  # onnxruntime drops a tiny Add
+    scaled = op("Div", gaps, op("Max", sizes, TINY))  # onnxruntime drops a tiny Add
+    return op("Where", encoding.is_level, gaps, scaled)
 
 
 def _stream_values(
-    graph: Graph, column: Input, reading: Reading | None, width: int
+    graph: Graph,
+    column: Input,
+    reading: Reading | None,
+    levels: HashedLevels,
+    width: int,
 ) -> str:
     """Return a column's features before scaling, with NaN for those that it lacks."""
-    missing = np.full(width, np.nan)
+    missing, parts, size = np.full(width, np.nan), [], 0
     if reading is None:
         return graph.repeat(missing, column.numbers)
-    if reading.levels != NONE:
-        raise ValueError(
-            f"The model cannot be converted: after partial_fit it hashes the "
-            f"{'words' if reading.format == WORDS else 'levels'} of the column "
-            f"{column.name!r}, which ONNX cannot do. Use fit, or make that column "
-            "numbers."
-        )
-    values, size = column.numbers, reading.length
-    if reading.kind != LIST:
+    if reading.kind == LIST:
+        parts, size = [column.numbers], reading.length
+    elif reading.has_numbers:
         encoder = NumberEncoder(reading.kind, math.nan, flags_missing=False)
-        values, size = _features(encoder, graph, column, reading), encoder.width
+        parts, size = [_features(encoder, graph, column, reading)], encoder.width
+    if reading.levels != NONE:
+        parts.append(_hashed(levels, graph, column, reading))
+        size += LEVEL_WIDTH
+    values = graph.op("Concat", *parts, axis=1)
     if size == width:
         return values
     return graph.spread(values, np.arange(min(size, width)), missing)
 
 
-@singledispatch
-def _features(encoder: Encoder, graph: Graph, column: Input, reading: Reading) -> str:
-    """Mirror an encoder's `write`. Only that of words has no writer."""
-    raise ValueError(
+def _hashed(levels: HashedLevels, graph: Graph, column: Input, reading: Reading) -> str:
+    if reading.format == WORDS:
+        raise _words_error(column)
+    if levels.spellings is None:
+        raise ValueError(
+            f"The model cannot be converted: its column {column.name!r} has had over "
+            f"{MOST_SPELLINGS:,} spellings of levels, which a stream does not keep. "
+            "Use fit, or leave that column out."
+        )
+    return _by_level(graph, column, reading, levels.vectors, np.zeros(LEVEL_WIDTH))
+
+
+def _words_error(column: Input) -> ValueError:
+    return ValueError(
         f"The model cannot be converted: it uses the words of the column "
         f"{column.name!r}, which ONNX cannot split as Python does. Fit it without "
         "that column."
     )
+
+
+@singledispatch
+def _features(encoder: Encoder, graph: Graph, column: Input, reading: Reading) -> str:
+    """Mirror an encoder's `write`. Only that of words has no writer."""
+    raise _words_error(column)
 
 
 @_features.register
@@ -118,9 +154,12 @@ def _numbers(
 ) -> str:
     op, values = graph.op, column.numbers
     if reading.kind == TEXT:
-        codes = _codes(graph, column, reading.order, False)
-        ranks = np.r_[np.arange(len(reading.order)), np.nan]
-        values = op("Gather", ranks[:, None], codes)
+        ranks = np.r_[np.arange(len(reading.order)), np.nan][:, None]
+        index = LevelIndex(reading.order, False)
+        column = column._replace(spellings=(*reading.order, *column.spellings))
+        values = _by_level(
+            graph, column, reading, lambda texts: ranks[index.find(texts)], ranks[-1]
+        )
     is_missing = op("IsNaN", values)
     parts = [op("Where", is_missing, float(encoder.fill), values)]
     if encoder.kind == DATE:
@@ -147,26 +186,38 @@ def _lists(encoder: ListEncoder, graph: Graph, column: Input, reading: Reading) 
 def _levels(
     encoder: CategoryEncoder, graph: Graph, column: Input, reading: Reading
 ) -> str:
-    op, is_verbatim = graph.op, reading.format == VERBATIM
-    codes = _codes(graph, column, encoder.levels, is_verbatim)
-    if reading.levels == OTHERS:  # a cell that is a number has no level
-        [missing] = LevelIndex(encoder.levels, is_verbatim).find([MISSING_LEVEL])
-        is_text = op("Squeeze", op("IsNaN", column.numbers), [1])
-        codes = op("Where", is_text, codes, missing)
+    index = LevelIndex(encoder.levels, reading.format == VERBATIM)
     indicators = np.eye(len(encoder.statistics), encoder.n_indicators)
-    return op("Gather", np.c_[indicators, encoder.statistics], codes)
+    table = np.c_[indicators, encoder.statistics]
+    return _by_level(
+        graph, column, reading, lambda texts: table[index.find(texts)], table[-1]
+    )
 
 
-def _codes(
-    graph: Graph, column: Input, levels: tuple[str, ...], is_verbatim: bool
+def _by_level(
+    graph: Graph,
+    column: Input,
+    reading: Reading,
+    features: Callable[[list[str]], np.ndarray],
+    unseen: np.ndarray,
 ) -> str:
-    """Find the known spellings as Python does, and take any other for unseen."""
-    texts = [*dict.fromkeys((MISSING_LEVEL, *levels, *column.spellings))]
-    codes = LevelIndex(levels, is_verbatim).find(texts).tolist()
+    """Give each known spelling its row of `features`, and any other text `unseen`."""
+    op, texts = graph.op, [*dict.fromkeys((MISSING_LEVEL, *column.spellings))]
+    table = features(texts)
     # The sample's unseen texts stay out of the graph.
-    pairs = zip(texts, codes, strict=True)
-    known = {text: code for text, code in pairs if code < len(levels) or not text}
-    return find_texts(graph, column.text, known, len(levels))
+    is_kept = ~np.isclose(table, unseen, 0, 0, equal_nan=True).all(axis=1)
+    is_kept[0] = True
+    codes = find_texts(graph, column.text, [*compress(texts, is_kept)])
+    found = op("Gather", np.vstack([table[is_kept], unseen]), codes)
+    if reading.levels == OTHERS:  # a cell that is a number has the missing level
+        return op("Where", op("IsNaN", column.numbers), found, table[0])
+    return found
+
+
+def _matrix(graph: Graph, rows: Rows) -> str:
+    if isinstance(rows, str):
+        return rows
+    return graph.join_columns([each.numbers for each in rows])
 
 
 def _column(graph: Graph, rows: Rows, j: int) -> Input:

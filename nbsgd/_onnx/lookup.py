@@ -40,14 +40,14 @@ def find_rows(graph: Graph, rows: str, points: np.ndarray) -> tuple[str, str]:
     return indices, op("Equal", op("ReduceSum", gaps, [1]), 0.0)
 
 
-def find_texts(graph: Graph, texts: str, codes: dict[str, int], unseen: int) -> str:
-    """Return the vector of the `codes` of a column of strings."""
+def find_texts(graph: Graph, texts: str, known: list[str]) -> str:
+    """Return each string's index among the `known`, or else the number of those."""
     found = graph.op(
         "LabelEncoder",
         texts,
         domain="ai.onnx.ml",
-        keys_strings=[text.encode(errors="surrogatepass") for text in codes],
-        values_int64s=[*codes.values()],
-        default_int64=unseen,
+        keys_strings=[text.encode(errors="surrogatepass") for text in known],
+        values_int64s=[*range(len(known))],
+        default_int64=len(known),
     )
     return graph.op("Squeeze", found, [1])

@@ -19,7 +19,7 @@ from nbsgd._onnx import pairs
 from nbsgd._onnx.answers import Answers, from_scores
 from nbsgd._onnx.cells import Cells
 from nbsgd._onnx.embedding import embed
-from nbsgd._onnx.encoding import Rows, encode, encode_stream
+from nbsgd._onnx.encoding import Rows, encode, encode_stream, with_spellings
 from nbsgd._onnx.expansion import expansion_scores
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.lookup import find_rows
@@ -131,6 +131,9 @@ def _trended(model: Trended, graph: Graph, rows: Rows) -> Answers:
 @write.register
 def _stream(model: AutoStream, graph: Graph, rows: Rows) -> Answers:
     op, weights, n_outputs = graph.op, model.weights(), model.schema.n_outputs
+    if model.tuned:  # each member must know the spellings that only the other saw
+        rows = with_spellings(rows, model.tuned.model.encoding)
+        rows = with_spellings(rows, model.encoding)
     features, terms = encode_stream(model.encoding, graph, rows), []
     for stream, weight in zip(model.streams, weights, strict=False):
         if weight:

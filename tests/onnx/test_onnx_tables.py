@@ -173,13 +173,13 @@ def test_a_stream(n_classes):
     table, feed, y = flats(400, 0)
     model = (AutoSVC if n_classes else AutoSVR)(random_state=0)
     y = binned(y, n_classes)
-    with pytest.raises(ValueError, match="levels of the column 'town'"):
-        to_onnx(model.partial_fit(table[:50], y[:50]), table)
-    table = table[["area (m²)", "listed", "wait", "pair", "label"]].assign(late=np.nan)
-    feed = {name: feed.get(name, np.full((400, 1), np.nan)) for name in table}
-    model = type(model)(random_state=0).partial_fit(table[:200], y[:200])
+    table = table.assign(late=np.nan, later=None)
+    feed |= {"late": np.full((400, 1), np.nan), "later": np.full((400, 1), np.nan)}
+    model.partial_fit(table[:200], y[:200])
+    table.at[0, "town"] = feed["town"][0] = "York"
     assert_converts(model, table, feed, 1e-7)
     table["late"] = feed["late"][:, 0] = np.arange(400.0)
+    table["later"], feed["later"] = table["street"], feed["street"]
     assert_converts(model.partial_fit(table[200:], y[200:]), table, feed, 1e-7)
 
 
@@ -190,6 +190,34 @@ def test_a_stream_that_goes_on_from_a_fit(labels):
     model.partial_fit(X[80:], y[80:], classes=list(labels))
     assert [*model.member_weights_.values()][-1] > 0  # the fitted member's
     assert_converts(model, X, rounding=FLOAT32)
+
+
+def test_each_member_knows_the_spellings_that_the_other_saw():
+    X, y = numbers(400)
+    spellings = np.array(["Red", "Green"] * 40 + ["RED ", "GREEN "] * 160, object)
+    table, y = pd.DataFrame({"x": X[:, 0], "colour": spellings}), y + [0, 3] * 200
+    feed = {"x": X[:, :1], "colour": spellings[:, None]}
+    model = fitted(0, table[:80], y[:80]).partial_fit(table[80:100], y[80:100])
+    assert model.member_weights_["fitted model"] > 0.5
+    assert_converts(model, table, feed, FLOAT32)
+    for start in range(100, 400, 50):
+        model.partial_fit(table[start : start + 50], -y[start : start + 50])
+    assert model.member_weights_["fitted model"] < 0.5
+    assert_converts(model, table, feed, FLOAT32)
+
+
+def test_a_stream_with_more_levels_than_it_keeps(monkeypatch):
+    monkeypatch.setattr("nbsgd._data.table.hashed_levels.MOST_SPELLINGS", 50)
+    X, y = numbers()
+    table = pd.DataFrame({"x": X[:, 0], "code": [f"k{i}x{i % 7}" for i in range(80)]})
+    model = AutoSVR(random_state=0).partial_fit(table[:40], y[:40])
+    to_onnx(model, table)
+    known = model.transform(table[:40])[:, 1:]
+    assert not model.transform(table[40:])[:, 1:].any()
+    after = model.partial_fit(table[40:60], y[40:60]).transform(table)[:, 1:]
+    assert (after[:40] == known).all() and after.all()
+    with pytest.raises(ValueError, match="column 'code' has had over"):
+        to_onnx(model, table)
 
 
 def test_a_stream_of_wide_sparse_rows():

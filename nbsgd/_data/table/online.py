@@ -1,11 +1,9 @@
 """Features of a table that comes in chunks: their number is fixed, their scale is not.
 
 A number is standardised by the rows so far and soft-clipped, and a missing one is the
-mean. A level is hashed to a random sign vector (Weinberger et al. 2009), so that new
-levels need no memory, and the words of free text are hashed too.
+mean. Levels are hashed, and so are the words of free text.
 """
 
-import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,14 +34,13 @@ from nbsgd._data.table.encoding import (
     read_numbers,
     sparse_matrix,
 )
-from nbsgd._data.table.levels import is_symbol, level_key
+from nbsgd._data.table.hashed_levels import LEVEL_WIDTH, HashedLevels
 from nbsgd._data.table.reading import read_table
 from nbsgd._data.table.running_scale import RunningScale
 from nbsgd._io.constraints import Count
 from nbsgd._io.fields import stored
 from nbsgd._kernel.spec import is_wide
 
-_LEVEL_WIDTH = 16  # different levels are then about as far apart as their indicators
 CLIP = 4.0  # deviations, which no feature exceeds
 TINY = 1e-300  # makes a constant column zero
 _WORDS_WIDTH = 256
@@ -52,7 +49,7 @@ _WORDS_WIDTH = 256
 @stored("OnlineEncoding", own_sizes=True)
 @dataclass(frozen=True)
 class OnlineEncoding:
-    """Each column has a reading, and so many features.
+    """Each column has a reading, so many features, and the levels that it has shown.
 
     Wide sparse rows have no `readings`. They are scaled to unit length. A column that
     has had no value yet has None, and the width of a category.
@@ -60,11 +57,14 @@ class OnlineEncoding:
 
     readings: tuple[Reading | None, ...]
     widths: tuple[Count, ...]
+    levels: tuple[HashedLevels, ...]
     scale: RunningScale
 
     def validate(self) -> None:
+        if len(self.levels) != len(self.readings):
+            raise ValueError("the levels of the stream do not fit its columns")
         for reading, width in zip(self.readings, self.widths, strict=True):
-            if width < min(_width(reading), _LEVEL_WIDTH):
+            if width < min(_width(reading), LEVEL_WIDTH):
                 raise ValueError("a column of the stream has too few features")
         if sum(self.widths) != len(self.scale.mean):
             raise ValueError("the scale of the stream does not fit its columns")
@@ -73,11 +73,12 @@ class OnlineEncoding:
     def begin(cls, X: Table, fitted: Encoding | None) -> Self:
         """Lay out the features for the first chunk, and the columns that a fit read."""
         if X.matrix is not None and is_wide(X.matrix):
-            return cls((), (), RunningScale.of_width(0))
+            return cls((), (), (), RunningScale.of_width(0))
         known = fitted.readings if isinstance(fitted, DenseEncoding) else []
         readings = tuple(each.reading for each in _columns(X, known))
         widths = tuple(map(_width, readings))
-        return cls(readings, widths, RunningScale.of_width(sum(widths)))
+        levels = (HashedLevels(),) * len(readings)
+        return cls(readings, widths, levels, RunningScale.of_width(sum(widths)))
 
     @property
     def spread(self) -> int:
@@ -101,7 +102,7 @@ class OnlineEncoding:
         scaled /= np.hypot(self.scale.deviation, scaled / CLIP) + TINY
         if isinstance(X, np.ndarray):
             return scaled
-        return np.nan_to_num(np.where(self._is_level, values, scaled), copy=False)
+        return np.nan_to_num(np.where(self.is_level, values, scaled), copy=False)
 
     def updated(self, X: Table | np.ndarray, rows: Any) -> Self:
         """Return the encoding that has also seen these `rows` of a chunk."""
@@ -110,8 +111,12 @@ class OnlineEncoding:
         if not all(self.readings):
             readings = tuple(each.reading for each in _columns(X, self.readings))
             self = replace(self, readings=readings)
+        levels = self.levels
+        if not self._is_numeric:
+            pairs = zip(levels, _columns(X, self.readings), strict=True)
+            levels = tuple(own.updated(_level_names(each, rows)) for own, each in pairs)
         scale = self.scale.updated(self._values(X)[rows])
-        return type(self)(self.readings, self.widths, scale)
+        return type(self)(self.readings, self.widths, levels, scale)
 
     @property
     def suffixes(self) -> list[tuple[int, str]]:
@@ -128,7 +133,8 @@ class OnlineEncoding:
         return kinds == {NUMBER} and set(self.widths) == {1}
 
     @cached_property
-    def _is_level(self) -> np.ndarray:
+    def is_level(self) -> np.ndarray:
+        """Which features are hashes, and so are not scaled."""
         pairs = zip(self.readings, self.widths, strict=True)
         return np.concatenate([np.arange(n) >= _n_numbers(each) for each, n in pairs])
 
@@ -138,11 +144,11 @@ class OnlineEncoding:
             return X
         values = np.full((X.shape[0], sum(self.widths)), np.nan)
         bounds = pairwise(accumulate(self.widths, initial=0))
-        for column, reading, (start, stop) in zip(
-            _columns(X, self.readings), self.readings, bounds, strict=True
+        for column, reading, levels, (start, stop) in zip(
+            _columns(X, self.readings), self.readings, self.levels, bounds, strict=True
         ):
             if reading:
-                _write(column, reading, values[:, start:stop])
+                _write(column, reading, levels, values[:, start:stop])
         return values
 
 
@@ -157,10 +163,24 @@ def _width(reading: Reading | None) -> int:
     if reading and reading.levels == NONE:
         return _n_numbers(reading)
     is_prose = reading and reading.format == WORDS
-    return _WORDS_WIDTH if is_prose else _n_numbers(reading) + _LEVEL_WIDTH
+    return _WORDS_WIDTH if is_prose else _n_numbers(reading) + LEVEL_WIDTH
 
 
-def _write(column: Column, reading: Reading, out: np.ndarray) -> None:
+def _level_names(column: Column, rows: Any) -> list[str]:
+    """Return the levels that these rows have, if the column is read as levels."""
+    if (
+        not (reading := column.reading)
+        or reading.levels == NONE
+        or reading.format == WORDS
+    ):
+        return []
+    names = column.level_names()
+    return [names[j] for j in np.unique(column.values[rows])]
+
+
+def _write(
+    column: Column, reading: Reading, levels: HashedLevels, out: np.ndarray
+) -> None:
     """Fill in a column's features, or as many as `out` has room for."""
     if reading.kind == LIST:
         out[:, : reading.length] = column.floats[:, : out.shape[1]]
@@ -173,7 +193,7 @@ def _write(column: Column, reading: Reading, out: np.ndarray) -> None:
         hasher = HashingVectorizer(n_features=out.shape[1], token_pattern=WORD)
         out[:] = column.by_level(reading, hasher.transform)[column.values].toarray()
     else:
-        signs = column.by_level(reading, lambda names: np.array([*map(_hashed, names)]))
+        signs = column.by_level(levels, levels.vectors)
         out[:] = signs[column.values, : out.shape[1]]
 
 
@@ -181,12 +201,3 @@ def _columns(X: Any, readings: Sequence[Reading | None]) -> list[Column]:
     if isinstance(X, Table) and X.matrix is not None:
         X = X.matrix.toarray()
     return read_table(X, readings).columns
-
-
-def _hashed(level: str) -> np.ndarray:
-    """Return a unit vector that depends only on what the level spells."""
-    key = level.strip() if is_symbol(level.strip()) else level_key(level)
-    text = key.encode(errors="surrogatepass")
-    digest = hashlib.blake2b(text, digest_size=_LEVEL_WIDTH // 8).digest()
-    bits = np.unpackbits(np.frombuffer(digest, np.uint8))
-    return (2.0 * bits - 1) / math.sqrt(_LEVEL_WIDTH)
