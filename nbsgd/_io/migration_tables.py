@@ -28,4 +28,5 @@ def _encoder(state: Mapping[str, Any]) -> Record:
     if state["kind"] != "text":
         return Record("NumberEncoder", dict(state))
     names = "levels", "n_indicators", "statistics"
-    return Record("CategoryEncoder", {name: state[name] for name in names})
+    own = {name: state[name] for name in names}
+    return Record("CategoryEncoder", own | {"spellings": ()})

@@ -26,6 +26,9 @@ _METHODS = {
 _COLUMN_TOLERANCE = 1e-3
 _TERM_TOLERANCE = 1e-6
 _UNDERFLOW = 1e-30
+# A self-tuning model scores in float32, to this share of its scores' spread.
+_FLOAT32_TOLERANCE = 1e-2
+_SAMPLED_VECTORS = 32
 
 
 def check_agreement(
@@ -69,8 +72,12 @@ def _rounding(estimator: Any) -> float:
         node = nodes.pop()
         nodes += node.parts
         if isinstance(node, Expansion | OneVsOne):
-            largest = max(largest, np.abs(node.intercept).max())
-    return _TERM_TOLERANCE * largest
+            largest = max(largest, _TERM_TOLERANCE * np.abs(node.intercept).max())
+            if isinstance(estimator, TableEstimator) and (size := node.n_vectors):
+                rows = node.vectors[:: 1 + size // _SAMPLED_VECTORS]
+                spread = node.pair_scores(rows, 1).std(axis=0).max()
+                largest = max(largest, _FLOAT32_TOLERANCE * spread)
+    return largest
 
 
 def _run(

@@ -15,6 +15,7 @@ import nbsgd
 from nbsgd import AutoSVC, AutoSVR
 from nbsgd.onnx import to_onnx
 
+from freeze import FOLDER
 from onnx_runs import assert_converts, run
 
 FLOAT32 = 1e-3  # Python scores a table's rows in float32
@@ -94,6 +95,26 @@ def test_every_kind_of_column(n_classes, tmp_path):
         run(converted, feed)
 
 
+def test_a_sample_whose_score_is_smaller_than_its_rounding():
+    X = np.random.default_rng(0).normal(size=(20_000, 3))
+    table, y = pd.DataFrame(X, columns=list("abc")), np.sin(3 * X[:, 0]) + X[:, 1]
+    model = fitted(2, table[:400], y[:400] + X[400:800, 2], budget=100)
+    row = np.abs(model.decision_function(table)).argmin()
+    assert_converts(
+        model, table[row:], {k: X[row:, [j]] for j, k in enumerate("abc")}, FLOAT32
+    )
+
+
+def test_a_wrong_graph_is_refused():
+    X, y = numbers()
+    table = pd.DataFrame(X, columns=list("abc"))
+    model = fitted(0, table, y)
+    faithful = model.predict
+    model.predict = lambda rows: faithful(rows) + 0.05 * y.std()
+    with pytest.raises(ValueError, match="for predict where"):
+        to_onnx(model, table)
+
+
 def test_a_sample_may_be_another_table_and_add_spellings():
     X, y = numbers()
     colour = np.where(X[:, 2] > 0, "red", "green")
@@ -128,6 +149,13 @@ def test_sparse_rows():
     X, y = numbers()
     model = fitted(3, sp.csr_array(np.c_[X.clip(0), 0 * X]), y)
     assert_converts(model, np.c_[X.clip(0), X], rounding=FLOAT32)
+
+
+@pytest.mark.parametrize("name", ["AutoSVC-3-local", "AutoSVR-0-local"])
+def test_a_stored_model_with_cells(name):
+    model = nbsgd.load(FOLDER / "0.2.0" / f"{name}.npz")
+    X = np.random.default_rng(0).normal(size=(200, model.n_features_in_))
+    assert_converts(model, X, rounding=FLOAT32)
 
 
 def test_after_other_steps():
