@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import singledispatch
-from itertools import compress, zip_longest
-from typing import Any, NamedTuple, TypeAlias
+from itertools import compress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from nbsgd._data.table.encoders import (
     ListEncoder,
     NumberEncoder,
 )
-from nbsgd._data.table.encoding import DenseEncoding, Encoding
+from nbsgd._data.table.encoding import DenseEncoding, Encoding, SparseEncoding
 from nbsgd._data.table.hashed_levels import LEVEL_WIDTH, MOST_SPELLINGS, HashedLevels
 from nbsgd._data.table.levels import LevelIndex
 from nbsgd._data.table.online import CLIP, TINY, OnlineEncoding
@@ -49,14 +49,13 @@ Rows: TypeAlias = str | list[Input]  # a float64 matrix, or a table
 
 def with_spellings(rows: Rows, encoding: Encoding | OnlineEncoding) -> Rows:
     """Add the spellings of an encoding's training rows to a table's columns."""
-    if isinstance(rows, str):
+    if isinstance(rows, str) or isinstance(encoding, SparseEncoding):
         return rows
-    known: list[Any] = []
     if isinstance(encoding, DenseEncoding):
         known = [sum((e.known_texts for e in own), ()) for own in encoding.encoders]
-    elif isinstance(encoding, OnlineEncoding):
+    else:
         known = [each.spellings or () for each in encoding.levels]
-    pairs = zip_longest(rows, known, fillvalue=())
+    pairs = zip(rows, known or [()] * len(rows), strict=True)
     return [each._replace(spellings=(*own, *each.spellings)) for each, own in pairs]
 
 

@@ -29,8 +29,8 @@ def find_rows(graph: Graph, rows: str, points: np.ndarray) -> tuple[str, str]:
     """
     op = graph.op
     graph.reserve(*points.shape)
-    weights = np.random.default_rng(0).uniform(1, 2, points.shape[1])
-    weights = weights.astype(np.float32).astype(np.float64)
+    drawn = np.random.default_rng(0).random(points.shape[1], np.float32)
+    weights = np.asarray(1 + drawn, np.float64)
     keys = np.cumsum(points * weights, axis=1)[:, -1]
     order = keys.argsort()
     own = graph.columns(op("CumSum", op("Mul", rows, weights), 1), [len(weights) - 1])
