@@ -32,7 +32,7 @@ print((probabilities.argmax(axis=1) != model.predict(X_test)).mean())
 
 curves = {
     "predict_proba": probabilities[:, 1],
-    "expit(decision_function)": expit(model.decision_function(X_test)),
+    "uncalibrated scores": expit(model.decision_function(X_test)),
 }
 fig, ax = plt.subplots(figsize=(6, 5), layout="constrained")
 for name, chance in curves.items():
@@ -40,5 +40,6 @@ for name, chance in curves.items():
     CalibrationDisplay.from_predictions(
         y_test, chance, n_bins=15, strategy="quantile", name=label, ax=ax
     )
+ax.set(xlabel="Predicted probability", ylabel="Share of those rows that are positive")
 ax.legend(loc="upper left")
 plt.show()

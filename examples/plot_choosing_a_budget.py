@@ -36,6 +36,7 @@ for ax, (title, (data, gamma)) in zip(axes, problems.items(), strict=True):
         sizes = [len(model.support_vectors_) for model in models]
         ax.plot(sizes, scores, shape, markersize=size, label=label)
     ax.set(title=title, xscale="log", xlabel="Support vectors")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.legend(loc="lower right")
 axes[0].set_ylabel("Test accuracy (%)")
 plt.show()

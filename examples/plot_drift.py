@@ -2,9 +2,9 @@
 A stream through a drift
 ========================
 
-What happens when the rule behind the labels changes? The stream predicts with its
-averages while nothing changes, turns to its latest model when that errs less, and
-returns to the averages as they catch up.
+What happens when the rule behind the labels changes? A stream keeps its latest model
+and two averages of its past ones, and predicts with whichever has lately erred least.
+After the change that is the latest model, until the averages catch up.
 """
 
 import matplotlib.pyplot as plt
@@ -43,7 +43,7 @@ def running_mean(values, n_chunks=25):
 
 
 # %%
-# The paper's steps with a fixed average stand for a stream that does not adapt.
+# For comparison, a second stream takes the paper's steps and keeps to its long average.
 
 model = NBSGDClassifier(random_state=0)
 errors, weights = test_then_train(model)
@@ -51,14 +51,22 @@ fixed = NBSGDClassifier(update="explicit", average=0.5, random_state=0)
 
 figure, (top, bottom) = plt.subplots(2, sharex=True, layout="constrained")
 top.plot(
-    starts, running_mean(test_then_train(fixed)[0]), "0.6", label="a fixed average"
+    starts,
+    running_mean(test_then_train(fixed)[0]),
+    "0.6",
+    label="always the long average",
 )
-top.plot(starts, running_mean(errors), "k", label="the default")
+top.plot(starts, running_mean(errors), "k", label="the default: it adapts")
 top.axvline(CHANGE, color="C3", linestyle=":", label="the rule changes")
 top.set(ylabel="Error on the last\n500 rows (%)", ylim=0)
 top.legend()
 shares = [running_mean(each, 5) for each in np.transpose(weights)]
-bottom.stackplot(starts, shares, labels=list(model.member_weights_))
-bottom.set(xlabel="Rows seen", ylabel="Weight in\nthe prediction", xlim=(0, N_ROWS))
+words = {"average": "long average", "last iterate": "latest model"}
+names = [words.get(name, name) for name in model.member_weights_]
+bottom.stackplot(starts, shares, labels=names)
+bottom.axvline(CHANGE, color="C3", linestyle=":")
+bottom.set(
+    xlabel="Rows seen", ylabel="Share in the\ndefault's prediction", xlim=(0, N_ROWS)
+)
 figure.legend(*bottom.get_legend_handles_labels(), loc="outside lower center", ncols=3)
 plt.show()

@@ -41,6 +41,10 @@ ax.contourf(ticks, ticks, labels, [-1, 0.5, 2], colors=["C0", "C1"], alpha=0.3)
 ax.contour(ticks, ticks, labels, [0.5], colors="C0", linewidths=1)
 for cell in np.unique(cells):
     ax.contour(ticks, ticks, cells == cell, [0.5], colors=ink, linewidths=0.6)
+for label, colour in [("predicted class 0", "C0"), ("predicted class 1", "C1")]:
+    ax.fill([], [], color=colour, alpha=0.3, label=label)
+ax.plot([], [], color=ink, linewidth=0.6, label="border of a cell")
+fig.legend(loc="outside lower center", ncols=3)
 ax.set(aspect="equal", xlabel="Feature 1", ylabel="Feature 2")
-ax.set_title(f"{model.n_cells_} cells and the boundary: {accuracy:.1%} right")
+ax.set_title(f"{model.n_cells_} cells: {accuracy:.1%} of test rows correct")
 plt.show()

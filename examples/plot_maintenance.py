@@ -35,9 +35,10 @@ for ax, rule in zip(axes.flat, rules, strict=True):
     for sign, marker, side in [(-1, "v", "upper"), (1, "^", "lower")]:
         vectors = model.support_vectors_[np.sign(model.dual_coef_[0]) == sign]
         style = {"marker": marker, "color": colours(max(sign, 0)), "edgecolor": ink}
-        ax.scatter(*vectors.T, s=80, label=f"vector for the {side} moon", **style)
+        ax.scatter(*vectors.T, s=80, label=f"support vector, {side} moon", **style)
     ax.set_title(f'"{rule}": {model.score(X_test, y_test):.1%} correct')
     ax.set(xlabel="Feature 1", ylabel="Feature 2")
     ax.label_outer()
-figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+ax.plot([], [], color=ink, label="decision boundary")
+figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
 plt.show()

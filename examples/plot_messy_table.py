@@ -52,8 +52,8 @@ for name, groups in [("Without groups", None), ("With groups", patient[known])]:
     model.fit(visits[known], is_ill[known], groups=groups)
     risk = model.decision_function(visits[~known])
     scores[name] = {
-        "best_score_": model.best_score_,
-        "new patients": roc_auc_score(is_ill[~known], risk),
+        "promised by best_score_": model.best_score_,
+        "reached on new patients": roc_auc_score(is_ill[~known], risk),
     }
 pd.DataFrame(scores).T.plot.bar(rot=0, ylim=(0.5, 1), ylabel="Area under the ROC curve")
 plt.show()

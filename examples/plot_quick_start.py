@@ -33,19 +33,32 @@ models = {
     "ScreenedSVC": ScreenedSVC(C=10),
     "NBSGDClassifier": NBSGDClassifier(C=10, budget=300, random_state=0),
 }
-print(f"{len(X):,} training rows")
-print(f"{'':16}{'accuracy':>9}{'vectors':>9}{'fit':>9}{'predict':>10}")
-for name, model in models.items():
+results = []
+for model in models.values():
     start = perf_counter()
     model.fit(X, y)
     fitted = perf_counter()
-    accuracy = model.score(X_test, y_test)
-    times = f"{fitted - start:7.2f} s{1000 * (perf_counter() - fitted):7.1f} ms"
-    print(f"{name:16}{accuracy:9.1%}{len(model.support_vectors_):9,}{times}")
+    accuracy = 100 * model.score(X_test, y_test)
+    times = fitted - start, 1000 * (perf_counter() - fitted)
+    results.append([accuracy, *times, len(model.support_vectors_)])
+
+formats = {
+    "Test accuracy (%)": "{:.1f}",
+    "Time to fit (s)": "{:.2f}",
+    "Time to predict (ms)": "{:.1f}",
+    "Support vectors": "{:,.0f}",
+}
+figure, axes = plt.subplots(1, 4, figsize=(10, 2.6), sharey=True, layout="constrained")
+for ax, title, values in zip(axes, formats, np.transpose(results), strict=True):
+    bars = ax.barh(list(models), values, color=["C7", "C0", "C1"])
+    ax.bar_label(bars, fmt=formats[title], padding=3)
+    ax.set(title=title, xticks=[], xlim=(0, 1.35 * values.max()))
+ax.invert_yaxis()
+figure.suptitle(f"{len(X):,} training images and {len(X_test)} test images")
 
 # %%
-# Every fit keeps a ``history_``. The budgeted one is a pass of SGD, after which the
-# vectors are moved and their coefficients are solved for.
+# Every fit keeps a ``history_``. The budgeted one makes a pass of stochastic gradient
+# descent (SGD), and then improves its vectors and their coefficients.
 
 ax = plot_convergence(models["NBSGDClassifier"], x="time")
 ax.set_title("NBSGDClassifier on the digits, 300 vectors")

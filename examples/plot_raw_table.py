@@ -50,10 +50,11 @@ for ax, name, model in zip(
     axes, ["Boosted trees", "AutoSVR"], [trees, svm], strict=False
 ):
     model.fit(flats[train], rent[train])
-    ax.axline((0, 0), slope=1, color="C1", linewidth=1)
+    ax.axline((0, 0), slope=1, color="C1", linewidth=1, label="exactly right")
     ax.scatter(rent[test], model.predict(flats[test]), s=6, linewidths=0)
     title = f"{name}: test R² {model.score(flats[test], rent[test]):.3f}"
     ax.set(title=title, xlabel="Rent", ylabel="Predicted rent")
+axes[0].legend(loc="upper left")
 axes[1].sharey(axes[0])
-plot_importance(svm, ax=axes[2])
+plot_importance(svm, ax=axes[2]).set(title="What AutoSVR relies on", ylabel="")
 plt.show()

@@ -53,7 +53,7 @@ def test_several_models_and_their_stages_share_the_given_axes():
     assert plot_convergence({"a": reference(BUDGETED[0])}, ax=ax) is ax
     plot_convergence({"b": reference(BUDGETED[1])}, ax=ax)
     assert {"a", "b"} < set(legend(ax))
-    assert legend(ax).count("after polish") == 1
+    assert legend(ax).count("coefficients refitted") == 1
     assert len({line.get_color() for line in ax.lines if line.get_label() in "ab"}) == 2
     ax.figure.canvas.draw()
 
@@ -81,7 +81,7 @@ def test_the_bound_lies_above_the_objective(subject, average):
     ax = plot_convergence(model, bound=True)
     bound = next(line for line in ax.lines if line.get_linestyle() == "--").get_ydata()
     assert bound[-1] > model.history_["objective"][-1]
-    assert "theoretical bound" in legend(ax)
+    assert "theoretical upper bound" in legend(ax)
 
 
 def test_no_drawn_objective_is_below_the_dual_value():
@@ -208,7 +208,8 @@ def test_path_draws_a_line_for_each_gamma(subject, y, key):
     rows = np.asarray(results["param_gamma"], float) == 0.5
     assert_array_equal(ax.lines[1].get_ydata(), results[f"mean_{key}"][rows])
     assert_array_equal(ax.lines[2].get_xdata(), [model.C_])
-    assert legend(ax) == ["gamma = 0.1", "gamma = 0.5", "chosen"]
+    band = ["± standard deviation of the folds"] * (y == "score")
+    assert legend(ax) == ["gamma = 0.1", "gamma = 0.5", *band, "chosen"]
 
 
 def test_bad_arguments_are_named_and_open_no_figure():

@@ -15,17 +15,23 @@ from nbsgd.plotting._shared import add_key, by_label, finish, set_label, take_ax
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STAGE_MARKERS = {"average": "s", "move": "^", "polish": "o", "grow": "D"}
+# Each stage's marker, and its words in the legend.
+_STAGES = {
+    "average": ("s", "end of SGD"),
+    "move": ("^", "vectors moved"),
+    "polish": ("o", "coefficients refitted"),
+    "grow": ("D", "vectors added"),
+}
 _AXIS_LABELS = {
     "step": "Steps",
     "time": "Time (s)",
-    "objective": "Objective per row",
-    "running_objective": "Running estimate of the objective",
+    "objective": "Training objective per row",
+    "running_objective": "Training objective (running estimate)",
     "loss": "Mean loss",
     "gap": "Duality gap",
     "n_support": "Support vectors",
-    "n_active": "Active rows",
-    "n_screened": "Screened rows",
+    "n_active": "Rows that the solver works on",
+    "n_screened": "Rows removed by screening",
 }
 _OBJECTIVES = ("objective", "running_objective")
 _LOG_SPAN = 10  # values that span more than this factor get a logarithmic axis
@@ -107,10 +113,10 @@ def plot_convergence(
         if bound:
             rows, upper_bound = _objective_bound(model)
             ax.plot(history[x][rows], upper_bound, "--", color=colour)
-    for stage, marker in stages.items():
-        add_key(ax, f"after {stage}", marker=marker)
+    for marker, words in stages.items():
+        add_key(ax, words, marker=marker)
     if bound:
-        add_key(ax, "theoretical bound", linestyle="--")
+        add_key(ax, "theoretical upper bound", linestyle="--")
     if y == "gap" or (y in (*_OBJECTIVES, "loss") and _spans_decades(ax)):
         _use_log_scale(ax)
     if _lengths_differ(ax):
@@ -174,14 +180,14 @@ def _lengths_differ(ax: "Axes") -> bool:
 def _mark_stages(
     ax: "Axes", history: Mapping[str, np.ndarray], x: str, y: str, colour: Any
 ) -> dict[str, str]:
-    """Mark the last record of each run of a stage, and return the markers used."""
+    """Mark the last record of each run of a stage, and return each marker's words."""
     stage = history.get("stage", np.array([], str))
     is_last = np.append(stage[1:] != stage[:-1], True)
-    used = {name: mark for name, mark in _STAGE_MARKERS.items() if name in stage}
-    for name, marker in used.items():
+    used = {name: style for name, style in _STAGES.items() if name in stage}
+    for name, (marker, _) in used.items():
         rows = is_last & (stage == name)
         ax.plot(history[x][rows], history[y][rows], marker, color=colour, markersize=5)
-    return used
+    return dict(used.values())
 
 
 def _check_has_bound(model: Any, y: str) -> None:

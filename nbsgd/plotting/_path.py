@@ -58,6 +58,9 @@ def plot_path(cv_model: Any, *, y: str = "score", ax: "Axes | None" = None) -> "
                 ax.fill_between(Cs[rows], *band, color=colour, alpha=0.15, linewidth=0)
         best = np.argmin(results["rank_test_score"])
         ax.plot(Cs[best], mean[best], "*", color=neutral_colour(), markersize=13)
+    if y == "score":
+        band_style = {"linestyle": "-", "linewidth": 8, "alpha": 0.15}
+        add_key(ax, "± standard deviation of the folds", **band_style)
     add_key(ax, "chosen", marker="*", markersize=10)
     ax.set_xscale("log")
     return finish(ax, "C", _AXIS_LABELS[y])

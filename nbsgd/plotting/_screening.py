@@ -47,13 +47,15 @@ def plot_screening(paths: Any, *, ax: "Axes | None" = None) -> "Axes":
         colours.append(_draw_shares(ax, path.Cs, shares, label))
     first = next(iter(labelled.values()))
     band = {"color": neutral_colour(), "alpha": 0.25, "linewidth": 5, "zorder": 1}
-    _draw_shares(ax, first.Cs, _true_shares(first), "true share (upper bound)", **band)
-    add_key(ax, "fixed at 0", linestyle="-")
-    add_key(ax, "fixed at C", linestyle="--")
+    _draw_shares(
+        ax, first.Cs, _true_shares(first), "the most that a rule could prove", **band
+    )
+    add_key(ax, "proved to have coefficient 0", linestyle="-")
+    add_key(ax, "proved to have coefficient C", linestyle="--")
     for path, colour in zip(labelled.values(), colours, strict=True):
         if (shrunk := _shrunk_share(path)) is not None:
             _draw(ax, path.Cs, shrunk, color=colour, **_SHRUNK_STYLE)
-            add_key(ax, "skipped by shrinking (at 0 or C)", **_SHRUNK_STYLE)
+            add_key(ax, "skipped on a guess (shrinking)", **_SHRUNK_STYLE)
     ax.set(xscale="log", ylim=(-2, 102))
     return finish(ax, "C", "Rows (%)")
 
