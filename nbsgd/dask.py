@@ -31,6 +31,7 @@ from nbsgd._cluster import loading
 from nbsgd._cluster.cells import ClusterFit
 from nbsgd._cluster.source import ClusterSource
 from nbsgd._common.cancel import CancelToken
+from nbsgd._data.schema import Schema
 from nbsgd._estimators.budgeted.base import BudgetedEstimator
 from nbsgd._estimators.local.base import LocalEstimator
 
@@ -104,13 +105,21 @@ def fit(
     run, is_local = Run.of(learner.parameters), isinstance(estimator, LocalEstimator)
     numeric = not is_classifier(estimator)
     data = loading.load(
-        X, y, sample_weight, numeric_target=numeric, pinned=not is_local
+        X,
+        y,
+        sample_weight,
+        numeric_target=numeric,
+        pinned=not is_local,
+        allow_2d=not is_local,
     )
     schema, start = loading.check_partitions(data), estimator._warm_start(learner)
     if start:
         _check_columns(estimator, X)
+        start.schema.require_targets(schema.n_targets)
         schema = start.schema
-    if not numeric:
+    if not numeric and schema.n_targets > 1:
+        schema = schema.with_label_columns(learner.class_weight, classes)
+    elif not numeric:
         classes = _resolve_classes(schema.classes, classes)
         schema = encode_partitions(data, schema, classes, learner.class_weight)
     if not is_local:
@@ -149,9 +158,9 @@ def predict(estimator: Any, X: Any) -> Any:
 
     Returns
     -------
-    Dask array or Series of shape (n_samples,)
-        The predictions, in X's partitions. For a frame they are a Series with its
-        index, since Dask may reorder a frame's rows. Nothing is computed yet.
+    Dask array, Series or DataFrame of shape (n_samples,) or (n_samples, n_outputs)
+        The predictions, in X's partitions. For a frame they have its index, since
+        Dask may reorder a frame's rows. Nothing is computed yet.
     """
     check_is_fitted(estimator)
     X = loading.in_whole_rows(X)
@@ -160,24 +169,41 @@ def predict(estimator: Any, X: Any) -> Any:
         _check_columns(estimator, X)
     model = copy.copy(estimator)
     model.n_threads = model.n_threads or 1  # Dask's own threads fill the cores
-    dtype = estimator.classes_.dtype if hasattr(estimator, "classes_") else np.float64
-    meta = np.empty(0, dtype)
+    empty = _no_predictions(estimator._schema)
     if is_array:
         shared = dask.delayed(model, traverse=False)
-        return X.map_blocks(_predict, shared, dtype, drop_axis=1, meta=meta)
-    label = partial(_predict_series, model=model, columns=X.columns, dtype=dtype)
-    series = pd.Series(meta, X._meta.index)
-    return X.map_partitions(label, meta=series, enforce_metadata=False)
+        layout: dict[str, Any] = {"drop_axis": 1}
+        if empty.ndim == 2:
+            layout = {"chunks": (X.chunks[0], empty.shape[1:])}
+        return X.map_blocks(
+            partial(_predict, empty=empty), shared, meta=empty, **layout
+        )
+    label = partial(_predict_frame, model=model, columns=X.columns, empty=empty)
+    meta = _with_index(empty, X._meta.index)
+    return X.map_partitions(label, meta=meta, enforce_metadata=False)
 
 
-def _predict_series(X: Any, model: Any, columns: Any, dtype: Any) -> Any:
-    predicted = _predict(loading.in_column_order(X, columns), model, dtype)
+def _no_predictions(schema: Schema) -> np.ndarray:
+    """Return the predictions for no rows, which have the type and width of any."""
+    if schema.n_targets > 1:
+        return np.empty((0, schema.n_targets), np.int64 if schema.n_classes else float)
+    return np.empty(0, float if schema.classes is None else schema.classes.dtype)
+
+
+def _predict_frame(X: Any, model: Any, columns: Any, empty: np.ndarray) -> Any:
+    predicted = _predict(loading.in_column_order(X, columns), model, empty)
+    return _with_index(predicted, X.index)
+
+
+def _with_index(predicted: np.ndarray, index: Any) -> Any:
+    if predicted.ndim == 2:
+        return pd.DataFrame(predicted, index)
     # pandas would infer another type from some strings than from none.
-    return pd.Series(predicted, X.index, pd.Series(predicted[:0]).dtype)
+    return pd.Series(predicted, index, pd.Series(predicted[:0]).dtype)
 
 
-def _predict(X: Any, model: Any, dtype: Any) -> np.ndarray:
-    return np.asarray(model.predict(X) if X.shape[0] else [], dtype)
+def _predict(X: Any, model: Any, empty: np.ndarray) -> np.ndarray:
+    return np.asarray(model.predict(X), empty.dtype) if X.shape[0] else empty
 
 
 def _check_columns(estimator: Any, X: Any) -> None:

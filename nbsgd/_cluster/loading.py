@@ -45,14 +45,20 @@ def in_column_order(block: Any, columns: Any) -> Any:
 
 
 def load(
-    X: Any, y: Any, sample_weight: Any, *, numeric_target: bool, pinned: bool
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    numeric_target: bool,
+    pinned: bool,
+    allow_2d: bool = False,
 ) -> Partitions:
     """Hold a checked `Dataset` for each block of rows."""
     X = in_whole_rows(X)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     given = {"y": y, "sample_weight": sample_weight}
-    check = partial(_check, numeric_target, getattr(X, "columns", None))
+    check = partial(_check, numeric_target, allow_2d, getattr(X, "columns", None))
     # Assume that X and y are partitioned alike; if not, fetch the indexes.
     for fetch in (False, True):
         data = Partitions.hold(pair(X, given, fetch=fetch), check, pinned=pinned)
@@ -65,7 +71,7 @@ def load(
 
 
 def _check(
-    numeric_target: bool, columns: Any, blocks: tuple[Any, ...]
+    numeric_target: bool, allow_2d: bool, columns: Any, blocks: tuple[Any, ...]
 ) -> Dataset | None:
     """Return None if the labels or weights are those of other rows."""
     X = blocks[0]
@@ -76,7 +82,13 @@ def _check(
     rows = check_features(X, allow_empty=True)
     schema = Schema(rows.shape[1], read_names(X))
     return Dataset.check(
-        rows, y, weight, schema, numeric=numeric_target, allow_empty=True
+        rows,
+        y,
+        weight,
+        schema,
+        numeric=numeric_target,
+        allow_empty=True,
+        allow_2d=allow_2d,
     )
 
 
@@ -90,6 +102,8 @@ def check_partitions(data: Partitions) -> Schema:
     widths = sorted({schema.n_features for schema in schemas})
     if len(widths) > 1:
         raise ValueError(f"The partitions of X differ in width: {widths} columns.")
+    if len(widths := sorted({schema.n_targets for schema in schemas})) > 1:
+        raise ValueError(f"The partitions of y differ in width: {widths} columns.")
     if not any(n_rows):
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     if not any(n_weighted):

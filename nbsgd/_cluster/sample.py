@@ -26,7 +26,7 @@ def mixed_sample(
     """
     weigh = partial(_class_totals, problem.objective, problem.n_outputs)
     totals = partitions.total(weigh, np.add)
-    if len(totals) == 1:  # a regression
+    if len(totals) == 1 or schema.n_targets > 1:  # a row has no one class
         totals = np.array([problem.n_rows * problem.mean_weight])
     units = totals * np.count_nonzero(totals) / count
     drawn = partitions.gather(partial(_draw, units, int(rng.integers(2**63))))
@@ -47,8 +47,8 @@ def _draw(
     units: np.ndarray, seed: int, data: Dataset, number: int
 ) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """Poisson sampling: keep a row with probability weight / unit, and reweight it."""
-    # Targets are class numbers, with -1 for 0. A regression has one unit.
-    unit = units[np.clip(data.y, 0, len(units) - 1).astype(np.intp)]
+    # Targets are class numbers, with -1 for 0. Other targets have one unit.
+    unit = units[np.clip(data.columns_of_y[:, 0], 0, len(units) - 1).astype(np.intp)]
     weights = data.all_weights
     uniform = np.random.default_rng([seed, number]).random(len(weights))
     kept = np.flatnonzero(uniform * unit < weights)

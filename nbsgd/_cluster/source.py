@@ -1,8 +1,9 @@
 """A fit's rows in partitions: SGD on each, and the models joined down to the budget."""
 
 import time
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,11 +80,8 @@ class ClusterSource:
         [(space, value_cost, advice)] = largest.gather(visit)
         if advice:
             warn_caller(advice)
-        typical = targets.moments
-        if settings.objective.is_robust:
-            typical = self._typical_moments()
-        deviation = float(np.sqrt(typical.variance[0]))
-        scaler = settings.target_scaler(float(typical.mean[0]), deviation)
+        mean, deviation = self._target_moments(settings.objective, targets.moments)
+        scaler = settings.target_scaler(mean, deviation)
         self.partitions.update(partial(_scale, scaler))
         y_max, suits_float32, is_float32, class_weights = zip(
             *self.partitions.gather(
@@ -99,24 +97,34 @@ class ClusterSource:
             n_rows=self.n_rows,
             total_weight=targets.weight,
             y_max=max(y_max),
-            y_spread=deviation / scaler.scale,
+            y_spread=scaler.spread(deviation),
             is_float32=all(is_float32),
             value_cost=value_cost,
             class_weights=np.sum(class_weights, axis=0),
         )
         return problem, scaler
 
-    def _typical_moments(self) -> Moments:
-        X, *columns = zip(*self.partitions.gather(_sample_rows), strict=True)
+    def _target_moments(self, objective: Objective, plain: Moments) -> tuple[Any, Any]:
+        """Return what `Objective.typical_moments` would for all rows."""
+        parts = [plain]
+        if objective.is_robust:
+            parts = list(map(self._typical_moments, range(objective.n_targets)))
+        mean = np.concatenate([part.mean for part in parts])
+        deviation = np.sqrt(np.concatenate([part.variance for part in parts]))
+        return (mean, deviation) if len(mean) > 1 else (mean.item(), deviation.item())
+
+    def _typical_moments(self, target: int) -> Moments:
+        def gather(visit: Callable[[Dataset, int], Any]) -> list[Any]:
+            return self.partitions.gather(partial(_on_target, target, visit))
+
+        X, *columns = zip(*gather(_sample_rows), strict=True)
         gross_limits = gross_outlier_limits(
             stack(list(X)), *map(np.concatenate, columns)
         )
-        y, weights = np.hstack(self.partitions.gather(_sample_targets))
+        y, weights = np.hstack(gather(_sample_targets))
         limits = outlier_limits(y, weights_within(gross_limits, y, weights))
         parts = [
-            part
-            for part in self.partitions.gather(partial(_target_moments_within, limits))
-            if part
+            part for part in gather(partial(_target_moments_within, limits)) if part
         ]
         return pool_moments(*map(list, zip(*parts, strict=True)))
 
@@ -176,10 +184,17 @@ def _moments(
 ) -> tuple[WeightedMoments, WeightedMoments]:
     weights = moment_weights(gamma, data.weight)
     weight = data._replace(weight=weights).total_weight
-    targets = column_moments(data.y[:, None], data.weight)
+    targets = column_moments(data.columns_of_y, data.weight)
     return WeightedMoments(column_moments(data.X, weights), weight), WeightedMoments(
         targets, data.total_weight
     )
+
+
+def _on_target(
+    target: int, visit: Callable[[Dataset, int], Any], data: Dataset, number: int
+) -> Any:
+    y = np.ascontiguousarray(data.columns_of_y[:, target])
+    return visit(data._replace(y=y), number)
 
 
 def _sample_rows(data: Dataset, number: int) -> tuple[Matrix, np.ndarray, np.ndarray]:

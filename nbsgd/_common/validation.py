@@ -18,8 +18,13 @@ from nbsgd._common.warning import warn_caller
 _MOST_RARE_CLASSES = 2000  # which make two million pairs
 
 
-def check_target(y: Any, n_rows: int, *, numeric: bool) -> np.ndarray:
-    """Return one finite float64 target, or one class label, for each row."""
+def check_target(
+    y: Any, n_rows: int, *, numeric: bool, allow_2d: bool = False
+) -> np.ndarray:
+    """Return one finite float64 target, or one class label, for each row.
+
+    With `allow_2d`, a row may instead have several targets, or several of 0 and 1.
+    """
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     array = _to_array(y, "y")
@@ -30,6 +35,11 @@ def check_target(y: Any, n_rows: int, *, numeric: bool) -> np.ndarray:
             DataConversionWarning,
         )
         array = array[:, 0]
+    if array.ndim == 2 and array.shape[1] > 1:
+        if not allow_2d:
+            raise _several_columns_error(array.shape, numeric)
+        _check_one_per_row(array[:, 0], n_rows, "y")
+        return _to_float(array, "y") if numeric else _to_indicators(array)
     _check_one_per_row(array, n_rows, "y")
     return _to_float(array, "y") if numeric else _to_labels(array, "y")
 
@@ -230,6 +240,33 @@ def _check_one_per_row(values: np.ndarray, n_rows: int, name: str) -> None:
             f"X and {name} have inconsistent numbers of samples: {n_rows} and "
             f"{len(values)}. Pass one value for each row."
         )
+
+
+def _several_columns_error(shape: tuple[int, ...], numeric: bool) -> ValueError:
+    kind = "Regressor" if numeric else "Classifier"
+    return ValueError(
+        f"y should be a 1d array, got an array of shape {shape} instead. For several "
+        f"{'targets' if numeric else 'labels a row'}, use nbsgd.NBSGD{kind}, or wrap "
+        f"this estimator in sklearn.multioutput.MultiOutput{kind}."
+        + ("" if numeric else " For one-hot classes, pass y.argmax(axis=1).")
+    )
+
+
+def _to_indicators(labels: np.ndarray) -> np.ndarray:
+    """Return a matrix of 0 and 1 as booleans."""
+    if labels.dtype.kind == "O":
+        labels = _unbox_labels(labels.ravel(), "y").reshape(labels.shape)
+    is_other = np.ones(labels.shape, bool)
+    if labels.dtype.kind in "biuf":
+        is_other = (labels != 0) & (labels != 1)
+    if is_other.any():
+        row, column = np.argwhere(is_other)[0]
+        raise ValueError(
+            f"A y of several columns must hold only 0 and 1, but column {column} has "
+            f"{labels.item(row, column)!r} in row {row}. For other labels, wrap the "
+            "estimator in sklearn.multioutput.MultiOutputClassifier."
+        )
+    return np.ascontiguousarray(labels, bool)
 
 
 def _to_float(values: np.ndarray, name: str) -> np.ndarray:

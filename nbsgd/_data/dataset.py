@@ -18,9 +18,10 @@ class Dataset(NamedTuple):
     """Rows with their targets and weights. The arrays may be the user's: never write.
 
     X is a dense or CSR matrix, or for the self-tuning learner a Table. If the schema
-    has classes, y holds indices into them. `weight` is `sample_weight` times the
-    classes' weights, and None stands for ones. `chosen` lists the rows of positive
-    weight, or is None for all.
+    has classes, y holds indices into them. For several targets or labels it is a
+    matrix, as the schema says. `weight` is `sample_weight` times the classes' weights,
+    and None stands for ones. `chosen` lists the rows of positive weight, or is None
+    for all.
     """
 
     X: Any
@@ -54,13 +55,16 @@ class Dataset(NamedTuple):
         *,
         numeric: bool,
         allow_empty: bool = False,
+        allow_2d: bool = False,
     ) -> Self:
         """Check y and the weights of rows that have been read.
 
         Labels stay as they are until `with_classes`. `allow_empty` is for a chunk of a
         stream, which may have no rows or no weight.
         """
-        y = check_target(y, X.shape[0], numeric=numeric)
+        y = check_target(y, X.shape[0], numeric=numeric, allow_2d=allow_2d)
+        if y.ndim == 2:
+            schema = schema._replace(n_targets=y.shape[1])
         weight = check_weights(sample_weight, X.shape[0], allow_empty=allow_empty)
         return cls.of(X, y, weight, schema)
 
@@ -68,6 +72,8 @@ class Dataset(NamedTuple):
         self, class_weight: Any, classes: np.ndarray | None = None
     ) -> Self:
         """Turn labels into indices of `classes`: by default, of those that occur."""
+        if self.y.ndim == 2:
+            return self._replace(schema=self.schema.with_label_columns(class_weight))
         classes, codes, weight, per_class = encode_weighted_labels(
             self.y, classes, self.sample_weight, class_weight
         )
@@ -130,6 +136,11 @@ class Dataset(NamedTuple):
     def labels(self) -> np.ndarray:
         """y as the user gave it."""
         return self.y if self.schema.classes is None else self.schema.classes[self.y]
+
+    @property
+    def columns_of_y(self) -> np.ndarray:
+        """y as a matrix, also if it has one column."""
+        return self.y if self.y.ndim == 2 else self.y[:, None]
 
     @property
     def all_weights(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from nbsgd._common.column_names import check_names, select_by_name
 from nbsgd._common.warning import warn_caller
 from nbsgd._data.objects import ObjectRows
-from nbsgd._io.constraints import Array, Width
+from nbsgd._io.constraints import Array, Range, Width
 from nbsgd._io.fields import stored
 
 Labels: TypeAlias = Annotated[np.ndarray, Array("n_classes", dtype=None)]
@@ -20,7 +20,9 @@ class Schema(NamedTuple):
     """The columns of X, and the classes of y with their weights, if it has any.
 
     `feature_names` are as `read_names` gives them. If the user's rows are `objects`,
-    the columns are their kernel values against the training rows.
+    the columns are their kernel values against the training rows. With several
+    `n_targets`, y has a column for each; if it has classes too, those are its columns,
+    and it holds 0 or 1.
     """
 
     n_features: Width
@@ -28,10 +30,13 @@ class Schema(NamedTuple):
     classes: Labels | None = None
     class_weight: Annotated[np.ndarray, Array("n_classes")] | None = None
     objects: ObjectRows | None = None
+    n_targets: Annotated[int, Range(low=1, integer=True)] = 1
 
     def validate(self) -> None:
         if (self.classes is None) != (self.class_weight is None):
             raise ValueError("the classes and their weights do not go together")
+        if self.is_multilabel and self.n_classes != self.n_targets:
+            raise ValueError("classes_ must have a label for each column of y")
         names = () if self.feature_names is None else self.feature_names
         if not all(isinstance(name, str) for name in names):
             raise ValueError("feature_names_in_ must hold strings")
@@ -49,7 +54,35 @@ class Schema(NamedTuple):
 
     @property
     def n_outputs(self) -> int:
-        return count_outputs(self.classes)
+        return self.n_targets if self.n_targets > 1 else count_outputs(self.classes)
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.n_targets > 1 and self.classes is not None
+
+    def with_label_columns(self, class_weight: Any, classes: Any = None) -> Self:
+        """Make the columns of y the classes, and refuse arguments that do not fit."""
+        if class_weight is not None:
+            raise ValueError(
+                "class_weight needs one class for each row, but y has a column for "
+                "each label. Pass sample_weight, or wrap the estimator in "
+                "sklearn.multiclass.OneVsRestClassifier."
+            )
+        own = np.arange(self.n_targets) if self.classes is None else self.classes
+        if classes is not None and set(classes) not in ({0, 1}, set(own)):
+            raise ValueError(
+                f"classes={classes!r} does not fit a y of {self.n_targets} columns of "
+                "0 and 1. Leave classes out."
+            )
+        return self._replace(classes=own, class_weight=np.ones(self.n_targets))
+
+    def require_targets(self, n_targets: int) -> None:
+        """Refuse more rows whose y has another width."""
+        if n_targets != self.n_targets:
+            raise ValueError(
+                f"y has {n_targets} column(s), but the model so far has learned "
+                f"{self.n_targets}. Pass as many, or start anew with a clone."
+            )
 
     def take_classes(self, codes: Any) -> Self:
         """Keep the classes that have these indices."""

@@ -56,6 +56,7 @@ class Estimator(Persistent, BaseEstimator):
     _state_kind: ClassVar[Any]
     _schema_node: ClassVar[type[Fitted]] = Fitted  # where an assigned schema goes
     _matches_names: ClassVar[bool] = False  # or else the columns keep their order
+    _takes_2d_y: ClassVar[bool] = False
     _transient = ("_learner_cache", "_nested", "_outer", "_node")
 
     def __sklearn_tags__(self) -> Tags:
@@ -120,7 +121,14 @@ class Estimator(Persistent, BaseEstimator):
         """Check the arguments of `fit`. It is the only check that they get."""
         rows, schema = self._read_training_rows(X)
         has_classes = isinstance(self, Classifier)
-        data = Dataset.check(rows, y, sample_weight, schema, numeric=not has_classes)
+        data = Dataset.check(
+            rows,
+            y,
+            sample_weight,
+            schema,
+            numeric=not has_classes,
+            allow_2d=self._takes_2d_y,
+        )
         return data.with_classes(learner.class_weight) if has_classes else data
 
     def _install(self, state: Any) -> Self:
@@ -233,11 +241,12 @@ class Regressor(RegressorMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            The predictions.
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, with as many columns as y had.
         """
         fitted, X = self._prepare(X)
-        return fitted.scores(X, self.n_threads)[:, 0]
+        scores = fitted.scores(X, self.n_threads)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
 def _offers_probabilities(estimator: "Classifier") -> bool:
@@ -266,11 +275,13 @@ class Classifier(ClassifierMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            The labels.
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The labels. If y had a column for each label, 1 where its score is positive,
+            and else 0.
         """
         fitted, X = self._prepare(X)
-        return fitted.schema.classes[fitted.classify(X, self.n_threads)]
+        codes = fitted.classify(X, self.n_threads)
+        return codes if codes.ndim == 2 else fitted.schema.classes[codes]
 
     @documented
     def decision_function(self, X: Any) -> np.ndarray:

@@ -65,6 +65,28 @@ class DenseOrSparse(Array):
         return value
 
 
+class PerOutput:
+    """One number for all outputs, or an array with one for each. Limits as `Range`."""
+
+    def __init__(self, **limits: Any) -> None:
+        self.limits = limits
+
+    def check(self, name: str, value: Any, sizes: Sizes) -> Any:
+        if not isinstance(value, np.ndarray):
+            return check_number(name, value, **self.limits)
+        for number in Array("n_outputs").check(name, value, sizes).tolist():
+            check_number(name, number, **self.limits)
+        return value
+
+
+class Targets:
+    """An array with one target for each row, or with one for each row and output."""
+
+    def check(self, name: str, value: Any, sizes: Sizes) -> Any:
+        outputs = ["n_outputs"] if getattr(value, "ndim", 1) > 1 else []
+        return Array("n_rows", *outputs).check(name, value, sizes)
+
+
 class Columns:
     """A dict of equally long arrays, which has these keys, and numbers under them."""
 
@@ -110,5 +132,7 @@ Count: TypeAlias = Annotated[int, Range(low=0, high=2**62, integer=True)]
 Seed: TypeAlias = Annotated[int, Range(low=0, integer=True)]
 NonNegative: TypeAlias = Annotated[float, Range(low=0)]
 Positive: TypeAlias = Annotated[float, Range(low=0, open_low=True)]
+Numbers: TypeAlias = Annotated[Any, PerOutput()]
+Scales: TypeAlias = Annotated[Any, PerOutput(low=0, open_low=True)]
 Width: TypeAlias = Annotated[int, Range(low=1, integer=True, size="n_features")]
 Vectors: TypeAlias = Annotated[Matrix, DenseOrSparse("n_vectors", "n_features")]

@@ -82,6 +82,7 @@ def _plain_schema(n_features: int, classes: Any) -> Record:
         classes=classes,
         class_weight=None if classes is None else np.ones(len(classes)),
         objects=None,
+        n_targets=1,
     )
 
 
@@ -229,7 +230,7 @@ class _BudgetedParts:
 
     def __init__(self, old: _State) -> None:
         self._old, settings = old, old["settings"]
-        newer = {"auto_average": False, "quantile": 0.5}
+        newer = {"auto_average": False, "quantile": 0.5, "n_targets": 1}
         self.settings = _record("BudgetedSettings", **newer, **settings)
         self.scaler = _record("TargetScaler", **_named(old["scaling"], "offset scale"))
         self._scale, self._n_outputs = old["scaling"][1], len(old["intercept"])
@@ -368,6 +369,7 @@ class _BudgetedParts:
             "Checkpoint",
             retired_sums=expansion["sums"],
             inverse=inverse,
+            pace=np.zeros((self._n_outputs, 3)),
             snapshots=_snapshots(old["snapshots"]),
             origin=old["origin"].item() if "origin" in old else 0,
             **_pick(expansion, "vectors stored births retired"),

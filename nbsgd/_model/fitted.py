@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit, log_expit
 
 from nbsgd._common.features import check_features
 from nbsgd._common.parameters import check_option
@@ -49,7 +50,20 @@ class Fitted(Wrapper):
         objects = self.schema.objects
         return check_features(objects.kernel_values(X) if objects else X)
 
+    def classify(self, X: Any, n_threads: int | None) -> np.ndarray:
+        """Return each row's class, or 0 or 1 for each of its labels."""
+        if self.schema.is_multilabel:
+            return (self.scores(X, n_threads) > 0).astype(np.int64)
+        return super().classify(X, n_threads)
+
+    def probabilities(self, X: Any, n_threads: int | None) -> np.ndarray:
+        if self.schema.is_multilabel:
+            return expit(self.scores(X, n_threads))
+        return super().probabilities(X, n_threads)
+
     def log_probabilities(self, X: Any, n_threads: int | None) -> np.ndarray:
+        if self.schema.is_multilabel:
+            return log_expit(self.scores(X, n_threads))
         return self.model.log_probabilities(X, n_threads)
 
     def codes_among(self, classes: np.ndarray) -> np.ndarray:

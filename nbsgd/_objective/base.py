@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,11 +16,13 @@ class Objective(ABC):
     """A loss, with its coding of targets, its errors and its dual box.
 
     `epsilon` is the residual that costs nothing, and zero for a loss without a tube.
-    `quantile` tilts a regression's loss, which is symmetric at one half.
+    `quantile` tilts a regression's loss, which is symmetric at one half. With several
+    `n_targets`, each has an output, and a row's loss is the sum of theirs.
     """
 
     epsilon: float = 0.0
     quantile: float = 0.5
+    n_targets: int = 1
 
     name: ClassVar[str]
     is_classification: ClassVar[bool] = False
@@ -33,12 +35,15 @@ class Objective(ABC):
     has_probabilities: ClassVar[bool] = False
     # Whether an outlying target pulls no harder than another, and so sets no scale.
     is_robust: ClassVar[bool] = False
+    # Whether implicit steps would miss the minimum: see `Paced` in the core's losses.
+    needs_pace: ClassVar[bool] = False
     # Models are compared by this power of their residuals, or with 0 by their misses.
     error_power: ClassVar[int] = 0
 
-    def compiled(self, n_outputs: int) -> Loss:
-        """Return the loss as the core evaluates it."""
-        return make_loss(self.name, n_outputs, self.epsilon, self.quantile)
+    def compiled(self, n_outputs: int, pace: np.ndarray | None = None) -> Loss:
+        """Return the loss as the core evaluates it. Its steps may update `pace`."""
+        own = self.epsilon, self.quantile, pace if self.needs_pace else None
+        return make_loss(self.name, n_outputs, self.n_targets, *own)
 
     @abstractmethod
     def encode(self, data: Dataset) -> Dataset:
@@ -54,7 +59,10 @@ class Objective(ABC):
 
     @abstractmethod
     def loss_unit(self, y_spread: float) -> float:
-        """Return the fall in the mean loss that is worth about 1% of accuracy or R2."""
+        """Return the fall in the mean loss that is worth about 1% of accuracy or R2.
+
+        It is that of one target.
+        """
 
     @abstractmethod
     def value_at_zero(self, y_max: float) -> float:
@@ -66,9 +74,16 @@ class Objective(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the bounds on the rows' signed dual coefficients at C = 1."""
 
-    def typical_moments(self, data: Dataset) -> tuple[float, float]:
-        """Return the mean and deviation of the targets that set the scale."""
+    def typical_moments(self, data: Dataset) -> tuple[Any, Any]:
+        """Return the mean and deviation of the targets that set the scale.
+
+        For several targets, they are arrays.
+        """
         X, y, weight = data.X, data.y, data.weight
+        if y.ndim == 2:
+            each = [self.typical_moments(data._replace(y=own)) for own in y.T.copy()]
+            means, deviations = map(np.array, zip(*each, strict=True))
+            return means, deviations
         return target_moments(
             y, without_outliers(X, y, weight) if self.is_robust else weight
         )

@@ -1,4 +1,7 @@
-"""The losses of classifiers. Two classes are -1 and 1, and more are 0, 1, 2, ..."""
+"""The losses of classifiers. Two classes are -1 and 1, and more are 0, 1, 2, ...
+
+Each of several labels is a problem of two classes.
+"""
 
 import math
 
@@ -14,17 +17,21 @@ class _Classification(Objective):
     is_classification = True
 
     def encode(self, data: Dataset) -> Dataset:
+        if data.y.ndim == 2:
+            return data._replace(y=2.0 * data.y - 1)
         is_binary = data.schema.n_outputs == 1
         return data._replace(
             y=_SIGNS[data.y] if is_binary else data.y.astype(np.float64)
         )
 
     def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
+        if data.y.ndim == 2:
+            return np.array([data.all_weights @ (data.y == s).mean(1) for s in _SIGNS])
         return np.bincount(class_codes(data.y), data.weight, max(n_outputs, 2))
 
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if scores.shape[1] == 1:
-            return np.abs(scores[:, 0])
+        if scores.shape[1] == self.n_targets:
+            return np.abs(scores).min(axis=1)
         return np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1)
 
     def loss_unit(self, y_spread: float) -> float:

@@ -16,7 +16,7 @@ class _Regression(Objective):
         return np.ones(1)
 
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.abs(scores[:, 0] - y)
+        return np.abs(scores - y.reshape(scores.shape)).min(axis=1)
 
     def dual_box(
         self, y: np.ndarray, weight: np.ndarray
@@ -71,6 +71,7 @@ class Quantile(AbsoluteError):
     """
 
     name = "quantile"
+    needs_pace = True
 
     def loss_unit(self, y_spread: float) -> float:
         # Towards the tails a constant's loss falls about as fast as q (1 - q).

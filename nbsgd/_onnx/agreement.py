@@ -58,7 +58,8 @@ def check_agreement(
         for i in range(has_labels, len(methods)):
             _compare(methods[i], outputs[i], expected[i], rounding)
         if has_labels:
-            is_wrong = (outputs[0] != expected[0]) & ~_is_tied(expected[-1], rounding)
+            differs = (outputs[0] != expected[0]).T  # a row may have several labels
+            is_wrong = (differs & ~_is_tied(expected[-1], rounding)).T
             _refuse_any("predict", is_wrong, outputs[0], expected[0])
 
 

@@ -64,7 +64,9 @@ def _outputs(
     labels = labels_of(estimator)
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
     outputs: dict[str, Any] = {
-        "label": (graph.op("Gather", labels, results.codes), kind, [])
+        "label": (results.codes, TensorProto.INT64, [len(labels)])
+        if estimator._schema.is_multilabel
+        else (graph.op("Gather", labels, results.codes), kind, [])
     }
     if results.probabilities:
         outputs["probabilities"] = results.probabilities, real, [len(labels)]

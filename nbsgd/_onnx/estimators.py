@@ -66,9 +66,9 @@ def write_estimator(graph: Graph, rows: Rows, estimator: Any) -> Results:
         return Results(
             answers.scores, 1, graph.op("Cast", is_inside, to=TensorProto.INT64)
         )
-    if not is_classifier(estimator):
-        return Results(answers.scores)
     n_outputs = model.schema.n_outputs
+    if not is_classifier(estimator):
+        return Results(answers.scores, n_outputs)
     results = Results(answers.scores, n_outputs, answers.codes())
     if getattr(estimator, "decision_function_shape", "") == "ovo":
         results = Results(answers.pair_scores(), count_pairs(n_outputs), results.codes)

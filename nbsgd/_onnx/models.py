@@ -48,7 +48,13 @@ def _user_model(model: UserModel, graph: Graph, rows: str) -> Answers:
 
 @write.register
 def _fitted(model: Fitted, graph: Graph, rows: Rows) -> Answers:
-    return write(model.model, graph, rows)
+    answers = write(model.model, graph, rows)
+    if not model.schema.is_multilabel:
+        return answers
+    return answers._replace(
+        codes=partial(graph.op, "Greater", answers.scores, 0.0),
+        probabilities=partial(graph.op, "Sigmoid", answers.scores),
+    )
 
 
 @write.register

@@ -9,10 +9,13 @@ cdef int check_rows(
     Loss loss, const double[:, ::1] scores, const double[::1] targets
 ) except -1:
     cdef Py_ssize_t i
-    if scores.shape[0] != targets.shape[0] or scores.shape[1] != loss.n_outputs:
+    if not (
+        scores.shape[0] * loss.n_targets == targets.shape[0]
+        and scores.shape[1] == loss.n_outputs
+    ):
         raise ValueError("The scores do not fit the targets and the loss.")
-    for i in range(targets.shape[0]):
-        loss.check_target(targets[i])
+    for i in range(scores.shape[0]):
+        loss.check_target(&targets[loss.n_targets * i])
     return 0
 
 
@@ -23,13 +26,15 @@ def describe_rows(
     """Return each row's loss, its squared slope, and its mean smoothed curvature."""
     check_rows(loss, scores, targets)
     cdef Py_ssize_t i, n = loss.n_outputs
-    table = np.zeros((3, targets.shape[0]))
+    table = np.zeros((3, scores.shape[0]))
     cdef double[:, ::1] out = table
     cdef double[::1] a = np.empty(n)
-    for i in range(targets.shape[0]):
-        out[0, i] = loss.slope(&scores[i, 0], targets[i], &a[0])
+    cdef const double* y
+    for i in range(scores.shape[0]):
+        y = &targets[loss.n_targets * i]
+        out[0, i] = loss.slope(&scores[i, 0], y, &a[0])
         out[1, i] = dot(&a[0], &a[0], n)
-        loss.smoothed(&scores[i, 0], targets[i], smoothing, &a[0], &out[2, i])
+        loss.smoothed(&scores[i, 0], y, smoothing, &a[0], &out[2, i])
     return tuple(table)
 
 
@@ -40,7 +45,7 @@ def implicit_steps(
 ):
     """Step on each row in turn, by its weight. Returns the rows' coefficients."""
     check_rows(loss, scores, targets)
-    cdef Py_ssize_t i, j, o, size = targets.shape[0], n = loss.n_outputs
+    cdef Py_ssize_t i, j, o, size = scores.shape[0], n = loss.n_outputs
     if not weights.shape[0] == gram.shape[0] == gram.shape[1] == size:
         raise ValueError("The weights and the Gram matrix do not fit the targets.")
     result = np.zeros((size, n))
@@ -49,17 +54,17 @@ def implicit_steps(
     cdef double* f = &scratch[0]
     cdef double* a = f + n
     cdef double share
+    cdef const double* y
     for i in range(size):
+        y = &targets[loss.n_targets * i]
         for o in range(n):
             f[o] = scores[i, o]
         for j in range(i):
             for o in range(n):
                 f[o] += gram[i, j] * coef[j, o]
-        loss.slope(f, targets[i], a)
+        loss.slope(f, y, a)
         if dot(a, a, n) > 0:
-            share = loss.implicit_share(
-                f, targets[i], a, weights[i] * gram[i, i], a + n
-            )
+            share = loss.implicit_share(f, y, a, weights[i] * gram[i, i], a + n)
             for o in range(n):
                 coef[i, o] = -share * weights[i] * a[o]
     return result

@@ -32,6 +32,7 @@ def ascend(
     if not (
         gram.shape[0] == targets.shape[0] == bounds.shape[0] == size
         and coef.shape[1] == scores.shape[0] == intercept.shape[0] == n > 1
+        and loss.n_targets == 1
         and gram.shape[1] == scores.shape[1] == stride * kernel.itemsize
     ):
         raise ValueError("The arrays do not fit each other.")
@@ -48,12 +49,12 @@ def ascend(
             if not 0 <= i < size:
                 with gil:
                     raise IndexError(i)
-            loss.check_target(targets[i])
+            loss.check_target(&targets[i])
             label = <Py_ssize_t>targets[i]
             for r in range(n):
                 f[r] = get_real(all_scores, r * stride + i, kernel.float32)
                 f[r] += intercept[r]
-            gap = bounds[i] * max(loss.excess(f, targets[i]), 0.0)
+            gap = bounds[i] * max(loss.excess(f, &targets[i]), 0.0)
             gap += dot(&coef[i, 0], f, n) - coef[i, label]
             total += gap
             own = get_real(&gram[i, 0], i, kernel.float32) + intercept_share
@@ -62,7 +63,7 @@ def ascend(
             for r in range(n):
                 f[r] -= own * coef[i, r]
             f[label] += own * bounds[i]
-            loss.smoothed(f, targets[i], 2 * own * bounds[i], a, &curvature)
+            loss.smoothed(f, &targets[i], 2 * own * bounds[i], a, &curvature)
             # The other classes' slopes vanish exactly, so derive the label's from them.
             a[label] = 0
             for r in range(n):

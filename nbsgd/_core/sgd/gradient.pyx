@@ -77,7 +77,7 @@ cdef class LossSweep(RowJob):
         double mean_weight, ThreadPool pool not None,
     ):
         panel, n_rows = cache.panel, cache.rows.n_rows
-        if targets.shape[0] != n_rows or (
+        if targets.shape[0] != loss.n_targets * n_rows or (
             weights is not None and weights.shape[0] != n_rows
         ):
             raise ValueError("The targets or weights do not fit the rows.")
@@ -233,11 +233,12 @@ cdef class LossSweep(RowJob):
         """Sum the losses, and keep the rows that have a slope."""
         cdef Py_ssize_t i, o, row, n = self.loss.n_outputs
         cdef bint has_slope, float32 = self.float32
-        cdef double weight, slope, smoothed, y, excess = 0, curvature = 0
+        cdef double weight, slope, smoothed, excess = 0, curvature = 0
+        cdef const double* y
         piece.n_kept = 0
         for i in range(piece.count):
             row = piece.rows[i]
-            y = self.targets[row]
+            y = &self.targets[self.loss.n_targets * row]
             if n > 1:
                 self.loss.check_target(y)
             if not self.loss.is_smooth:

@@ -40,15 +40,19 @@ cdef double error_of(
 
 def add_errors(
     double[:, :, ::1] sums not None, const double[:, :, ::1] scores not None,
-    const double[:] targets not None, const double[:] weights, int power,
+    const double[:, :] targets not None, const double[:] weights, int power,
     double quantile, double discount,
 ):
-    """Discount the sums, and add the errors of scores: rows x members x outputs."""
-    cdef Py_ssize_t i, j, row, n_rows = scores.shape[0], n = scores.shape[2]
-    cdef double batch
+    """Discount the sums, and add the errors of scores: rows x members x outputs.
+
+    `targets` has one column, or one for each output, whose errors are summed.
+    """
+    cdef Py_ssize_t i, j, o, row, n_rows = scores.shape[0], n = scores.shape[2]
+    cdef Py_ssize_t n_targets = targets.shape[1], own = n if n_targets == 1 else 1
+    cdef double batch, y
     check_sums(sums, scores.shape[1])
     if not (
-        n and targets.shape[0] == n_rows
+        n and targets.shape[0] == n_rows and n_targets * own == n
         and (weights is None or weights.shape[0] == n_rows)
     ):
         raise ValueError("The targets or the weights do not fit the scores.")
@@ -58,10 +62,12 @@ def add_errors(
             sums[1, i, j] *= discount
             batch = 0
             for row in range(n_rows):
-                batch += (1 if weights is None else weights[row]) * (
-                    error_of(&scores[row, i, 0], n, targets[row], power, quantile)
-                    - error_of(&scores[row, j, 0], n, targets[row], power, quantile)
-                )
+                for o in range(n_targets):
+                    y = targets[row, o]
+                    batch += (1 if weights is None else weights[row]) * (
+                        error_of(&scores[row, i, o], own, y, power, quantile)
+                        - error_of(&scores[row, j, o], own, y, power, quantile)
+                    )
                 if row % BATCH_ROWS == BATCH_ROWS - 1 or row == n_rows - 1:
                     sums[0, i, j] += batch
                     sums[1, i, j] = min(sums[1, i, j] + batch * batch, LARGEST_SUM)

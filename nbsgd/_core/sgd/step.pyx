@@ -6,7 +6,7 @@ then maintenance, then for the explicit squared error a projection on a ball.
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport fabs, isfinite, sqrt
+from libc.math cimport isfinite, sqrt
 from libc.stdint cimport uint64_t
 
 from .maintenance cimport Maintenance
@@ -112,8 +112,9 @@ cdef class Descent:
         Returns after a bounded amount of work, with the index to resume from.
         """
         cdef Py_ssize_t n_chosen = rows.n_rows if order is None else order.shape[0]
+        cdef Py_ssize_t width = self.loss.n_targets
         if not (
-            0 <= first <= end <= n_chosen and targets.shape[0] == rows.n_rows
+            0 <= first <= end <= n_chosen and targets.shape[0] == width * rows.n_rows
             and (weights is None or weights.shape[0] == rows.n_rows)
         ):
             raise ValueError("The targets, weights or order do not fit the rows.")
@@ -130,9 +131,9 @@ cdef class Descent:
                     self.ahead.load(rows, chosen, first, end)
                 row = first if chosen == NULL else chosen[first]
                 if chosen != NULL and first + TARGETS_AHEAD < end:
-                    fetch_ahead(&targets[chosen[first + TARGETS_AHEAD]])
+                    fetch_ahead(&targets[width * chosen[first + TARGETS_AHEAD]])
                 self.learn(
-                    rows, row, first - loaded, targets[row],
+                    rows, row, first - loaded, &targets[width * row],
                     1 if weights is None else weights[row],
                 )
                 first += 1
@@ -159,7 +160,7 @@ cdef class Descent:
         return True
 
     cdef int learn(
-        self, Rows rows, Py_ssize_t row, Py_ssize_t i, double y, double weight
+        self, Rows rows, Py_ssize_t row, Py_ssize_t i, const double* y, double weight
     ) except -1 nogil:
         """One step, on `rows[row]`, which is row i of the batch."""
         cdef Py_ssize_t o, n = self.loss.n_outputs
@@ -205,7 +206,7 @@ cdef class Descent:
         self.state.block_weight += weight
 
     cdef double implicit_share(
-        self, double* f, double y, double* a, double shrink, double size,
+        self, double* f, const double* y, double* a, double shrink, double size,
         double diagonal,
     ) noexcept nogil:
         """Take the slopes after shrinking, and the share of the step to take."""
@@ -251,15 +252,16 @@ cdef class Descent:
         self.state.n_maintained += 1
         return 0
 
-    cdef void keep_in_ball(self, double y) noexcept nogil:
+    cdef void keep_in_ball(self, const double* y) noexcept nogil:
         """Keep |w|^2 within y_max^2 / lam. A constant step is like lam = 1 / (C t)."""
-        self.state.y_max = max(self.state.y_max, fabs(y))
+        cdef Py_ssize_t o, n = self.loss.n_targets
+        self.state.y_max = max(self.state.y_max, sqrt(dot(y, y, n)))
         cdef double limit = self.state.y_max * self.state.y_max * self.rules.rate * (
             1 if self.rules.decays else self.state.total_weight
         )
-        cdef double intercept = self.expansion.scale * self.expansion.coef(INTERCEPT)[0]
-        cdef double norm = self.expansion.norm
-        if self.rules.intercept_share:
+        cdef double intercept, norm = self.expansion.norm
+        for o in range(n if self.rules.intercept_share else 0):
+            intercept = self.expansion.scale * self.expansion.coef(INTERCEPT)[o]
             norm += intercept * intercept / self.rules.intercept_share
         if norm > limit:
             self.expansion.rescale(sqrt(limit / norm))

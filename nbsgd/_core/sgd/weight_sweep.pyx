@@ -87,7 +87,8 @@ def sweep_weights(
     if not (
         (coef.shape[0], stride) == ((n, padded(width)) if is_padded else (width, n))
         and (notes.shape[0], intercept.shape[0]) == (2, n)
-        and targets.shape[0] == notes.shape[1] == rows.n_rows
+        and notes.shape[1] == rows.n_rows
+        and targets.shape[0] == loss.n_targets * rows.n_rows
         and (weights is None or weights.shape[0] == rows.n_rows)
         and (centre is None or (centre.n_rows, centre.n_features) == (1, width))
         and (centre is None or not centre.sparse)
@@ -98,6 +99,7 @@ def sweep_weights(
     cdef double* f = &scratch[1, 0]
     cdef double* a = &scratch[2, 0]
     cdef double weight, value, excess, curvature = 0, total = 0, smoothed = 0
+    cdef const double* y
     cdef Row given = Row(0, 0, False, NULL, NULL), origin = given, centred = given
     cdef Row* row = &given if centre is None else &centred
     try:
@@ -113,16 +115,17 @@ def sweep_weights(
                 rows.read(i, &given)
                 if centre is not None:
                     mix_rows(1, &given, -1, &origin, &centred)
-                loss.check_target(targets[i])
+                y = &targets[loss.n_targets * i]
+                loss.check_target(y)
                 for o in range(n):
                     f[o] = intercept[o]
                 add_scores(row, Tile(<void*>&coef[0, 0], stride), n, f)
-                excess = 0 if loss.is_smooth else loss.excess(f, targets[i])
+                excess = 0 if loss.is_smooth else loss.excess(f, y)
                 notes[0, i], notes[1, i] = excess, 0
                 if excess < -smoothing / 2:
                     continue
                 weight = 1 if weights is None else weights[i]
-                value = loss.smoothed(f, targets[i], smoothing, a, &curvature)
+                value = loss.smoothed(f, y, smoothing, a, &curvature)
                 notes[1, i] = weight * curvature
                 smoothed += weight * value
                 total += weight * (value if loss.is_smooth else max(excess, 0.0))

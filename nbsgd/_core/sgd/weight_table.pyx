@@ -86,8 +86,10 @@ def table_steps(
     cdef TableRows reader = TableRows(rows, slots, table.shape[0])
     cdef Py_ssize_t i, k, m, o, slot, n = loss.n_outputs
     cdef double size, value
+    cdef const double* y
     if not (
-        targets.shape[0] == sizes.shape[0] == totals.shape[0] == rows.n_rows
+        sizes.shape[0] == totals.shape[0] == rows.n_rows
+        and targets.shape[0] == loss.n_targets * rows.n_rows
         and table.shape[1] == totals.shape[1] > 0 and table.shape[2] == n
     ):
         raise ValueError("The targets or the table do not fit the rows.")
@@ -96,17 +98,18 @@ def table_steps(
     cdef double* f = &scratch[0]
     cdef double* a = f + n
     for i in range(rows.n_rows):
-        loss.check_target(targets[i])
+        y = &targets[loss.n_targets * i]
+        loss.check_target(y)
         reader.read(i)
         reader.score(&table[0, 0, 0], table.shape[1] * n, n, f)
-        losses[i] = loss.slope(f, targets[i], a)
+        losses[i] = loss.slope(f, y, a)
         if not isfinite(losses[i]):
             raise OverflowError
         if dot(a, a, n) == 0:
             continue
         value = dot(reader.row.values, reader.row.values, reader.row.count)
         size = sizes[i] * loss.implicit_share(
-            f, targets[i], a, sizes[i] * (value + intercept_share), a + n
+            f, y, a, sizes[i] * (value + intercept_share), a + n
         )
         for k in range(-1, reader.row.count):
             slot = reader.slot(k) if k >= 0 else 0

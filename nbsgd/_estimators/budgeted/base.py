@@ -33,6 +33,7 @@ class BudgetedEstimator(StreamingEstimator):
 
     _state_kind: ClassVar[Any] = BudgetedFit | RunningStream
     _losses: ClassVar[tuple[str, ...]]
+    _takes_2d_y = True
 
     support_vectors_ = assignable(
         Expansion, "vectors", "support_vectors_", vector_axis=0
@@ -69,8 +70,9 @@ class BudgetedEstimator(StreamingEstimator):
         Parameters
         ----------
         {X}
-        y : array-like of shape (n_samples,)
-            The labels or targets.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels or targets. Several columns, which for a classifier hold 0 or 1,
+            share one set of support vectors.
         {sample_weight}
         {callback}
 
@@ -101,14 +103,21 @@ class BudgetedEstimator(StreamingEstimator):
     ) -> Dataset:
         read = partial(check_features, allow_empty=is_chunk)
         rows = schema.check_rows(X, read, type(self).__name__) if schema else read(X)
-        return Dataset.check(
+        data = Dataset.check(
             rows,
             y,
             sample_weight,
             schema or Schema(rows.shape[1], read_names(X)),
             numeric=not isinstance(self, Classifier),
             allow_empty=is_chunk,
+            allow_2d=True,
         )
+        if schema and len(data.y):
+            schema.require_targets(data.columns_of_y.shape[1])
+        elif schema:  # an empty y has no width to go by
+            shape = (0,) if schema.n_targets == 1 else (0, schema.n_targets)
+            return data._replace(y=data.y.reshape(shape), schema=schema)
+        return data
 
     def _partial_fit(
         self,

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from nbsgd._common.validation import check_classes
 from nbsgd._data.dataset import Dataset
@@ -30,13 +31,14 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
     {problem}
     class_weight : dict, "balanced" or None, default=None
         A factor for each class's rows. "balanced" gives all classes the same total
-        weight; a stream can use it only after `fit`.
+        weight; a stream can use it only after `fit`. A y of several columns takes none.
     {run}
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels. There is one output for two classes, and else one for each.
+        The labels. There is one output for two classes, and else one for each. If y
+        has a column for each label, they are the columns' numbers.
     {attributes}
 
     Examples
@@ -106,6 +108,11 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
         self.n_threads = n_threads
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     @documented
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
@@ -118,11 +125,12 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
         Parameters
         ----------
         {X}
-        y : array-like of shape (n_samples,)
-            The labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The labels, or a column of 0 and 1 for each label.
         classes : array-like of shape (n_classes,), default=None
             Every label of the stream. The first call needs it. A later, longer list
-            adds classes, which until they are learned are never predicted.
+            adds classes, which until they are learned are never predicted. A y of
+            several columns needs none.
         {sample_weight}
 
         Returns
@@ -133,6 +141,9 @@ class NBSGDClassifier(Classifier, BudgetedEstimator):
         return self._partial_fit(X, y, sample_weight, partial(self._encode, classes))
 
     def _encode(self, classes: Any, chunk: Dataset) -> Dataset:
+        if chunk.y.ndim == 2:
+            schema = chunk.schema.with_label_columns(self.class_weight, classes)
+            return chunk._replace(schema=schema)
         classes = extend_classes(chunk.schema.classes, classes)
         return with_stream_classes(chunk, classes, self.class_weight)
 

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from nbsgd._estimators.base import Regressor
 from nbsgd._estimators.budgeted.base import BudgetedEstimator
@@ -15,7 +16,7 @@ class NBSGDRegressor(Regressor, BudgetedEstimator):
     """A kernel regressor whose model stays small, for large data and for streams.
 
     It runs the budgeted kernel SGD of Le et al. (2016), in time linear in the rows, and
-    then refines the vectors that were kept.
+    then refines the vectors that were kept. Several targets share one set of vectors.
 
     Parameters
     ----------
@@ -30,7 +31,7 @@ default="squared_error"
         The share of the targets that "quantile" leaves below its predictions, strictly
         between 0 and 1. At 0.5 that loss is "absolute_error".
     normalize_y : bool, default=True
-        Whether to standardise y while learning, so that `C` suits any unit. The
+        Whether to standardise each target for learning, so that `C` suits any unit. The
         attributes are in y's units, and `history_` in the standardised ones. With the
         losses that are not squared, outlying targets do not count towards the mean
         and the deviation.
@@ -110,6 +111,11 @@ default="squared_error"
         self.n_threads = n_threads
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
     @documented
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one step on each row of a chunk, in order.
@@ -120,7 +126,7 @@ default="squared_error"
         Parameters
         ----------
         {X}
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         {sample_weight}
 

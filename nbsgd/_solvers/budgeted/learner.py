@@ -86,8 +86,9 @@ class BudgetedLearner(Learner):
         """Fit rows that may be spread over a cluster."""
         rng = np.random.default_rng(self.draw_seed(_SEED_LIMIT))
         previous = start if isinstance(start, BudgetedFit) else None
+        settings = self.settings.for_targets(source.schema.n_targets)
         try:
-            return fit_source(self.settings, source, run, rng, previous)
+            return fit_source(settings, source, run, rng, previous)
         except OverflowError:
             raise ValueError(_OVERFLOW) from None
 
@@ -114,10 +115,11 @@ class BudgetedLearner(Learner):
     def _begin(self, schema: Schema) -> Stream:
         self._check_stream_start(None)
         seed = self.draw_seed(_SEED_LIMIT)
-        return Stream.begin(self.settings, schema.n_outputs, seed)
+        settings = self.settings.for_targets(schema.n_targets)
+        return Stream.begin(settings, schema.n_outputs, seed)
 
     def _resume(self, state: BudgetedFit | RunningStream) -> Stream:
-        settings = self.settings
+        settings = self.settings.for_targets(state.schema.n_targets)
         if isinstance(state, BudgetedFit):
             self._check_stream_start(state)
             return Stream.after(state, settings, self.draw_seed(_SEED_LIMIT))

@@ -95,7 +95,7 @@ class LocalSource:
             n_rows=self.n_rows,
             total_weight=data.total_weight,
             y_max=data.y_max,
-            y_spread=deviation / scaler.scale,
+            y_spread=scaler.spread(deviation),
             is_float32=X.dtype == np.float32,
             value_cost=space.value_cost(sample_rows(X, chosen)),
             class_weights=settings.objective.class_totals(data, n_outputs),

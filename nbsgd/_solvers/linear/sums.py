@@ -122,7 +122,7 @@ class LocalWeightSums:
             self._rows,
             None if self._centre is None else Rows(self._centre),
             self.problem.make_loss(),
-            self.data.y,
+            self.data.y.ravel(),
             self.data.weight,
             lay_out(self._rows, model[:, :-1]),
             model[:, -1].copy(),

@@ -64,7 +64,8 @@ class OnlineNewton(OnlineLearner):
         (batch, length), n_scored = self._lengths(), len(self.block_scores)
         if not (n_scored % batch == 0 and n_scored <= self.held.n_rows <= length):
             raise ValueError("the held rows of the stream are out of range")
-        self.held.require_classes(self.block_scores.shape[1])
+        n_targets = self.newton.settings.n_targets
+        self.held.require_targets(self.block_scores.shape[1], n_targets)
 
     @classmethod
     def after(cls, fitted: BudgetedFit, settings: BudgetedSettings) -> Self:

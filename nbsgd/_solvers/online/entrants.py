@@ -112,6 +112,9 @@ class Entrants:
         if self.challenger:
             own = self.challenger.scores(data.X)[:, [self._challenging_member]]
             scores = np.concatenate([scores, own], axis=1)
+        if (scaler := self.sgd.statistics.scaler).is_per_target:
+            # In the user's units, the largest target would decide alone.
+            scores, data = scores / scaler.scale, data._replace(y=data.y / scaler.scale)
         self.race.record(self.sgd.settings.objective, scores, data, share_of_chunk)
 
     def update(self, data: Dataset, pool: ThreadPool) -> None:

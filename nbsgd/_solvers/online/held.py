@@ -7,7 +7,7 @@ import numpy as np
 from nbsgd._common.arrays import stack
 from nbsgd._common.features import Matrix
 from nbsgd._data.dataset import Dataset
-from nbsgd._io.constraints import Array, DenseOrSparse
+from nbsgd._io.constraints import Array, DenseOrSparse, Targets
 from nbsgd._io.fields import stored
 
 
@@ -36,7 +36,7 @@ class HeldRows:
     def __init__(
         self,
         X: Annotated[Matrix, DenseOrSparse("n_rows", "n_features")] | None = None,
-        y: Annotated[np.ndarray, Array("n_rows")] | None = None,
+        y: Annotated[np.ndarray, Targets()] | None = None,
         weight: Annotated[np.ndarray, Array("n_rows")] | None = None,
     ) -> None:
         self.pieces: tuple[Dataset, ...] = () if y is None else (Dataset(X, y, weight),)
@@ -64,13 +64,14 @@ class HeldRows:
             if X is None or weight is None or not (weight > 0).all():
                 raise ValueError("the held rows of the stream are out of range")
 
-    def require_classes(self, n_outputs: int) -> None:
-        """Refuse stored targets that are no index of an output."""
-        if (
-            n_outputs > 1
-            and self.pieces
-            and not np.isin(self.data().y, range(n_outputs)).all()
-        ):
+    def require_targets(self, n_outputs: int, n_targets: int) -> None:
+        """Refuse stored targets of another width, or that are no index of an output."""
+        if not self.pieces:
+            return
+        y = self.data().columns_of_y
+        if y.shape[1] != n_targets:
+            raise ValueError("the held rows of the stream have other targets")
+        if n_outputs > n_targets and not np.isin(y, range(n_outputs)).all():
             raise ValueError("the held rows of the stream have an unknown class")
 
     def plus(self, data: Dataset, first: int, end: int) -> Self:

@@ -105,7 +105,9 @@ class SGDLearner(OnlineLearner):
 
     def error_at(self, loss: float) -> float:
         """Convert a mean loss to an error in the user's units."""
-        return self.statistics.scaler.scale * self.settings.objective.residual_at(loss)
+        objective, scale = self.settings.objective, self.statistics.scaler.scale
+        unit = float(np.prod(scale ** (1 / objective.n_targets)))  # the geometric mean
+        return unit * objective.residual_at(loss / objective.n_targets)
 
 
 @stored("FixedModel")

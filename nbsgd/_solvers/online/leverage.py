@@ -76,17 +76,26 @@ def fit_leverage_rows(
     basis = Cholesky(metric, _RIDGE, pool)
     values = space.matrix(leverage_rows.X, model.vectors, pool)
     features = basis.divide(values[:, chosen] / lengths)
-    residuals = leverage_rows.y - values @ model.coef[0] - model.intercept
-    products, slack = features @ features.T, np.ones(leverage_rows.n_rows)
-    for _ in range(1 if objective.is_quadratic else _ROUNDS):
-        ridges = slack / (rate * weights_of(leverage_rows))
-        duals = Cholesky(products + np.diag(ridges), 0, pool).solve(residuals[None])
-        left = np.abs(duals[0] * ridges)
-        slopes = 2 * np.where(duals[0] > 0, objective.quantile, 1 - objective.quantile)
-        slack = np.maximum(left, _KINK_WIDTH * np.median(left)) / slopes
+    residuals = leverage_rows.columns_of_y - values @ model.coef.T - model.intercept
+    products, sizes = features @ features.T, rate * weights_of(leverage_rows)
+    duals = np.array([_duals(objective, products, sizes, own) for own in residuals.T])
     coef = model.coef.copy()
     coef[:, chosen] += basis.divide(duals @ features, transposed=True) / lengths
     return model._replace(coef=coef)
+
+
+def _duals(
+    objective: Objective, products: np.ndarray, sizes: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
+    """Solve the step for one target, by reweighted least squares."""
+    slack, pool = np.ones(len(sizes)), ThreadPool(1)
+    for _ in range(1 if objective.is_quadratic else _ROUNDS):
+        ridges = slack / sizes
+        [duals] = Cholesky(products + np.diag(ridges), 0, pool).solve(residuals[None])
+        left = np.abs(duals * ridges)
+        slopes = 2 * np.where(duals > 0, objective.quantile, 1 - objective.quantile)
+        slack = np.maximum(left, _KINK_WIDTH * np.median(left)) / slopes
+    return duals
 
 
 def _diagonals(space: FeatureSpace, data: Dataset) -> np.ndarray:

@@ -49,6 +49,7 @@ class OnlineLinear(SGDLearner):
         step: Count,
         total_weight: NonNegative,
         losses: Annotated[np.ndarray, Array(2)],
+        pace: Annotated[np.ndarray, Array("n_outputs", 3)],
     ) -> None:
         self.settings, self.statistics, self.log = settings, statistics, log
         self.step, self.total_weight, self.losses = step, total_weight, losses
@@ -56,7 +57,8 @@ class OnlineLinear(SGDLearner):
         self._table, space = table, statistics.space
         self._centre = space.centre if not space.wide and space.centre.any() else None
         self._powers = np.array([0, *(2 / share - 1 for share in self.shares if share)])
-        self._loss = settings.objective.compiled(statistics.n_outputs)
+        self.pace = pace
+        self._loss = settings.objective.compiled(statistics.n_outputs, pace)
 
     @property
     def columns(self) -> np.ndarray:
@@ -100,7 +102,7 @@ class OnlineLinear(SGDLearner):
         table[1 + columns.searchsorted(entries.col), 0, entries.row] = entries.data
         table[0, 0] = intercept + (0 if space.wide else weights @ space.centre[0])
         arrays = columns, table, step, total_weight, np.zeros(2)
-        return cls(settings, statistics, log, *arrays)
+        return cls(settings, statistics, log, *arrays, np.zeros((n_outputs, 3)))
 
     @property
     def counters(self) -> Counters:
@@ -130,7 +132,7 @@ class OnlineLinear(SGDLearner):
             rows,
             slots,
             self._loss,
-            statistics.scaler.apply(data.y),
+            statistics.scaler.apply(data.y).ravel(),
             rate * weights,
             self._totals(steps[:, None]),
             share,
@@ -146,17 +148,17 @@ class OnlineLinear(SGDLearner):
         return self._mixing() @ products * scale + offset
 
     def model(self, member: int) -> Expansion:
-        space, (offset, scale) = self.statistics.space, self.statistics.scaler
-        table = scale * self._mixing()[member] @ self.table
+        space, scaler = self.statistics.space, self.statistics.scaler
+        table = self._mixing()[member] @ self.table * scaler.scale
         vectors: Any = table[1:].T.copy()
-        intercept, n_outputs = table[0] + offset, len(vectors)
+        intercept, n_outputs = table[0] + scaler.offset, len(vectors)
         if space.wide:
             outputs, slots = vectors.nonzero()
             entries = vectors[outputs, slots], (outputs, self.columns[slots])
             vectors = sp.csr_array(entries, (n_outputs, space.centre.shape[1]))
         else:
             intercept -= vectors @ space.centre[0]
-        return Expansion(space.spec, vectors, np.eye(n_outputs), intercept, scale)
+        return Expansion(space.spec, vectors, np.eye(n_outputs), intercept, scaler.unit)
 
     def _totals(self, steps: Any) -> np.ndarray:
         return (steps / _STEP_UNIT) ** self._powers

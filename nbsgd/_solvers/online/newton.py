@@ -60,14 +60,15 @@ class NewtonLearner:
         scores = values @ self.model.coef.T + self.model.intercept
         if not self.curvature.covered:  # the vectors alone may be far from any row
             self.review(data, scores, pool)
-        sloped = np.flatnonzero(describe_rows(loss, scores, data.y, 1.0)[1])
+        sloped = np.flatnonzero(describe_rows(loss, scores, data.y.ravel(), 1.0)[1])
         if len(sloped):
             factor = self._factorised(pool)
             constant = np.full(len(sloped), self.settings.fit_intercept)
             whitened = factor.divide(np.c_[values[sloped][:, self._free], constant])
             sizes = weights[sloped] * self.curvature.trust(len(self._free))
             gram = np.ascontiguousarray(whitened @ whitened.T)
-            coef = implicit_steps(loss, scores[sloped], data.y[sloped], sizes, gram)
+            targets = data.y[sloped].ravel()
+            coef = implicit_steps(loss, scores[sloped], targets, sizes, gram)
             self._move(factor.divide(coef.T @ whitened, transposed=True))
         self.weight += weights.sum()
         return scores
@@ -76,15 +77,15 @@ class NewtonLearner:
         """Renew the Hessian after a block of steps."""
         smoothing = 1.0  # the margin, or else twice the typical residual
         if not self.settings.objective.is_classification:
-            smoothing = 2 * np.median(np.abs(scores[:, 0] - data.y)) or 1.0
-        curvatures = describe_rows(self._loss(), scores, data.y, smoothing)[2]
+            smoothing = 2 * np.median(np.abs(scores - data.columns_of_y)) or 1.0
+        curvatures = describe_rows(self._loss(), scores, data.y.ravel(), smoothing)[2]
         old, state = (
             self.curvature,
             (self.lam * self.weight, self.weight, len(self._free)),
         )
         if old.is_due(*state):
-            # Of several outputs, a row is curved along the difference of two.
-            curvatures *= min(scores.shape[1], 2)
+            # Among several classes, a row is curved along the difference of two.
+            curvatures *= 1 + (scores.shape[1] > self.settings.n_targets)
             self.curvature, self._factor = old.updated(*state, data, curvatures), None
             self._apply_penalty(self.curvature.penalty - old.penalty, pool)
 

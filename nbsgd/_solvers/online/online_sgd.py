@@ -146,13 +146,14 @@ class OnlineSGD(SGDLearner):
         return self.statistics.unscale(model)
 
     def scores(self, X: Matrix) -> np.ndarray:
-        rows, (offset, scale), shares = Rows(X), self.statistics.scaler, self.shares
+        rows, scaler, shares = Rows(X), self.statistics.scaler, self.shares
+        offset, scale = (0.0, 1.0) if scaler.is_per_target else scaler
         scores = np.empty((rows.n_rows, len(shares), self.statistics.n_outputs))
         if shares[0]:
             self._packed_averages.score_rows(rows, offset, scale, scores, 0)
         if not shares[-1]:
             self.run.expansion.score_rows(rows, offset, scale, scores, len(shares) - 1)
-        return scores
+        return scores * scaler.scale + scaler.offset if scaler.is_per_target else scores
 
     def n_vectors(self, member: int) -> int:
         has_average = self.shares[member] > 0
@@ -221,7 +222,7 @@ class OnlineSGD(SGDLearner):
                 stop = refresh
             end, was_nested = index + min(stop, last) - step, not descent.n_maintained
             index = descent.run(
-                rows, targets, data.weight, data.chosen, index, end, pool
+                rows, targets.ravel(), data.weight, data.chosen, index, end, pool
             )
             began, clock = clock, perf_counter()
             self.log.seconds += clock - began
@@ -241,7 +242,7 @@ class OnlineSGD(SGDLearner):
         kernel = self.statistics.space.kernel(float32=False)
         weights = 1 if data.weight is None else data.select(data.weight)
         suits = is_near_centre(kernel, rows, data.chosen)
-        suits &= steps_suit_float32(np.abs(data.select(targets)) + 1)
+        suits &= steps_suit_float32(np.abs(data.select(targets)) + 1).all()
         suits &= steps_suit_float32(self.run.rules.rate * weights)
         return bool(suits.all())
 

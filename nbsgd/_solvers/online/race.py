@@ -53,7 +53,9 @@ class Race(NamedTuple):
         """Add the errors of scores, rows x members x outputs, on a part of a chunk."""
         rate = min(len(scores) / _MEMORY_ROWS, share_of_chunk / _MEMORY_CHUNKS)
         error = objective.error_power, objective.quantile
-        add_errors(self.sums, scores, data.y, data.weight, *error, math.exp(-rate))
+        add_errors(
+            self.sums, scores, data.columns_of_y, data.weight, *error, math.exp(-rate)
+        )
 
     def weights(self, handicaps: np.ndarray) -> np.ndarray:
         """Return weights for the first members, which sum to one.

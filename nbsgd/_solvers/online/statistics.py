@@ -61,7 +61,7 @@ class StreamStatistics(NamedTuple):
         space.allows_float32 &= (
             space.spec.is_radial
             and X.dtype == np.float32
-            and steps_suit_float32(data.y_max / scaler.scale + (n_outputs > 1))
+            and steps_suit_float32(data.y_max / scaler.unit + (n_outputs > 1))
         )
         return cls(space, scaler, n_outputs).measured(X)
 

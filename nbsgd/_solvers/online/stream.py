@@ -56,7 +56,7 @@ class Stream:
 
     def validate(self) -> None:
         for held in filter(None, (self.first_rows, self.fresh_rows)):
-            held.require_classes(self.n_outputs)
+            held.require_targets(self.n_outputs, self.settings.n_targets)
         first_rows = self.first_rows or HeldRows()
         if first_rows.n_rows >= WARM_UP_ROWS or not (
             self.entrants or first_rows.pieces

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbsgd._common.warning import warn_caller
 from nbsgd._data.dataset import Dataset
-from nbsgd._io.constraints import Count
+from nbsgd._io.constraints import Count, Numbers
 from nbsgd._io.fields import stored
 from nbsgd._objective.base import Objective
 from nbsgd._solvers.primal.state import BudgetedFit
@@ -28,14 +28,14 @@ class TargetBounds:
     So one outlier does little, and large targets that recur soon count in full.
     """
 
-    low: float
-    high: float
+    low: Numbers
+    high: Numbers
 
     @classmethod
     def around(cls, y: np.ndarray) -> Self:
         """Leave the range of the bulk of these targets free on either side of it."""
         n_outer = min(math.ceil(_TAIL * len(y)), (len(y) - 1) // 2)
-        low, high = np.sort(y)[[n_outer, -1 - n_outer]].tolist()
+        low, high = np.sort(y, axis=0)[[n_outer, -1 - n_outer]]
         return cls(2 * low - high, 2 * high - low)
 
     @classmethod
@@ -50,31 +50,30 @@ class TargetBounds:
         if not np.count_nonzero(is_outside := (y < self.low) | (y > self.high)):
             return data
         y = data.y.copy()
-        for row in data.rows[is_outside]:
-            width = self.high - self.low or math.inf
-            y[row] = value = min(max(y[row], self.low - width), self.high + width)
-            self.low, self.high = (
-                min(self.low, float(value)),
-                max(self.high, float(value)),
-            )
+        for row in data.rows[is_outside.reshape(len(is_outside), -1).any(axis=1)]:
+            width = np.where(self.high > self.low, self.high - self.low, math.inf)
+            y[row] = value = np.clip(y[row], self.low - width, self.high + width)
+            self.low = np.minimum(self.low, value)
+            self.high = np.maximum(self.high, value)
         return data._replace(y=y)
 
 
 def shuffled_if_sorted(
     data: Dataset, has_classes: bool, seed: tuple[int, int]
 ) -> Dataset:
-    """Shuffle a chunk that is sorted by its targets. Any other order may be time's."""
+    """Shuffle a chunk that is sorted by a target. Any other order may be time's."""
     if data.n_rows < _FEWEST_SORTED:
         return data
-    y = data.select(data.y)
-    runs = y[np.r_[True, y[1:] != y[:-1]]]
-    if has_classes:
-        is_sorted = len(runs) == len(np.unique(runs))
-    else:
-        is_sorted = len(np.unique(runs[1:] > runs[:-1])) == 1
-    if not is_sorted or len(runs) == 1:
+    if not any(_is_sorted(y, has_classes) for y in data.select(data.columns_of_y).T):
         return data
     return data._replace(chosen=np.random.default_rng(seed).permutation(data.rows))
+
+
+def _is_sorted(y: np.ndarray, has_classes: bool) -> bool:
+    runs = y[np.r_[True, y[1:] != y[:-1]]]
+    if has_classes:
+        return 1 < len(runs) == len(np.unique(runs))
+    return len(np.unique(runs[1:] > runs[:-1])) == 1
 
 
 @stored("FirstRuns")
@@ -87,7 +86,8 @@ class FirstRuns:
 
     @classmethod
     def of(cls, objective: Objective) -> Self | None:
-        return cls() if objective.is_classification else None
+        has_classes = objective.is_classification and objective.n_targets == 1
+        return cls() if has_classes else None
 
     def watch(self, y: np.ndarray) -> bool:
         """Warn if the first two are long. Return whether to go on watching."""

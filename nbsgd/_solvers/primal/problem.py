@@ -109,7 +109,7 @@ class PrimalProblem(NamedTuple):
     @property
     def loss_unit(self) -> float:
         """The fall in the objective that is worth about 1% of accuracy or of R2."""
-        return self.objective.loss_unit(self.y_spread)
+        return self.objective.n_targets * self.objective.loss_unit(self.y_spread)
 
     def reducible(self, objective: float) -> float:
         """Cap an objective: the excess comes from outliers, which no model can fit."""

@@ -59,6 +59,7 @@ class BudgetedSettings:
     fit_intercept: bool
     max_iter: int | None
     shuffle: bool
+    n_targets: int = 1  # the columns of y
 
     @classmethod
     def check(cls, params: Mapping[str, Any], losses: tuple[str, ...]) -> Self:
@@ -91,7 +92,13 @@ class BudgetedSettings:
 
     @cached_property
     def objective(self) -> Objective:
-        return make_objective(self.loss, self.epsilon, self.quantile)
+        objective = make_objective(self.loss, self.epsilon, self.quantile)
+        return replace(objective, n_targets=self.n_targets)
+
+    def for_targets(self, n_targets: int) -> Self:
+        """Return the settings for a y of so many columns."""
+        is_same = n_targets == self.n_targets
+        return self if is_same else replace(self, n_targets=n_targets)
 
     def _check_combinations(self) -> None:
         if self.beta is not None and self.beta_fraction is not None:
@@ -170,7 +177,7 @@ class BudgetedSettings:
             return "merge"
         return "project" if size <= _EXACT_PROJECTION_SIZE else "project_nearest"
 
-    def target_scaler(self, mean: float, deviation: float) -> TargetScaler:
+    def target_scaler(self, mean: Any, deviation: Any) -> TargetScaler:
         """Standardise targets of these moments, if `normalize_y` says so."""
         if not self.normalize_y:
             return TargetScaler()
@@ -227,4 +234,5 @@ _CHECKS = {
     "refine": check_flag,
     "max_iter": _number(low=1, integer=True, optional=True),
     "shuffle": check_flag,
+    "n_targets": _number(low=1, integer=True),
 }

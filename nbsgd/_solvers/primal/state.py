@@ -42,6 +42,11 @@ class BudgetedFit(Fitted):
     counters: Counters
     history: StepHistory
 
+    def validate(self) -> None:
+        super().validate()
+        if self.settings.n_targets != self.schema.n_targets:
+            raise ValueError("the settings are for another number of targets")
+
     @property
     def has_probabilities(self) -> bool:
         return self.settings.objective.has_probabilities
@@ -56,7 +61,7 @@ def to_expansion(
     kernel: KernelSpec, iterate: Iterate, scaler: TargetScaler
 ) -> Expansion:
     """Return the model of y, for a function of the solver's targets."""
-    return Expansion(kernel, iterate.vectors, *scaler.unscaled(iterate), scaler.scale)
+    return Expansion(kernel, iterate.vectors, *scaler.unscaled(iterate), scaler.unit)
 
 
 def to_iterate(model: Expansion, scaler: TargetScaler) -> Iterate:

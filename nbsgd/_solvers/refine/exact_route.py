@@ -53,7 +53,10 @@ class ExactRoute:
         self.is_capped = False  # whether pruning cost more than one loss unit
         self._is_pruned = False
         is_definite = self.problem.space.spec.is_definite
-        self._is_available = is_definite and self.problem.objective.has_quadratic_dual
+        objective = self.problem.objective
+        # Only the ridge's targets share their work and their support.
+        is_joint = objective.n_targets == 1 or objective.is_quadratic
+        self._is_available = is_definite and is_joint and objective.has_quadratic_dual
 
     def try_within(self, limit: float, evaluation: Evaluation) -> bool:
         """Solve, once, if the work is below `limit`. Return whether the fit is done."""
@@ -68,10 +71,10 @@ class ExactRoute:
         self._is_available, before = False, incumbent.objective
         self.solver.forget()
         self.sums, self.data = sums, sums.data
-        if self.problem.n_outputs > 1:
-            lower_bound = self._solve_in_chunks(evaluation)
-        elif self.problem.objective.is_quadratic:
+        if self.problem.objective.is_quadratic:
             lower_bound = self._solve_ridge()
+        elif self.problem.n_outputs > 1:
+            lower_bound = self._solve_in_chunks(evaluation)
         else:
             lower_bound = self._solve_by_smo(evaluation)
         if self._is_pruned:
@@ -128,12 +131,12 @@ class ExactRoute:
         gram = space.gram(vectors, self.pool)
         ridge = 1 / data.select(self.problem.bounds(data))
         gram.flat[:: len(gram) + 1] += ridge
-        right = np.array([data.select(data.y), np.ones(len(gram))])
-        for_y, for_one = Cholesky(gram, 0, self.pool).solve(right)
-        intercept = for_y.sum() / for_one.sum() * self.problem.settings.fit_intercept
-        coef = for_y - intercept * for_one
-        self._offer(Iterate(vectors, coef[None], np.array([intercept])))
-        return self.problem.lam * float(coef @ right[0]) / 2
+        right = np.array([*data.select(data.columns_of_y).T, np.ones(len(gram))])
+        for_y, [for_one] = np.split(Cholesky(gram, 0, self.pool).solve(right), [-1])
+        intercept = for_y.sum(1) / for_one.sum() * self.problem.settings.fit_intercept
+        coef = for_y - np.outer(intercept, for_one)
+        self._offer(Iterate(vectors, coef, intercept))
+        return self.problem.lam * float(np.vdot(coef, right[:-1])) / 2
 
     def _solve_by_smo(self, evaluation: Evaluation) -> float:
         data, space, settings = self.data, self.problem.space, self.problem.settings

@@ -226,7 +226,7 @@ class LocalSums:
         self._sweep = LossSweep(
             ValueCache(self._panel, self._rows, self._make_store()),
             self._loss,
-            data.y,
+            data.y.ravel(),
             data.weight,
             self.problem.mean_weight,
             self.pool,

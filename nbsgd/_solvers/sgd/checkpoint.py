@@ -51,6 +51,7 @@ class Checkpoint(NamedTuple):
     block_loss: float
     block_weight: float
 
+    pace: Annotated[np.ndarray, Array("n_outputs", 3)]
     snapshots: list[Snapshots]
     origin: Count
     window_start: Count

@@ -180,6 +180,6 @@ class Passes:
             while index < data.n_rows:
                 end = min(index + self._goal - descent.step, data.n_rows)
                 index = descent.run(
-                    rows, data.y, data.weight, order, index, end, self.pool
+                    rows, data.y.ravel(), data.weight, order, index, end, self.pool
                 )
                 yield

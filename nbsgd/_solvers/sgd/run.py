@@ -93,9 +93,11 @@ class SGDRun:
         self.maintenance = settings.choose_maintenance(space.wide, size)
         float32 = float32 and not self.maintenance.startswith("project")
         self.expansion = Expansion(space.kernel(float32), n_outputs)
+        self.pace = np.zeros((n_outputs, 3))
+        pace = self.pace if settings.update == "auto" else None
         self.descent = Descent(
             make_maintenance(self.maintenance, self.expansion),
-            settings.objective.compiled(n_outputs),
+            settings.objective.compiled(n_outputs, pace),
             rules._asdict(),
         )
         self.snapshots: list[Snapshots] = []
@@ -136,6 +138,7 @@ class SGDRun:
             keeps_retired=self.expansion.keeps_retired,
             inverse=inverse,
             **self.descent.export_state(),
+            pace=self.pace.copy(),
             snapshots=self.snapshots,
             origin=self.origin,
             window_start=self.window_start,
@@ -162,6 +165,7 @@ class SGDRun:
                 saved.inverse.matrix, np.array(saved.inverse[1:])
             )
         self.descent.restore(**{name: getattr(saved, name) for name in PROGRESS_FIELDS})
+        self.pace[:] = saved.pace
         self.origin, self.window_start = saved.origin, saved.window_start
         self.maintained_before_mean = saved.maintained_before_mean
         self.snapshots = list(saved.snapshots) if self.settings.average else []
