@@ -63,9 +63,10 @@ def fit(
     X : Dask array or DataFrame of shape (n_samples, n_features)
         The rows. The blocks of an array may be SciPy sparse matrices. A frame's
         partitions may have their columns in any order.
-    y : Dask array or Series, or array-like, of shape (n_samples,)
+    y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
         The labels or targets. They are paired with the rows from one evaluation if
-        both come from one frame, else by a unique index, else by position.
+        both come from one frame, else by a unique index, else by position. Only the
+        budgeted models take several columns.
     classes : array-like of shape (n_classes,), default=None
         A classifier's labels. By default, those that y has.
     sample_weight : like y, default=None

@@ -15,10 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbsgd._common.parameters import check_number
+from nbsgd._common.parameters import check_number, check_option
 from nbsgd._objective.names import make_objective
 
 __all__ = ["average_bound", "constants", "expected_size", "suffix_bound"]
+
+# The paper's losses, to which its theorems apply.
+_LOSSES = "hinge", "log_loss", "squared_error", "absolute_error", "epsilon_insensitive"
 
 
 class _Constants(NamedTuple):
@@ -81,7 +84,7 @@ def constants(
     y_max = check_number("y_max", y_max, low=0)
     epsilon = check_number("epsilon", epsilon, low=0)
     m = check_number("m", m, low=0, optional=True)
-    objective = make_objective(loss, epsilon)
+    objective = make_objective(check_option("loss", loss, _LOSSES), epsilon)
 
     # Squared error has no largest slope of its own: the ball projection gives it one.
     P = y_max / math.sqrt(lam) if objective.is_quadratic else 1 / lam

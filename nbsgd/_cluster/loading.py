@@ -24,7 +24,7 @@ def in_whole_rows(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
 
-def in_column_order(block: Any, columns: Any) -> Any:
+def in_column_order(block: Any, columns: Any, name: str = "X") -> Any:
     """Return a frame's partition with the columns that the whole frame declares.
 
     Each CSV file, for one, may list them in an order of its own.
@@ -33,13 +33,13 @@ def in_column_order(block: Any, columns: Any) -> Any:
         return block
     if extra := block.columns.symmetric_difference(columns, sort=False).tolist():
         raise ValueError(
-            f"The partitions of X differ in their columns: not all have {extra}. "
+            f"The partitions of {name} differ in their columns: not all have {extra}. "
             "Select the columns that they share."
         )
     if block.columns.has_duplicates or columns.has_duplicates:
         raise ValueError(
-            "The partitions of X differ in the order of their columns, and some names "
-            "are repeated. Give each column a name of its own."
+            f"The partitions of {name} differ in the order of their columns, and some "
+            "names are repeated. Give each column a name of its own."
         )
     return block[columns]
 
@@ -58,7 +58,8 @@ def load(
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     given = {"y": y, "sample_weight": sample_weight}
-    check = partial(_check, numeric_target, allow_2d, getattr(X, "columns", None))
+    columns = [getattr(each, "columns", None) for each in (X, y)]
+    check = partial(_check, numeric_target, allow_2d, columns)
     # Assume that X and y are partitioned alike; if not, fetch the indexes.
     for fetch in (False, True):
         data = Partitions.hold(pair(X, given, fetch=fetch), check, pinned=pinned)
@@ -71,14 +72,16 @@ def load(
 
 
 def _check(
-    numeric_target: bool, allow_2d: bool, columns: Any, blocks: tuple[Any, ...]
+    numeric_target: bool, allow_2d: bool, columns: list[Any], blocks: tuple[Any, ...]
 ) -> Dataset | None:
     """Return None if the labels or weights are those of other rows."""
     X = blocks[0]
     y, weight = (in_row_order(X, values) for values in blocks[1:])
     if not (is_paired(X, y) and is_paired(X, weight)):
         return None
-    X = in_column_order(X, columns)
+    X = in_column_order(X, columns[0])
+    if hasattr(y, "columns"):
+        y = in_column_order(y, columns[1], "y")
     rows = check_features(X, allow_empty=True)
     schema = Schema(rows.shape[1], read_names(X))
     return Dataset.check(

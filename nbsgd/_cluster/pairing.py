@@ -16,6 +16,7 @@ from dask.dataframe.dask_expr.io import FromPandas
 from dask.utils import key_split
 
 from nbsgd._cluster.partitions import identity
+from nbsgd._common.validation import to_array
 
 # Tasks of the shuffles that hand rows on in the order of their arrival.
 _SHUFFLES = ("zpartd", "shuffle-transfer", "hash-join-transfer")
@@ -66,7 +67,7 @@ def _partition(values: Any, X: Any, name: str, fetch: bool) -> Any:
     if _is_one_sorted(X, values):
         raise _pairing_error(name, _SORTED)
     if not dask.is_dask_collection(values):
-        values = da.from_array(np.asarray(values), chunks=-1)
+        values = da.from_array(to_array(values, name), chunks=-1)
     if isinstance(values, da.Array) and not np.isnan(values.shape[0]):
         lengths = _lengths(X)
         _check_length(sum(lengths), values.shape[0], name)

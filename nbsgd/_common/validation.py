@@ -27,7 +27,7 @@ def check_target(
     """
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    array = _to_array(y, "y")
+    array = to_array(y, "y")
     if array.ndim == 2 and array.shape[1] == 1:
         warn_caller(
             "A column-vector y was passed when a 1d array was expected. "
@@ -50,7 +50,7 @@ def check_weights(
     """Return None, or one finite non-negative float64 weight for each row."""
     if sample_weight is None:
         return None
-    weight = _to_array(sample_weight, "sample_weight")
+    weight = to_array(sample_weight, "sample_weight")
     if weight.ndim == 0:
         weight = np.full(n_rows, weight)
     _check_one_per_row(weight, n_rows, "sample_weight")
@@ -85,7 +85,7 @@ def encode_labels(
 
 def check_classes(classes: Any) -> np.ndarray:
     """Return the argument `classes` as a sorted array of two or more labels."""
-    classes = np.unique(_to_labels(_to_array(classes, "classes").ravel(), "classes"))
+    classes = np.unique(_to_labels(to_array(classes, "classes").ravel(), "classes"))
     _require_two(classes, "classes")
     return classes
 
@@ -209,7 +209,8 @@ def _listed_class_weights(class_weight: Mapping, classes: np.ndarray) -> np.ndar
     return per_class
 
 
-def _to_array(values: Any, name: str) -> np.ndarray:
+def to_array(values: Any, name: str) -> np.ndarray:
+    """Convert targets, weights or classes, and refuse what NumPy would misread."""
     if type(values) is np.ndarray:
         return values
     refuse_dask_frame(values, name)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from nbsgd._common.column_names import check_names, select_by_name
+from nbsgd._common.validation import check_classes
 from nbsgd._common.warning import warn_caller
 from nbsgd._data.objects import ObjectRows
 from nbsgd._io.constraints import Array, Range, Width
@@ -69,7 +70,8 @@ class Schema(NamedTuple):
                 "sklearn.multiclass.OneVsRestClassifier."
             )
         own = np.arange(self.n_targets) if self.classes is None else self.classes
-        if classes is not None and set(classes) not in ({0, 1}, set(own)):
+        listed = own if classes is None else check_classes(classes)
+        if set(listed) not in ({0, 1}, set(own)):
             raise ValueError(
                 f"classes={classes!r} does not fit a y of {self.n_targets} columns of "
                 "0 and 1. Leave classes out."

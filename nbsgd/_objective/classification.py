@@ -26,7 +26,7 @@ class _Classification(Objective):
 
     def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
         if data.y.ndim == 2:
-            return np.array([data.all_weights @ (data.y == s).mean(1) for s in _SIGNS])
+            return np.concatenate([data.all_weights @ (data.y == s) for s in _SIGNS])
         return np.bincount(class_codes(data.y), data.weight, max(n_outputs, 2))
 
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from ..base.memory cimport item
 
 cdef double SHARE_TOLERANCE = 1e-3  # relative
 # A paced step moves a score by this many typical losses, in its slopes' geometric mean.
-cdef double PACE = 1
+cdef double PACE = 0.5
 cdef double PACE_ROWS = 100  # that the typical loss and step are means of
 cdef double PACE_REACH = 20  # the most that one row counts, in typical ones
 

@@ -35,7 +35,8 @@ _DUAL_STEPS = 100
 
 def refinement_work(problem: PrimalProblem, size: float) -> float:
     """The cost of filling, solving and moving at one size."""
-    n_sweeps = _SWEEPS * min(problem.n_outputs, 2)
+    # Under the squared error, the shared Hessian is each target's own.
+    n_sweeps = _SWEEPS * min(problem.n_outputs, 2 - problem.objective.is_quadratic)
     return n_sweeps * problem.n_rows * size * _score_cost(problem) + _CUBES * size**3
 
 
