@@ -6,6 +6,7 @@ import local
 import screening
 import streams
 import tables
+import targets
 import time_order
 from harness import main
 
@@ -15,6 +16,7 @@ PARTS = {
     **screening.PARTS,
     **local.PARTS,
     **budgeted.PARTS,
+    **targets.PARTS,
     **streams.PARTS,
     **time_order.PARTS,
 }

@@ -1,6 +1,6 @@
 """One writer for each kind of model node, in ONNX operators."""
 
-from functools import cache, singledispatch
+from functools import cache, partial, singledispatch
 from typing import Any
 
 import numpy as np

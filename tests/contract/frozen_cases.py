@@ -262,7 +262,30 @@ def drifting_streams():
     yield streamed("shortened-average", NBSGDRegressor(budget=5), 0, X, y)
 
 
+def several_columns():
+    """Several targets or labels, and the pinball loss, whose steps have a state."""
+
+    def columns(model, X, y):
+        Y = np.c_[y, 64 * X[:, 2]]
+        return np.greater(Y, 0.5).astype(int) if is_classifier(model) else Y
+
+    X, y = data(0, 1300)
+    quantile = NBSGDRegressor("quantile", quantile=0.8, budget=5)
+    for variant, model, n_fitted in [
+        ("targets", NBSGDRegressor(budget=5), 0),
+        ("continued-targets", NBSGDRegressor(budget=5), 300),
+        ("labels", NBSGDClassifier("log_loss", budget=5), 0),
+        ("quantiles", quantile, 0),
+        ("linear-quantiles", clone(quantile).set_params(kernel="linear"), 0),
+    ]:
+        Y = columns(model.set_params(random_state=0), X, y)
+        if n_fitted:
+            model.fit(X[:n_fitted], Y[:n_fitted])
+        model.partial_fit(X[n_fitted:], Y[n_fitted:])
+        yield Case(variant, model, 0, later=columns(model, *later_data(0)))
+
+
 def all_cases():
     kinds = plain_fits, exact_models, edited_models, paths, local_models, tuned_models
-    for kind in (*kinds, streams, drifting_streams):
+    for kind in (*kinds, streams, drifting_streams, several_columns):
         yield from kind()

@@ -75,6 +75,7 @@ BAD_TARGETS = {
     "inf": lambda y: poison(y, np.inf),
     "short": lambda y: y[1:],
     "2-D": lambda y: np.column_stack([y, y]),
+    "3-D": lambda y: np.column_stack([y, y])[:, None],
     "None": lambda y: None,
 }
 BAD_WEIGHTS = {
@@ -120,7 +121,9 @@ def test_bad_rows(subject, fault):
 def test_bad_targets(subject):
     X, y = subject.data()
     for method in learning_methods(subject):
-        for spoil in BAD_TARGETS.values():
+        for fault, spoil in BAD_TARGETS.items():
+            if subject.is_budgeted and (fault, method) == ("2-D", "fit"):
+                continue  # these take several columns
             with refusing(subject, r"\by\b") as model:
                 getattr(model, method)(X, spoil(y))
 

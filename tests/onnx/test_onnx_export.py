@@ -37,6 +37,7 @@ from nbsgd.onnx import to_onnx
 from nbsgd.svm import NuSVC, NuSVR, OneClassSVM
 
 from onnx_runs import assert_converts, run
+from problems import make_columns, make_model
 from subjects import Subject
 
 SMALL = {"budget": 20, "random_state": 0}
@@ -230,3 +231,13 @@ def test_refusals_give_the_reason():
         to_onnx(ScreenedSVC().fit(X, y), X[:, :2])
     with pytest.raises(NotFittedError):
         to_onnx(make_pipeline(StandardScaler(), ScreenedSVC()), X)
+
+
+@pytest.mark.parametrize("n_columns", [2, 3])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("loss", ["hinge", "log_loss", "quantile"])
+def test_several_targets_or_labels(loss, kernel, n_columns):
+    X, Y = make_columns(100, loss)
+    model = make_model(loss, kernel=kernel, budget=20)
+    assert_converts(model.partial_fit(X, Y[:, :n_columns]), X)
+    assert_converts(make_pipeline("passthrough", model).fit(X, Y[:, :n_columns]), X)

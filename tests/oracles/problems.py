@@ -19,6 +19,16 @@ def make_data(n_rows, n_classes, seed=0, n_features=3, noise=0.2):
     return X, y if edges is None else np.digitize(y, edges)
 
 
+def make_columns(n_rows, loss, seed=0):
+    """Return rows with three targets each, or for a classifier's loss three labels."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 3))
+    a, b, c = X.T
+    Y = np.c_[np.sin(2 * a) + b / 2, b * c / 2 - a, np.abs(c) - 1 + b]
+    Y += 0.2 * rng.normal(size=Y.shape)
+    return X, (Y > 0).astype(int) if loss in CLASSIFYING else Y
+
+
 def make_model(loss, **parameters):
     parameters = {"gamma": 0.5, "random_state": 0, **parameters}
     if loss in CLASSIFYING:
@@ -34,7 +44,7 @@ def scores_of(model, X):
 def feed(model, X, y, cuts=(), weight=None):
     """Call partial_fit on the pieces between the cuts."""
     classes = {"classes": np.unique(y)} if model.loss in CLASSIFYING else {}
-    if hasattr(model, "classes_"):
+    if hasattr(model, "classes_") or y.ndim == 2:
         classes = {}
     for rows in np.split(np.arange(len(y)), cuts):
         part = None if weight is None else weight[rows]
