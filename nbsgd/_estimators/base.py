@@ -294,7 +294,8 @@ class Classifier(ClassifierMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, one score a row: positive means ``classes_[1]``.
+            For two classes, one score a row: positive means ``classes_[1]``. If y had
+            a column for each label, one score for each: positive means 1.
         """
         fitted, X = self._prepare(X)
         scores = fitted.scores(X, self.n_threads)
@@ -312,7 +313,8 @@ class Classifier(ClassifierMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of `classes_`.
+            The probabilities, in the order of `classes_`. If y had a column for each
+            label, those of a 1 in each.
         """
         fitted, X = self._prepare_probabilities(X)
         return fitted.probabilities(X, self.n_threads)

@@ -51,7 +51,10 @@ class Objective(ABC):
 
     @abstractmethod
     def class_totals(self, data: Dataset, n_outputs: int) -> np.ndarray:
-        """Sum the weights of each class of encoded rows. A regression has one."""
+        """Sum the weights of each class of encoded rows. A regression has one.
+
+        Each of several labels has two.
+        """
 
     @abstractmethod
     def kink_distance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:

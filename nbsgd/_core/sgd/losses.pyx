@@ -5,7 +5,8 @@ from libc.math cimport INFINITY, exp, fabs, log, log1p, sqrt
 from ..base.memory cimport item
 
 cdef double SHARE_TOLERANCE = 1e-3  # relative
-# A paced step moves a score by this many typical losses, in its slopes' geometric mean.
+# A paced step moves a score by this many typical losses, in the geometric mean of its
+# two slopes. Longer steps adapt sooner, but their noise pushes a quantile outwards.
 cdef double PACE = 0.5
 cdef double PACE_ROWS = 100  # that the typical loss and step are means of
 cdef double PACE_REACH = 20  # the most that one row counts, in typical ones

@@ -11,7 +11,8 @@ C : float, default=1.0
     with ``lam = 1 / (C * n_samples)``. In a stream it is the size of each step, so
     replaying the data E times acts like ``E * C``.
 alpha : float or None, default=None
-    ``lam`` itself, in streams too. If given, `C` is ignored.
+    ``lam`` itself, in streams too. If given, `C` is ignored. For KernelRidge's
+    `alpha`, pass ``C=1 / alpha`` instead.
 kernel : {"rbf", "laplacian", "poly", "linear"}, default="rbf"
     The kernel.
 gamma : float or {"variance", "scale", "auto"}, default="variance"
