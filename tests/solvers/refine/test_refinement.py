@@ -25,10 +25,10 @@ from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.panel import make_panel
 from nbsgd._core.sgd.gradient import LossSweep
-from nbsgd._core.sgd.losses import make_loss
 from nbsgd._core.sgd.value_cache import ValueCache
 from nbsgd._data.dataset import Dataset
 from nbsgd._kernel.spec import KernelSpec
+from nbsgd._objective.names import make_objective
 from nbsgd._solvers.primal.cholesky import Cholesky
 from nbsgd._solvers.primal.feature_space import FeatureSpace
 from nbsgd._solvers.refine.hessian import Hessian
@@ -46,11 +46,12 @@ def test_gradients_match_finite_differences(loss, n_classes, store):
     y = 2.0 * y - 1 if n_classes == 2 else y.astype(float)
     weight, n = rng.uniform(0, 2, 200), 4 if n_classes == 4 else 1
     space = FeatureSpace.around(KernelSpec("rbf", 0.5), X)
+    compiled = make_objective(loss, 0.1).compiled(n)
 
     def sweep(Z, coef):
         panel = make_panel(space.kernel(float32=False), Rows(Z))
         cache = ValueCache(panel, Rows(store(X)), np.empty(100_000, np.uint8))
-        job = LossSweep(cache, make_loss(loss, n, 0.1), y, weight, 1, ThreadPool(1))
+        job = LossSweep(cache, compiled, y, weight, 1, ThreadPool(1))
         return job.sum(coef[:, :-1], coef[:, -1].copy(), 0.7, None, True)
 
     Z, dZ = rng.normal(size=(2, 70, 3))
