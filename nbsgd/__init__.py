@@ -11,6 +11,10 @@ from nbsgd._estimators.exact.cross_validation import ScreenedSVCCV, ScreenedSVRC
 from nbsgd._estimators.exact.path import SVMPath, svm_path
 from nbsgd._estimators.exact.svm import ScreenedSVC, ScreenedSVR
 from nbsgd._estimators.local.estimators import LocalClassifier, LocalRegressor
+from nbsgd._estimators.semiparametric import (
+    SemiparametricClassifier,
+    SemiparametricRegressor,
+)
 from nbsgd._io.persistence import load
 from nbsgd._io.pickling import _unpickle as _unpickle
 from nbsgd._io.svmlight import iter_svmlight
@@ -30,6 +34,8 @@ __all__ = [
     "ScreenedSVCCV",
     "ScreenedSVR",
     "ScreenedSVRCV",
+    "SemiparametricClassifier",
+    "SemiparametricRegressor",
     "iter_svmlight",
     "load",
     "svm_path",

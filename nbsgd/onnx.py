@@ -24,9 +24,10 @@ from sklearn.utils.validation import check_is_fitted
 from nbsgd._common.lock import lock_of
 from nbsgd._common.parameters import ParameterError
 from nbsgd._estimators.auto.base import AutoEstimator
+from nbsgd._estimators.auto.estimators import AutoSVR
 from nbsgd._onnx.agreement import check_agreement
 from nbsgd._onnx.assembly import assemble
-from nbsgd._onnx.estimators import CONVERTIBLE
+from nbsgd._onnx.estimators import CONVERTIBLE, model_of
 from nbsgd._onnx.pipeline import describe, describe_inputs, flat_steps
 from nbsgd._onnx.probes import MOST_ROWS, Probes
 from nbsgd._onnx.registry import register
@@ -37,7 +38,9 @@ __all__ = ["to_onnx"]
 register()
 
 
-def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
+def to_onnx(
+    model_or_pipeline: Any, X_sample: Any, *, coverage: float | None = 0.9
+) -> ModelProto:
     """Convert a fitted estimator, or a Pipeline that ends in one.
 
     The estimator becomes standard operators of opset 18 that compute in float64. Steps
@@ -55,15 +58,18 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
         named columns has one input of shape (n_rows, 1) for each column instead. So has
         a self-tuning model of a table: float64 for numbers, with NaN for missing,
         float64 seconds since 1970 for dates, and strings for levels.
+    coverage : float or None, default=0.9
+        That of an ``AutoSVR``'s intervals. None leaves them out.
 
     Returns
     -------
     onnx.ModelProto
-        A regressor has the output ``prediction``. The others have ``label``, then
-        ``probabilities`` if they have ``predict_proba``, and then ``scores``, which is
-        ``decision_function``. Each has the shape that the method returns. Numbers are
-        float32 if all the sample's are, and float64 otherwise. A run fails on NaN
-        or infinity that no step fills in, as ``predict`` does.
+        A regressor has the output ``prediction``, and ``AutoSVR`` also ``interval``.
+        The others have ``label``, then ``probabilities`` if they have
+        ``predict_proba``, and then ``scores``, which is ``decision_function``. Each has
+        the shape that the method returns. Numbers are float32 if all the sample's are,
+        and float64 otherwise. A run fails on NaN or infinity that no step fills in, as
+        ``predict`` does.
 
     Raises
     ------
@@ -90,29 +96,35 @@ def to_onnx(model_or_pipeline: Any, X_sample: Any) -> ModelProto:
     sample = X_sample.tocsr() if sparse.issparse(X_sample) else X_sample
     # This refuses rows of the wrong width or kind.
     model_or_pipeline.predict(sample[:1] if getattr(sample, "shape", ()) else sample)
+    if not (isinstance(estimator, AutoSVR) and model_of(estimator).residuals):
+        coverage = None
+    elif coverage is not None:
+        estimator._residual_limits(coverage)  # which checks it
     # The caller can do nothing about warnings of made-up rows.
     with warnings.catch_warnings(action="ignore"), lock_of(estimator):
         if isinstance(estimator, AutoEstimator) and not transformers:
             has_names = estimator._schema.feature_names is not None
             if has_names or column_needing_name(estimator):
-                return _convert_by_columns(estimator, sample)
+                return _convert_by_columns(estimator, sample, coverage)
             sample = as_numbers(estimator, sample)
         inputs = describe_inputs(transformers, sample)
         probes = Probes(model_or_pipeline, transformers, inputs, sample)
         finite = probes.columns_without_nan() if transformers else {}
-        converted = assemble(transformers, estimator, inputs, finite)
-        check_agreement(converted, estimator, transformers, [*probes.cases()])
+        converted = assemble(transformers, estimator, inputs, finite, coverage)
+        check_agreement(converted, estimator, transformers, [*probes.cases()], coverage)
     return converted
 
 
-def _convert_by_columns(estimator: AutoEstimator, sample: Any) -> ModelProto:
+def _convert_by_columns(
+    estimator: AutoEstimator, sample: Any, coverage: float | None
+) -> ModelProto:
     columns, feed = read_inputs(estimator, sample)
     inputs = [describe(name, values) for name, values in feed.items()]
-    converted = assemble([], estimator, inputs, {}, columns)
+    converted = assemble([], estimator, inputs, {}, coverage, columns)
     feed = {name: values[:MOST_ROWS] for name, values in feed.items()}
     head = nw.from_native(sample, pass_through=True)[:MOST_ROWS]
     cases = [(feed, nw.to_native(head, pass_through=True))]
-    check_agreement(converted, estimator, [], cases)
+    check_agreement(converted, estimator, [], cases, coverage)
     return converted
 
 

@@ -24,7 +24,7 @@ class Fold(NamedTuple):
 
     train: np.ndarray
     test: np.ndarray
-    share: float = 1.0
+    share: float | np.ndarray = 1.0
 
 
 def random_folds(data: Dataset, rng: np.random.Generator) -> Iterator[Fold]:

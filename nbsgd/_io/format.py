@@ -24,6 +24,8 @@ CLASSES = {
     "ScreenedSVRCV": "nbsgd:ScreenedSVRCV",
     "LocalClassifier": "nbsgd:LocalClassifier",
     "LocalRegressor": "nbsgd:LocalRegressor",
+    "SemiparametricClassifier": "nbsgd:SemiparametricClassifier",
+    "SemiparametricRegressor": "nbsgd:SemiparametricRegressor",
     "SVC": "nbsgd.svm:SVC",
     "SVR": "nbsgd.svm:SVR",
     "NuSVC": "nbsgd.svm:NuSVC",

@@ -189,14 +189,21 @@ def _tuned(old: _State, schema: Record) -> Record:
         encoding = _record("SparseEncoding", **old["encoding"])
     embedding = old["embedding"]
     fitted, spec = _nested(old["estimator"])
-    model = _record(
-        "Transformed",
+    embedded = _record(
+        "Embedded",
         model=_calibrated(fitted, old["calibration"]),
-        encoding=encoding,
         embedding=_record("Warps" if "knots" in embedding else "Scales", **embedding),
     )
-    fields = _pick(old, "results importances")
-    return _record("TunedFit", model=model, schema=schema, best=spec, **fields)
+    results = old["results"]
+    return _record(
+        "TunedFit",
+        model=_record("Transformed", model=embedded, encoding=encoding),
+        schema=schema,
+        best=spec,
+        score=np.array(results["mean_test_score"][results["rank_test_score"].argmin()]),
+        intervals=None,
+        **_pick(old, "results importances"),
+    )
 
 
 def _budgeted(old: _State, schema: Record) -> Record:

@@ -1,10 +1,12 @@
 """The methods of every node of a model, and how the tree is walked."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy.special import log_softmax
 
 from nbsgd._io.fields import read_record, write_record
 
@@ -85,6 +87,18 @@ class Model(ABC):
         """Return the first node of a kind, going down through the first parts."""
         return self if isinstance(self, kind) else self.parts[0].find(kind)
 
+    def find_all(self, kind: type[_Node]) -> Iterator[_Node]:
+        """Yield the nodes of a kind, but none that another of them holds."""
+        if isinstance(self, kind):
+            yield self
+        else:
+            for part in self.parts:
+                yield from part.find_all(kind)
+
+    def accepts(self, width: int) -> bool:
+        """Whether the nodes that read a table's features can take so many."""
+        return all(part.accepts(width) for part in self.parts)
+
     def substitute(self, old: "Model", new: "Model") -> Any:
         """Return the tree with one node replaced, or itself if it lacks that node."""
         if self is old:
@@ -118,21 +132,41 @@ class Wrapper(Model):
     def with_parts(self, parts: tuple[Model, ...]) -> Self:
         return replace(self, model=parts[0])
 
-    def transform(self, X: Any) -> Any:
-        """Return the rows as `model` takes them."""
-        return X
+    def apply(self, method: Callable[..., Any], X: Any, *arguments: Any) -> Any:
+        """Call a function of the rows as `model` takes them."""
+        return method(X, *arguments)
 
     def scores(self, X: Any, n_threads: int | None) -> np.ndarray:
-        return self.model.scores(self.transform(X), n_threads)
+        return self.apply(self.model.scores, X, n_threads)
 
     def classify(self, X: Any, n_threads: int | None) -> np.ndarray:
-        return self.model.classify(self.transform(X), n_threads)
+        return self.apply(self.model.classify, X, n_threads)
 
     def pair_scores(self, X: Any, n_threads: int | None) -> np.ndarray:
-        return self.model.pair_scores(self.transform(X), n_threads)
+        return self.apply(self.model.pair_scores, X, n_threads)
 
     def probabilities(self, X: Any, n_threads: int | None) -> np.ndarray:
-        return self.model.probabilities(self.transform(X), n_threads)
+        return self.apply(self.model.probabilities, X, n_threads)
+
+
+@dataclass(frozen=True, eq=False)
+class LogitModel(Model):
+    """A node whose probabilities are the softmax of its scores."""
+
+    def log_probabilities(self, X: Any, n_threads: int | None) -> np.ndarray:
+        return log_probabilities(self.scores(X, n_threads))
+
+
+def log_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Return the log softmax. Of two classes, the first has a score of zero."""
+    if scores.shape[1] == 1:
+        scores = np.hstack([np.zeros_like(scores), scores])
+    return log_softmax(scores, axis=1)
+
+
+def as_scores(logs: np.ndarray) -> np.ndarray:
+    """Undo `log_probabilities`."""
+    return np.diff(logs) if logs.shape[1] == 2 else logs
 
 
 def count_pairs(n_outputs: int) -> int:

@@ -17,6 +17,7 @@ from nbsgd._model.base import Wrapper, count_pairs, highest
 MOST_LOG_ODDS = 60.0
 # Coupling squares the pairs' probabilities, so like LIBSVM it keeps them above 1e-7.
 MOST_COUPLED_ODDS = 16.0
+_COUPLING_ARRAYS = 12  # values that it holds for each pair
 COUPLING_STEPS = 3  # more change the log loss by under a hundredth
 
 
@@ -30,7 +31,10 @@ class Calibration(NamedTuple):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Turn the pairs' scores into a column for each class."""
         odds = np.clip(scores * self.slope + self.offset, -MOST_LOG_ODDS, MOST_LOG_ODDS)
-        return _couple(odds) if len(self.slope) > 1 else expit(odds * [-1, 1])
+        if len(self.slope) == 1:
+            return expit(odds * [-1, 1])
+        blocks = row_blocks(len(odds), _COUPLING_ARRAYS * len(self.slope))
+        return np.vstack([_couple(odds[rows]) for rows in blocks])
 
     def class_scores(self, scores: np.ndarray) -> np.ndarray:
         """Return the log odds of two classes, or each one's log probability of more."""

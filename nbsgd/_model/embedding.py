@@ -1,15 +1,20 @@
 """A learned metric as a map from features to the rows that the kernel sees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from nbsgd._common.arrays import row_blocks
 from nbsgd._common.cancel import CancelToken
 from nbsgd._common.features import Matrix
+from nbsgd._core.base.piecewise import interpolate
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
+from nbsgd._kernel.matrices import LINEAR, KernelMatrix
 
 _CLIP = 1e6  # coordinates are clipped here, where every kernel value is zero
 
@@ -30,12 +35,37 @@ class Warps:
         return bool(self.knots.size and 0 <= self.kept.min() <= self.kept.max() < width)
 
     def apply(self, features: Any) -> np.ndarray:
-        columns = np.empty((len(self.kept), len(features)), np.float32)
-        token = CancelToken()
-        for i, j in enumerate(self.kept):
-            token.check()
-            columns[i] = np.interp(features[:, j], self.knots[i], self.values[i])
-        return np.ascontiguousarray(columns.T)
+        kept = self.kept.astype(np.intp, copy=False)
+        return _by_blocks(
+            lambda rows: interpolate(rows, kept, self.knots, self.values),
+            features,
+            kept,
+        )
+
+
+@stored("Mixed")
+@dataclass(frozen=True)
+class Mixed:
+    """``warps(features) @ matrix.T``: a Mahalanobis metric on the warped features."""
+
+    warps: Warps
+    matrix: Annotated[np.ndarray, Array("n_kept", "n_kept")]
+
+    def accepts(self, width: int) -> bool:
+        return self.warps.accepts(width) and len(self.matrix) == len(self.kept)
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.warps.kept
+
+    def apply(self, features: Any) -> np.ndarray:
+        return _by_blocks(
+            lambda rows: self._product(self.warps.apply(rows)), features, self.kept
+        )
+
+    @cached_property
+    def _product(self) -> KernelMatrix:
+        return KernelMatrix(LINEAR, self.matrix)
 
 
 @stored("Scales")
@@ -64,7 +94,7 @@ class Scales:
         return _to_float32(scaled)
 
 
-Embedding: TypeAlias = Warps | Scales
+Embedding: TypeAlias = Warps | Mixed | Scales
 
 
 def centred(features: Any, centre: np.ndarray) -> Any:
@@ -73,6 +103,16 @@ def centred(features: Any, centre: np.ndarray) -> Any:
         return features
     ones = sparse.csr_array(np.ones((features.shape[0], 1)))
     return (features - ones @ sparse.csr_array(centre[None])).sorted_indices()
+
+
+def _by_blocks(
+    embed: Callable[[np.ndarray], np.ndarray], features: np.ndarray, kept: np.ndarray
+) -> np.ndarray:
+    out = np.empty((len(features), len(kept)), np.float32)
+    for rows in row_blocks(*features.shape):
+        CancelToken().check()
+        out[rows] = embed(features[rows])
+    return out
 
 
 def _to_float32(values: np.ndarray) -> np.ndarray:

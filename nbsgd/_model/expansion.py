@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Annotated
 
 import numpy as np
-from scipy.special import log_softmax
 
 from nbsgd._common.features import Matrix
 from nbsgd._common.parameters import check_number, check_option
@@ -13,14 +12,14 @@ from nbsgd._io.constraints import Array, Positive, Vectors
 from nbsgd._io.fields import stored
 from nbsgd._kernel.scorer import Scorer
 from nbsgd._kernel.spec import KERNELS, KernelSpec
-from nbsgd._model.base import Model
+from nbsgd._model.base import LogitModel
 from nbsgd._model.scoring import weight_vectors
 
 
 @stored("Expansion")
 @dataclass(frozen=True, eq=False)
-class Expansion(Model):
-    """``K(x, vectors) @ coef.T + intercept``. Its probabilities are the softmax's.
+class Expansion(LogitModel):
+    """``K(x, vectors) @ coef.T + intercept``.
 
     `unit` is the size of a typical score, against which rounding errors are measured.
     """
@@ -48,9 +47,6 @@ class Expansion(Model):
         scores += self.intercept
         return scores
 
-    def log_probabilities(self, X: Matrix, n_threads: int | None) -> np.ndarray:
-        return _log_softmax(self.scores(X, n_threads))
-
     def weight_vectors(self) -> Matrix:
         """Return the w of each output, for the linear kernel."""
         return weight_vectors(self.vectors, self.coef)
@@ -61,7 +57,7 @@ class Expansion(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class KnownScores(Model):
+class KnownScores(LogitModel):
     """Stands for an expansion on the rows whose `values` it has."""
 
     values: np.ndarray
@@ -72,12 +68,3 @@ class KnownScores(Model):
 
     def scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
         return self.values
-
-    def log_probabilities(self, X: Matrix, n_threads: int | None) -> np.ndarray:
-        return _log_softmax(self.values)
-
-
-def _log_softmax(scores: np.ndarray) -> np.ndarray:
-    if scores.shape[1] == 1:
-        scores = np.hstack([np.zeros_like(scores), scores])
-    return log_softmax(scores, axis=1)

@@ -1,5 +1,6 @@
 """What a learner returns: a model, with its columns and classes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -12,8 +13,9 @@ from nbsgd._common.validation import encode_known_labels
 from nbsgd._data.schema import Schema
 from nbsgd._io.fields import stored
 from nbsgd._io.format import CLASSES, stored_class
-from nbsgd._model.base import Wrapper
+from nbsgd._model.base import Wrapper, as_scores
 
+UNSEEN_CLASS = math.log(1e-4)  # the log probability of a class that it never saw
 _UNOPPOSED = 2.0  # the score of a class against one that the model never saw
 
 
@@ -69,6 +71,14 @@ class Fitted(Wrapper):
     def codes_among(self, classes: np.ndarray) -> np.ndarray:
         """Return the index of each of its classes among all `classes`."""
         return encode_known_labels(self.schema.labels, classes, None)
+
+    def logits_among(
+        self, classes: np.ndarray, X: Any, n_threads: int | None
+    ) -> np.ndarray:
+        """Return the log odds of two `classes`, or the log probabilities of more."""
+        logs = np.full((X.shape[0], len(classes)), UNSEEN_CLASS)
+        logs[:, self.codes_among(classes)] = self.log_probabilities(X, n_threads)
+        return as_scores(logs)
 
     def pair_scores_among(
         self, classes: np.ndarray, X: Any, n_threads: int | None

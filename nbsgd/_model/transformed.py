@@ -1,11 +1,13 @@
-"""A model of a table: its columns are encoded and embedded first."""
+"""A model of a table: its columns become features, and those a kernel's rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nbsgd._common.arrays import row_blocks
+from nbsgd._common.arrays import row_blocks, stack
 from nbsgd._common.features import Matrix
 from nbsgd._data.table.columns import Table
 from nbsgd._data.table.encoding import DenseEncoding, Encoding
@@ -13,32 +15,53 @@ from nbsgd._io.fields import stored
 from nbsgd._model.base import Wrapper
 from nbsgd._model.embedding import Embedding
 from nbsgd._model.fitted import Fitted
+from nbsgd._model.trended import Trended
 
 
 @stored("Transformed")
 @dataclass(frozen=True, eq=False)
 class Transformed(Wrapper):
-    """A table goes through `encoding` and `embedding` to `model`."""
+    """A table goes through `encoding` to `model`."""
 
     encoding: Encoding
-    embedding: Embedding
 
     def validate(self) -> None:
-        if not self.embedding.accepts(len(self.encoding.sources)):
-            raise ValueError("the embedding does not fit the features")
-        if self.model.find(Fitted).schema.n_features != len(self.embedding.kept):
-            raise ValueError("the kernel model is of another width")
+        if not self.model.accepts(len(self.encoding.sources)):
+            raise ValueError("the model does not fit the features")
+
+    @cached_property
+    def used_columns(self) -> np.ndarray:
+        """The table's columns that the scores depend on."""
+        kept = [each.embedding.kept for each in self.find_all(Embedded)]
+        kept += [np.array([each.trend.feature]) for each in self.find_all(Trended)]
+        return np.unique(self.encoding.sources[np.concatenate(kept)])
 
     def read(self, X: Any) -> Table:
         """Read a user's table as the training table was read."""
         return self.encoding.read(X)
 
-    def transform(self, X: Any) -> Matrix:
-        """Return the rows as the kernel sees them. Features exist a block at a time."""
+    def apply(self, method: Callable[..., Any], X: Any, *arguments: Any) -> Any:
+        """Dense features exist only a block at a time."""
         table, encoding = self.read(X), self.encoding
-        if not isinstance(encoding, DenseEncoding):
-            return self.embedding.apply(encoding.features(table))
-        blocks = row_blocks(table.shape[0], len(encoding.sources))
-        return np.vstack(
-            [self.embedding.apply(encoding.features(table[rows])) for rows in blocks]
-        )
+        blocks = list(row_blocks(table.shape[0], len(encoding.sources)))
+        if len(blocks) == 1 or not isinstance(encoding, DenseEncoding):
+            return method(encoding.features(table), *arguments)
+        return stack([method(encoding.features(table[b]), *arguments) for b in blocks])
+
+
+@stored("Embedded")
+@dataclass(frozen=True, eq=False)
+class Embedded(Wrapper):
+    """Features go through `embedding` to `model`."""
+
+    embedding: Embedding
+
+    def validate(self) -> None:
+        if self.model.find(Fitted).schema.n_features != len(self.embedding.kept):
+            raise ValueError("the kernel model is of another width")
+
+    def accepts(self, width: int) -> bool:
+        return self.embedding.accepts(width)
+
+    def apply(self, method: Callable[..., Any], X: Matrix, *arguments: Any) -> Any:
+        return method(self.embedding.apply(X), *arguments)

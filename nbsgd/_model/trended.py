@@ -1,14 +1,13 @@
-"""A regression on a table that adds a linear trend, which a kernel cannot carry on."""
+"""A regression that adds a linear trend, which a kernel cannot carry on."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbsgd._common.arrays import row_blocks
 from nbsgd._io.constraints import Count
 from nbsgd._io.fields import stored
-from nbsgd._model.transformed import Transformed
+from nbsgd._model.base import Wrapper
 
 
 @stored("Trend")
@@ -25,18 +24,13 @@ class Trend(NamedTuple):
 
 @stored("Trended")
 @dataclass(frozen=True, eq=False)
-class Trended(Transformed):
+class Trended(Wrapper):
     """`model` predicts what the `trend` leaves."""
 
     trend: Trend
 
-    def validate(self) -> None:
-        super().validate()
-        if self.trend.feature not in self.embedding.kept:
-            raise ValueError("the trend does not fit the features")
+    def accepts(self, width: int) -> bool:
+        return self.trend.feature < width and super().accepts(width)
 
     def scores(self, X: Any, n_threads: int | None) -> np.ndarray:
-        table, encoding = self.read(X), self.encoding
-        blocks = row_blocks(table.shape[0], len(encoding.sources))
-        trend = [self.trend.apply(encoding.features(table[rows])) for rows in blocks]
-        return super().scores(table, n_threads) + np.concatenate(trend)[:, None]
+        return self.model.scores(X, n_threads) + self.trend.apply(X)[:, None]

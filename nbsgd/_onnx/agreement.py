@@ -8,8 +8,10 @@ from onnxruntime import InferenceSession, SessionOptions
 
 from nbsgd._common.arrays import to_dense
 from nbsgd._estimators.auto.columns import TableEstimator
+from nbsgd._estimators.semiparametric import SemiparametricEstimator
 from nbsgd._model.expansion import Expansion
 from nbsgd._model.one_vs_one import OneVsOne
+from nbsgd._model.semiparametric import Semiparametric
 from nbsgd._onnx.assembly import STEPS_OUTPUT
 from nbsgd._onnx.estimators import model_of
 from nbsgd._onnx.probes import Feed
@@ -17,6 +19,7 @@ from nbsgd._selection.streaming import AutoStream
 
 _METHODS = {
     "prediction": "predict",
+    "interval": "predict_interval",
     "label": "predict",
     "probabilities": "predict_proba",
     "scores": "decision_function",
@@ -36,6 +39,7 @@ def check_agreement(
     estimator: Any,
     steps: list[Any],
     cases: list[tuple[Feed, Any]],
+    coverage: float | None,
 ) -> None:
     """Compare each output, and also the rows that the steps hand to the estimator.
 
@@ -53,8 +57,11 @@ def check_agreement(
         if steps:
             names = ", ".join(type(step).__name__ for step in steps)
             _compare(f"the output of {names}", outputs.pop(), X)
-        expected = [getattr(estimator, method)(X) for method in methods]
-        has_labels = len(methods) > 1
+        expected = [
+            getattr(estimator, method)(X, *[coverage] * (method == "predict_interval"))
+            for method in methods
+        ]
+        has_labels = "decision_function" in methods
         for i in range(has_labels, len(methods)):
             _compare(methods[i], outputs[i], expected[i], rounding)
         if has_labels:
@@ -72,9 +79,10 @@ def _rounding(estimator: Any) -> float:
     while nodes:
         node = nodes.pop()
         nodes += node.parts
-        if isinstance(node, Expansion | OneVsOne):
+        if isinstance(node, Expansion | OneVsOne | Semiparametric):
             largest = max(largest, _TERM_TOLERANCE * np.abs(node.intercept).max())
-            if isinstance(estimator, TableEstimator) and (size := node.n_vectors):
+            is_rounded = isinstance(estimator, TableEstimator | SemiparametricEstimator)
+            if is_rounded and (size := node.n_vectors):
                 rows = node.vectors[:: 1 + size // _SAMPLED_VECTORS]
                 spread = node.pair_scores(rows, 1).std(axis=0).max()
                 largest = max(largest, _FLOAT32_TOLERANCE * spread)
@@ -104,7 +112,7 @@ def _run(
 
 
 def _tolerance(matrix: np.ndarray) -> np.ndarray:
-    size = np.abs(np.nan_to_num(matrix))
+    size = np.abs(np.nan_to_num(matrix, posinf=0, neginf=0))
     by_row = _TERM_TOLERANCE * size.max(axis=1, keepdims=True)
     return _COLUMN_TOLERANCE * size.max(axis=0) + by_row + _UNDERFLOW
 

@@ -7,8 +7,9 @@ import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from nbsgd._onnx.encoding import Input, Rows
-from nbsgd._onnx.estimators import labels_of, write_estimator
+from nbsgd._onnx.estimators import labels_of, model_of, write_estimator
 from nbsgd._onnx.graph import Graph
+from nbsgd._onnx.intervals import write_intervals
 from nbsgd._onnx.pipeline import OPSETS, element_type, write_steps
 
 STEPS_OUTPUT = "nbsgd/rows"
@@ -20,11 +21,13 @@ def assemble(
     estimator: Any,
     inputs: list[ValueInfoProto],
     finite: dict[str, np.ndarray],
+    coverage: float | None,
     columns: list[Input] | None = None,
 ) -> ModelProto:
     """Return the model that takes the inputs through steps and estimator.
 
-    If the inputs are the `columns` of a table, they go straight to the estimator.
+    If the inputs are the `columns` of a table, they go straight to the estimator. With
+    a `coverage`, the estimator has intervals.
     """
     numbers = count()
     graph = Graph(lambda kind: f"nbsgd/{kind}_{next(numbers)}")
@@ -36,7 +39,8 @@ def assemble(
     if not columns:
         transformed = write_steps(graph, steps, inputs, real, finite)
         graph.cast_into(STEPS_OUTPUT, transformed, TensorProto.DOUBLE)
-    for name, (tensor, kind, shape) in _outputs(graph, rows, estimator, real).items():
+    found = _outputs(graph, rows, estimator, real, coverage)
+    for name, (tensor, kind, shape) in found.items():
         while any(name == column.name for column in inputs):
             name += "_"
         graph.cast_into(name, tensor, kind)
@@ -52,13 +56,17 @@ def assemble(
 
 
 def _outputs(
-    graph: Graph, rows: Rows, estimator: Any, real: int
+    graph: Graph, rows: Rows, estimator: Any, real: int, coverage: float | None
 ) -> dict[str, tuple[str, int, list[int]]]:
     """Return each output's tensor, its element type, and the shape of one row."""
     results = write_estimator(graph, rows, estimator)
     scores = results.scores, real, [results.n_scores]
     if results.n_scores == 1:
         scores = graph.op("Squeeze", results.scores, [1]), real, []
+    if coverage is not None:
+        state = model_of(estimator)
+        interval = write_intervals(state, graph, rows, results.scores, coverage)
+        return {"prediction": scores, "interval": (interval, real, [2])}
     if results.codes is None:
         return {"prediction": scores}
     labels = labels_of(estimator)

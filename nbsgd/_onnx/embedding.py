@@ -1,12 +1,13 @@
 """One writer for each kind of embedding: from features to the kernel's rows."""
 
+from collections.abc import Iterable
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
-from nbsgd._model.embedding import _CLIP, Scales, Warps
+from nbsgd._model.embedding import _CLIP, Mixed, Scales, Warps
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.lookup import last_not_above
 
@@ -21,24 +22,39 @@ def embed(embedding: Any, graph: Graph, features: str) -> str:
 
 @embed.register
 def _warps(warps: Warps, graph: Graph, features: str) -> str:
-    """Take the steps of `numpy.interp`, so that a recalled row is the same row."""
-    op, knots, values = graph.op, warps.knots, warps.values
-    gaps, rises = (np.diff(each, append=each[:, -1:]) for each in (knots, values))
-    slopes = np.divide(rises, gaps, out=np.zeros(gaps.shape), where=gaps > 0)
     x = graph.columns(features, warps.kept)
-    pieces = last_not_above(graph, x, knots)
-    knot, value, slope = (
-        op("Gather", each.ravel(), pieces) for each in (knots, values, slopes)
-    )
-    warped = op("Add", op("Mul", slope, op("Sub", x, knot)), value)
-    is_before = op("Less", x, knots[:, 0])
-    return rounded(graph, op("Where", is_before, values[:, 0], warped))
+    return rounded(graph, interpolate(graph, x, warps.knots, [warps.values])[0])
+
+
+@embed.register
+def _mixed(mixed: Mixed, graph: Graph, features: str) -> str:
+    warped = embed(mixed.warps, graph, features)
+    return rounded(graph, graph.op("MatMul", warped, mixed.matrix.T))
 
 
 @embed.register
 def _scales(scales: Scales, graph: Graph, features: str) -> str:
     scaled = graph.op("Mul", graph.op("Sub", features, scales.centre), scales.factors)
     return rounded(graph, graph.op("Clip", scaled, -_CLIP, _CLIP))
+
+
+def interpolate(
+    graph: Graph, x: str, knots: np.ndarray, tables: Iterable[np.ndarray]
+) -> list[str]:
+    """Interpolate each column of x in each table of values at its `knots`.
+
+    These are the core's steps, so that a recalled row is the same row.
+    """
+    op, pieces, results = graph.op, last_not_above(graph, x, knots), []
+    along = op("Sub", x, op("Gather", knots.ravel(), pieces))
+    is_before = op("Less", x, knots[:, 0])
+    for values in tables:
+        gaps, rises = (np.diff(each, append=each[:, -1:]) for each in (knots, values))
+        slopes = np.divide(rises, gaps, out=np.zeros(gaps.shape), where=gaps > 0)
+        value, slope = (op("Gather", each.ravel(), pieces) for each in (values, slopes))
+        between = op("Add", op("Mul", slope, along), value)
+        results.append(op("Where", is_before, values[:, 0], between))
+    return results
 
 
 def rounded(graph: Graph, rows: str) -> str:

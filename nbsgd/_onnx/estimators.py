@@ -18,6 +18,10 @@ from nbsgd._estimators.exact.one_class import OneClassSVM
 from nbsgd._estimators.exact.svm import SVC, SVR, ScreenedSVC, ScreenedSVR
 from nbsgd._estimators.local.estimators import LocalClassifier, LocalRegressor
 from nbsgd._estimators.novelty import NoveltyDetector
+from nbsgd._estimators.semiparametric import (
+    SemiparametricClassifier,
+    SemiparametricRegressor,
+)
 from nbsgd._model.base import count_pairs
 from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._onnx.encoding import Rows
@@ -31,6 +35,7 @@ CONVERTIBLE = (
     *(NBSGDClassifier, NBSGDRegressor, ScreenedSVC, ScreenedSVR, SVC, SVR),
     *(ScreenedSVCCV, ScreenedSVRCV, NuSVC, NuSVR, OneClassSVM, NBSGDOneClassSVM),
     *(LocalClassifier, LocalRegressor, AutoSVC, AutoSVR),
+    *(SemiparametricClassifier, SemiparametricRegressor),
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbsgd._common.arrays import to_dense
 from nbsgd._common.features import Matrix
+from nbsgd._kernel.matrices import LEAST_SQUARE
 from nbsgd._kernel.spec import KernelSpec
 from nbsgd._model.scoring import weight_vectors
 from nbsgd._onnx.graph import Graph
@@ -24,9 +25,10 @@ def expansion_scores(
     kernel: KernelSpec,
     vectors: Matrix,
     coefs: Sequence[np.ndarray],
+    exponent: float = 2.0,
 ) -> str:
     """Return ``K(rows, vectors) @ block_diag(*coefs).T``, or fail if it overflows."""
-    sums = _sums(graph, graph.require_finite(rows), kernel, vectors, coefs)
+    sums = _sums(graph, graph.require_finite(rows), kernel, vectors, coefs, exponent)
     return graph.require_finite(sums)
 
 
@@ -36,6 +38,7 @@ def _sums(
     kernel: KernelSpec,
     vectors: Matrix,
     coefs: Sequence[np.ndarray],
+    exponent: float,
 ) -> str:
     sizes = [coef.shape[1] for coef in coefs]
     n_vectors, n_features = vectors.shape
@@ -51,7 +54,7 @@ def _sums(
     graph.reserve(n_vectors, n_features + len(coefs[0]))
 
     def block_scores(graph: Graph, block: str) -> str:
-        values = _kernel_values(graph, block, kernel, to_dense(vectors))
+        values = _kernel_values(graph, block, kernel, to_dense(vectors), exponent)
         parts = graph.ops("Split", len(sizes), values, sizes, axis=1)
         scores = [
             graph.op("MatMul", part, coef.T)
@@ -69,7 +72,7 @@ def _sums(
 
 
 def _kernel_values(
-    graph: Graph, rows: str, kernel: KernelSpec, vectors: np.ndarray
+    graph: Graph, rows: str, kernel: KernelSpec, vectors: np.ndarray, exponent: float
 ) -> str:
     op, gamma = graph.op, float(kernel.gamma)
     if kernel.name == "laplacian":
@@ -83,7 +86,11 @@ def _kernel_values(
         products = op("MatMul", rows, 2 * gamma * vectors.T)
         row_terms = op("Mul", op("ReduceSum", op("Mul", rows, rows), [1]), gamma)
         vector_terms = gamma * np.square(vectors).sum(axis=1)
-        return op("Exp", op("Sub", op("Sub", products, row_terms), vector_terms))
+        logs = op("Sub", op("Sub", products, row_terms), vector_terms)
+        if exponent != 2:
+            squares = op("Max", op("Neg", logs), LEAST_SQUARE)
+            logs = op("Neg", op("Pow", squares, exponent / 2))
+        return op("Exp", logs)
     base = op("Add", op("MatMul", rows, gamma * vectors.T), float(kernel.coef0))
     if kernel.name == "poly":
         return op("Pow", base, float(kernel.degree))

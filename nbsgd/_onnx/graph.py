@@ -51,6 +51,10 @@ class Graph:
     def columns(self, matrix: str, indices: Any) -> str:
         return self.op("Gather", matrix, indices, axis=1)
 
+    def clip(self, tensor: str, bounds: np.ndarray) -> str:
+        """Clip to a lower and an upper bound, which may be infinite."""
+        return self.op("Min", self.op("Max", tensor, bounds[0]), bounds[1])
+
     def repeat(self, row: Any, like: str) -> str:
         """Return a matrix that has this row for each of those of `like`."""
         shape = self.op("Concat", self.count_rows(like), [len(row)], axis=0)

@@ -6,12 +6,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from nbsgd._common.features import Matrix
 from nbsgd._data.table.columns import NUMBER, Reading, Table
 from nbsgd._data.table.encoding import DenseEncoding
 from nbsgd._io.constraints import Array, Columns, Sizes
 from nbsgd._io.fields import stored
+from nbsgd._model.bounded import Bounded
+from nbsgd._model.embedding import Embedding
 from nbsgd._model.fitted import EstimatorSpec, Fitted
-from nbsgd._model.transformed import Transformed
+from nbsgd._model.intervals import Intervals, Residuals
+from nbsgd._model.thresholded import Thresholded
+from nbsgd._model.transformed import Embedded, Transformed
 
 
 @stored("SearchFit", own_sizes=True)
@@ -62,16 +67,67 @@ class SearchFit(Fitted):
 @stored("TunedFit", own_sizes=True)
 @dataclass(frozen=True, eq=False)
 class TunedFit(SearchFit):
-    """A self-tuned model. `importances` are those of the columns that it uses."""
+    """A self-tuned model. `importances` are those of the columns that it uses.
+
+    `score` is the ensemble's, and `best` describes its heaviest member.
+    """
 
     model: Transformed
     importances: Annotated[np.ndarray, Array(None)]
+    score: Annotated[np.ndarray, Array(finite=False)]
+    intervals: Intervals | None
 
     def validate(self) -> None:
         super().validate()
-        if not self.model.encoding.accepts(self.schema.n_features):
+        encoding, size = self.model.encoding, self.intervals and self.intervals.size
+        if not encoding.accepts(self.schema.n_features):
             raise ValueError("the encoding does not fit the columns")
+        if (
+            size
+            and size.embedding
+            and not size.embedding.accepts(len(encoding.sources))
+        ):
+            raise ValueError("the intervals do not fit the features")
         Sizes().require("importances", self.importances.shape, self._used.shape)
+
+    @property
+    def best_score(self) -> float:
+        return float(self.score)
+
+    @property
+    def embedding(self) -> Embedding:
+        """That of the heaviest member."""
+        return self.find(Embedded).embedding
+
+    @property
+    def thresholds(self) -> np.ndarray | None:
+        """What a classifier takes off its scores, if its scoring moved them."""
+        return next((each.thresholds for each in self.find_all(Thresholded)), None)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """What a regression's predictions are clipped to."""
+        unbounded = np.array([-np.inf, np.inf])
+        return next((each.bounds for each in self.find_all(Bounded)), unbounded)
+
+    def transform(self, X: Any) -> Matrix:
+        """Return the rows as the heaviest member's kernel sees them."""
+        return self.model.apply(self.embedding.apply, X)
+
+    def residual_sizes(self, X: Any, n_threads: int | None) -> np.ndarray:
+        """Return the unit of each row's residual, in a column."""
+        if not (size := self.intervals and self.intervals.size):
+            return np.ones((X.shape[0], 1))
+
+        def sizes(features: Any) -> np.ndarray:
+            predictions = self.model.model.scores(features, n_threads)[:, 0]
+            return size(features, predictions, n_threads)[:, None]
+
+        return self.model.apply(sizes, X)
+
+    @property
+    def residuals(self) -> Residuals | None:
+        return self.intervals.residuals if self.intervals else None
 
     def read(self, X: Any) -> Table:
         return self.model.read(X)
@@ -90,7 +146,7 @@ class TunedFit(SearchFit):
     def features(self) -> list[tuple[int, str]]:
         """Return the column and the suffix of each feature that the kernel sees."""
         sources, suffixes = self.model.encoding.sources, self.model.encoding.suffixes
-        return [(int(sources[i]), suffixes[i]) for i in self.model.embedding.kept]
+        return [(int(sources[i]), suffixes[i]) for i in self.embedding.kept]
 
     @property
     def feature_importances(self) -> np.ndarray:
@@ -100,4 +156,4 @@ class TunedFit(SearchFit):
 
     @property
     def _used(self) -> np.ndarray:
-        return np.unique(self.model.encoding.sources[self.model.embedding.kept])
+        return self.model.used_columns

@@ -20,7 +20,12 @@ from nbsgd._data.table.columns import Reading
 from nbsgd._data.table.online import OnlineEncoding
 from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
+from nbsgd._model.bounded import Bounds, sign_bounds
+from nbsgd._model.intervals import Residuals
+from nbsgd._objective.base import Objective
 from nbsgd._objective.classification import class_codes
+from nbsgd._objective.regression import SquaredError
+from nbsgd._selection.online_intervals import OnlineIntervals
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._solvers.budgeted.learner import BudgetedLearner, RunningStream
 from nbsgd._solvers.online.detector import BLOCK_STEPS
@@ -36,13 +41,16 @@ _FITTED_LEAD = 1.0  # in the race's t statistic
 _FACTORS = np.geomspace(0.25, 16, 25)
 _FACTOR_PRIOR = np.log(_FACTORS / 2) ** 2
 _CALIBRATION_ROWS = 1000
-_UNSEEN_CLASS = math.log(1e-4)  # the fitted model's log probability of a later class
+_SIZE_BUDGET = 100  # of the model of the residuals' size
 
 
 @stored("AutoStream", own_sizes=True)
 @dataclass(eq=False)
 class AutoStream:
-    """Learns in place. `log_losses` are the discounted ones of each of `_FACTORS`."""
+    """Learns in place. `log_losses` are the discounted ones of each of `_FACTORS`.
+
+    A regression has `intervals`, and its predictions are clipped to the `bounds`.
+    """
 
     schema: Schema
     encoding: OnlineEncoding
@@ -51,6 +59,8 @@ class AutoStream:
     log_losses: Annotated[np.ndarray, Array(len(_FACTORS))]
     tuned: TunedFit | None
     first_runs: FirstRuns | None
+    bounds: Bounds
+    intervals: OnlineIntervals | None
 
     def validate(self) -> None:
         n_classes = {each.schema.n_classes for each in self.streams}
@@ -58,6 +68,7 @@ class AutoStream:
             len(self.streams) == len(_GAMMA_FACTORS)
             and self.race.n_members == len(self._handicaps)
             and n_classes == {self.schema.n_classes}
+            and (self.intervals is None) == bool(self.schema.n_classes)
             and len(self.encoding.readings) in (0, self.schema.n_features)
         ):
             raise ValueError("the members of the stream do not fit together")
@@ -72,15 +83,25 @@ class AutoStream:
         )
         schema = chunk.schema
         own = schema.of_array(sum(encoding.widths))
-        streams: list[RunningStream] = []
-        for factor in _GAMMA_FACTORS:
-            settings = learner.replace(gamma=factor / encoding.spread).settings
+
+        def begin_stream(factor: float, **changes: Any) -> RunningStream:
+            settings = learner.replace(
+                gamma=factor / encoding.spread, **changes
+            ).settings
             stream = Stream.begin(settings, schema.n_outputs, seed)
             stream.first_runs = None  # it sees the chunks only after their shuffle
-            streams.append(RunningStream(stream, own))
+            return RunningStream(stream, own)
+
+        streams, intervals = [begin_stream(factor) for factor in _GAMMA_FACTORS], None
+        if not schema.n_classes:
+            sizes = begin_stream(1.0, loss=SquaredError.name, budget=_SIZE_BUDGET)
+            intervals = OnlineIntervals.begin(sizes, tuned.residuals if tuned else None)
+        bounds = tuned.bounds if tuned else np.zeros(2)
         race = Race.of(len(streams) + bool(tuned))
         losses, runs = np.zeros(len(_FACTORS)), FirstRuns.of(learner.settings.objective)
-        return cls(schema, encoding, streams, race, losses, tuned, runs)
+        return cls(
+            schema, encoding, streams, race, losses, tuned, runs, bounds, intervals
+        )
 
     @property
     def fitted(self) -> TunedFit:
@@ -98,6 +119,31 @@ class AutoStream:
             *(f"gamma={gamma:.3g}" for gamma in gammas),
             *[FITTED][: bool(self.tuned)],
         ]
+
+    @property
+    def objective(self) -> Objective:
+        return self.streams[0].stream.settings.objective
+
+    @property
+    def thresholds(self) -> np.ndarray | None:
+        """The fitted member's, as long as the classes are the same."""
+        is_same = self.tuned and self.tuned.schema.n_classes == self.schema.n_classes
+        return self.fitted.thresholds if is_same else None
+
+    @property
+    def residuals(self) -> Residuals | None:
+        return self.intervals.residuals if self.intervals else None
+
+    def residual_sizes(self, X: Any, n_threads: int | None) -> np.ndarray:
+        """Return the unit of each row's residual, in a column."""
+        assert self.intervals is not None
+        blocks = row_blocks(X.shape[0], sum(self.encoding.widths) + 1)
+        rows = (self.encoding.features(X[block]) for block in blocks)
+        own = np.concatenate([self.intervals.sizes(each, n_threads) for each in rows])
+        return own[:, None] * self._fitted_sizes(X, n_threads)
+
+    def _fitted_sizes(self, X: Any, n_threads: int | None) -> np.ndarray | float:
+        return self.tuned.residual_sizes(X, n_threads) if self.tuned else 1.0
 
     @property
     def _handicaps(self) -> np.ndarray:
@@ -141,6 +187,8 @@ class AutoStream:
                 for rows in blocks
             ]
         )
+        if not self.schema.n_classes:
+            return scores.clip(*self.bounds)
         return log_softmax(scores, axis=1) if scores.shape[1] > 1 else scores
 
     @property
@@ -164,14 +212,9 @@ class AutoStream:
         return np.stack(scores, axis=1)
 
     def _tuned_scores(self, X: Any, n_threads: int | None) -> np.ndarray:
-        tuned, schema = self.fitted, self.schema
-        if tuned.schema.n_classes == schema.n_classes:
-            return tuned.scores(X, n_threads)
-        scores = np.full((X.shape[0], schema.n_classes), _UNSEEN_CLASS)
-        scores[:, tuned.codes_among(schema.labels)] = tuned.log_probabilities(
-            X, n_threads
-        )
-        return scores
+        if self.schema.classes is None:
+            return self.fitted.scores(X, n_threads)
+        return self.fitted.logits_among(self.schema.classes, X, n_threads)
 
     def update(self, chunk: Dataset, budget: int | str, n_threads: int | None) -> None:
         """Learn a chunk, whose classes may extend the stream's."""
@@ -192,6 +235,8 @@ class AutoStream:
             if self.streams[0].stream.step:
                 self._judge(block, block.n_rows / horizon, n_threads)
             self.encoding = encoding
+            if self.intervals:
+                self.bounds = sign_bounds(block.y, self.bounds)
             block = block._replace(X=encoding.features(block.X), schema=own)
             for each in self.streams:
                 each.stream.update(block, ThreadPool(1))
@@ -215,11 +260,18 @@ class AutoStream:
         scores = self._member_scores(
             block.X, range(self.race.n_members), 1.0, n_threads
         )
-        objective = self.streams[0].stream.settings.objective
-        if objective.is_classification:
+        if self.intervals:
+            predictions = (self.weights() @ scores).clip(*self.bounds)
+            residuals = block.y[:, None] - predictions
+            residuals /= self._fitted_sizes(block.X, n_threads)
+            rows, schema = self.encoding.features(block.X), self.streams[0].schema
+            self.intervals.update(
+                block._replace(X=rows, schema=schema), residuals[:, 0]
+            )
+        else:
             weights = self.race.weights(np.zeros(len(self.streams)))
             self._calibrate(weights @ scores[:, : len(weights)], block)
-        self.race.record(objective, scores, block, share_of_chunk)
+        self.race.record(self.objective, scores, block, share_of_chunk)
 
     def _calibrate(self, margins: np.ndarray, block: Dataset) -> None:
         """Add each factor's log loss on rows that have not been learned."""

@@ -18,7 +18,7 @@ LAYERS = [
     *("_solvers.learner", "_solvers.dual", "_solvers.primal", "_solvers.refine"),
     "_solvers.linear",
     *("_solvers.sgd", "_solvers.online", "_solvers.budgeted", "_solvers.cells"),
-    "_solvers.novelty",
+    *("_solvers.novelty", "_solvers.semiparametric"),
     *("_selection", "_estimators", "_cluster", "_onnx", "theory", "svm", "plotting"),
     *("dask", "onnx", "__init__"),
 ]
@@ -88,6 +88,8 @@ def test_public_names():
         "ScreenedSVCCV",
         "ScreenedSVR",
         "ScreenedSVRCV",
+        "SemiparametricClassifier",
+        "SemiparametricRegressor",
         "iter_svmlight",
         "load",
         "svm_path",

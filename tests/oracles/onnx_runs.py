@@ -10,6 +10,7 @@ from nbsgd.onnx import to_onnx
 METHODS = {
     "label": "predict",
     "prediction": "predict",
+    "interval": "predict_interval",
     "probabilities": "predict_proba",
     "scores": "decision_function",
 }

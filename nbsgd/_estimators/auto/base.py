@@ -23,6 +23,7 @@ from nbsgd._io.fields import write_record
 from nbsgd._model.base import Model
 from nbsgd._model.expansion import KnownScores
 from nbsgd._model.fitted import EstimatorSpec, Fitted
+from nbsgd._model.thresholded import Thresholded
 from nbsgd._selection.fold_path import UserArguments
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.streaming import AutoStream
@@ -32,7 +33,7 @@ from nbsgd._solvers.learner import Learner
 
 
 class AutoEstimator(TransformerMixin, TableEstimator):
-    """Exposes a `TunedFit` or an `AutoStream`, made of fits of the three `_kinds`."""
+    """Exposes a `TunedFit` or an `AutoStream`, made of fits of the `_kinds`."""
 
     _state_kind: ClassVar[Any] = TunedFit | AutoStream
     _kinds: ClassVar[tuple[type[Estimator], ...]]
@@ -74,7 +75,7 @@ class AutoEstimator(TransformerMixin, TableEstimator):
         groups: Any = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Encode the table, learn a metric, tune a kernel model and fit it to all rows.
+        """Encode the table, learn metrics, and fit an ensemble of kernel models.
 
         Parameters
         ----------
@@ -132,7 +133,7 @@ class AutoEstimator(TransformerMixin, TableEstimator):
 
     @documented
     def transform(self, X: Any) -> Matrix:
-        """Return the rows as the kernel sees them, which `best_estimator_` takes.
+        """Return the rows as `best_estimator_`, the heaviest member, takes them.
 
         For training rows, a level's mean target includes the row's own; `fit_transform`
         gives cross-fitted means.
@@ -150,7 +151,7 @@ class AutoEstimator(TransformerMixin, TableEstimator):
             if isinstance(state := self._current, AutoStream) and not state.tuned:
                 return state.encoding.features(self._check_rows(X, state))
             fitted, table = super()._prepare(X)
-        return fitted.model.transform(table)
+        return fitted.transform(table)
 
     def _make_learner(self, spec: EstimatorSpec) -> Learner:
         return TuningLearner(
@@ -170,7 +171,10 @@ class AutoEstimator(TransformerMixin, TableEstimator):
                 return super()._prepare(X)
             self._check_threads()
             X = self._check_rows(X, state)
-            return Fitted(KnownScores(state.scores(X, self.n_threads)), state.schema), X
+            model: Model = KnownScores(state.scores(X, self.n_threads))
+            if state.thresholds is not None:
+                model = Thresholded(model, state.thresholds)
+            return Fitted(model, state.schema), X
 
     def _partial_fit(
         self,

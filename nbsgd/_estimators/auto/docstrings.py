@@ -7,15 +7,16 @@ from nbsgd._common.docstrings import fill_entries
 _ENTRIES = {
     "scoring": """\
 scoring : str, callable or None, default=None
-    What the search maximises, as in :class:`~sklearn.model_selection.GridSearchCV`.
-    A callable gets the held-out rows of X, and a proxy that predicts them. None
-    minimises the squared error of the predictions or probabilities.""",
+    What `best_score_` measures, as in :class:`~sklearn.model_selection.GridSearchCV`.
+    It also sways the members' weights, and sets a classifier's threshold. A callable
+    gets the held-out rows of X, and a proxy that predicts them.""",
     "running": """\
 cv : int, splitter, iterable or None, default=None
     The folds, as in :class:`~sklearn.model_selection.GridSearchCV`. They govern all
     that is learned from held-out rows. None draws them at random.
 budget : int or None, default=None
-    The most support vectors in the final model. None leaves that to accuracy.
+    The most support vectors in the final model, which then has one member. None
+    leaves that to accuracy.
 max_time : float or None, default=None
     Seconds for the whole fit, final model included. With too few, it searches
     less and learns from fewer rows.
@@ -28,17 +29,19 @@ verbose : bool, default=False
     Whether `fit` shows a progress bar with the best score so far.""",
     "attributes": """\
 best_estimator_ : estimator
-    The kernel model, fitted to the rows of `transform`: exact, local or budgeted.
+    The ensemble's heaviest member, fitted to the rows of `transform`: an exact,
+    local, budgeted or semiparametric model.
 best_params_ : dict
-    Its "metric", "kernel", "gamma", "C" and "loss", and a regressor's "epsilon" or
-    a classifier's "balance": the power of the balanced class weights that is used.
+    Its "metric", "model", "kernel", "gamma", "C" and "loss", and a regressor's
+    "epsilon".
 best_score_ : float
-    Its `scoring`, or else accuracy or R2, on rows that were held out of the
-    encoding, the metric and the fit.
+    The ensemble's `scoring`, or else accuracy or R2, on rows that were held out of
+    the encoding, the metrics and the members' fits.
 cv_results_ : dict
     For each candidate tried: "params" and a ``"param_"`` column for each of them,
     "mean_test_score", "mean_test_loss" (the Brier score, or about 1 - R2),
-    "mean_fit_time" and "rank_test_score", which is 1 for the one chosen.
+    "mean_fit_time", its "weight" in the ensemble, and "rank_test_score", which is 1
+    for the heaviest.
 feature_importances_ : ndarray of shape (n_features,)
     Each column's share of the variation in the model's scores. They sum to 1.
 columns_ : list of dict
@@ -67,7 +70,7 @@ groups : array-like of shape (n_samples,), default=None
     splitter gets them.
 callback : callable, default=None
     Gets a dict of "step", "stage", "best_score" and "time" at each stage and
-    move. If it returns True, the best candidate so far is fitted.""",
+    move. If it returns True, only the best candidate so far is fitted.""",
     "X": """\
 X : table, array-like or sparse matrix of shape (n_samples, n_features)
     The rows. A pandas, Polars or Arrow table may hold numbers, text, categories,

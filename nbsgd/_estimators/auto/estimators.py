@@ -6,7 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from nbsgd._common.arrays import read_only
+from nbsgd._common.lock import lock_of
+from nbsgd._common.parameters import check_number
 from nbsgd._common.validation import check_classes
+from nbsgd._common.warning import warn_caller
 from nbsgd._data.dataset import Dataset
 from nbsgd._estimators.auto.base import AutoEstimator
 from nbsgd._estimators.auto.docstrings import documented
@@ -15,6 +18,10 @@ from nbsgd._estimators.budgeted.classifier import NBSGDClassifier
 from nbsgd._estimators.budgeted.regressor import NBSGDRegressor
 from nbsgd._estimators.exact.svm import ScreenedSVC, ScreenedSVR
 from nbsgd._estimators.local.estimators import LocalClassifier, LocalRegressor
+from nbsgd._estimators.semiparametric import (
+    SemiparametricClassifier,
+    SemiparametricRegressor,
+)
 from nbsgd._estimators.streaming import with_stream_classes
 
 
@@ -22,19 +29,20 @@ from nbsgd._estimators.streaming import with_stream_classes
 class AutoSVC(Classifier, AutoEstimator):
     """A support vector classifier that takes a raw table and tunes itself.
 
-    It encodes the columns, learns a scale and a warp for each, and chooses the kernel,
-    gamma and C on held-out rows, and the solver by the size of the data.
+    It encodes the columns, learns how to measure distances between rows, tunes a few
+    kernel models, and weighs them by how well they predict held-out rows.
 
-    Probabilities are calibrated on the held-out rows, and `predict` gives the most
-    probable class. `decision_function` gives the log odds of ``classes_[1]`` or, for
-    more than two classes, each one's log probability.
+    Probabilities are calibrated, whatever the `scoring`. `predict` gives the most
+    probable class, unless `scoring` has moved the threshold. `decision_function` gives
+    the log odds of ``classes_[1]`` or, for more than two classes, each one's log
+    probability, less that threshold.
 
     Parameters
     ----------
     {scoring}
     class_weight : dict, "balanced" or None, default=None
         A factor for each class's rows. "balanced" gives all classes the same total
-        weight. With a `scoring`, the search also tries balancing them.
+        weight. The probabilities are then those of the weighted rows.
     {running}
 
     Attributes
@@ -53,7 +61,7 @@ class AutoSVC(Classifier, AutoEstimator):
     True
     """
 
-    _kinds = (ScreenedSVC, NBSGDClassifier, LocalClassifier)
+    _kinds = (ScreenedSVC, NBSGDClassifier, LocalClassifier, SemiparametricClassifier)
     # It cannot be assigned, since best_estimator_ could not follow.
     classes_ = property(lambda self: read_only(self._schema.labels))
 
@@ -127,11 +135,16 @@ class AutoSVC(Classifier, AutoEstimator):
 class AutoSVR(Regressor, AutoEstimator):
     """A support vector regressor that takes a raw table and tunes itself.
 
-    It encodes the columns, learns a scale and a warp for each, and chooses the kernel,
-    gamma, C and the loss on held-out rows, and the solver by the size of the data.
+    It encodes the columns, learns how to measure distances between rows, tunes a few
+    kernel models, and weighs them by how well they predict held-out rows. If no target
+    was negative, no prediction is; and likewise if none was positive.
 
     Parameters
     ----------
+    loss : {"squared_error", "absolute_error", "quantile"}, default="squared_error"
+        What is predicted: the mean, the median or a quantile.
+    quantile : float or None, default=None
+        With ``loss="quantile"``, the share of targets that lie below the prediction.
     {scoring}
     {running}
 
@@ -149,11 +162,13 @@ class AutoSVR(Regressor, AutoEstimator):
     [5, 6, 7, 8, 9]
     """
 
-    _kinds = (ScreenedSVR, NBSGDRegressor, LocalRegressor)
+    _kinds = (ScreenedSVR, NBSGDRegressor, LocalRegressor, SemiparametricRegressor)
 
     def __init__(
         self,
         *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
         scoring: Any = None,
         cv: Any = None,
         budget: int | None = None,
@@ -162,6 +177,8 @@ class AutoSVR(Regressor, AutoEstimator):
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
+        self.loss = loss
+        self.quantile = quantile
         self.scoring = scoring
         self.cv = cv
         self.budget = budget
@@ -189,3 +206,46 @@ class AutoSVR(Regressor, AutoEstimator):
             The estimator, ready to predict.
         """
         return self._partial_fit(X, y, sample_weight)
+
+    @documented
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return a range for each row's target, wider where the model errs more.
+
+        The ranges are conformal: they come from the errors on rows that the model had
+        not learned from. They cover that share of new rows on average, if those are
+        like the held-out rows of `fit`, or the last 1,000 of a stream.
+
+        Parameters
+        ----------
+        {X}
+        coverage : float, default=0.9
+            The share of targets that are to lie within their range, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper limits. They are infinite, with a warning, if there are
+            too few errors to vouch for that coverage.
+        """
+        with lock_of(self):
+            limits, state = self._residual_limits(coverage), self._current
+            fitted, X = self._prepare(X)
+            predictions = fitted.scores(X, self.n_threads)
+            sizes = state.residual_sizes(X, self.n_threads)
+            return (predictions + sizes * limits).clip(*state.bounds)
+
+    def _residual_limits(self, coverage: float) -> np.ndarray:
+        """Return the quantiles of the held-out residuals."""
+        check_number("coverage", coverage, low=0, high=1, open_low=True, open_high=True)
+        if (residuals := self._consistent_state().residuals) is None:
+            raise ValueError(
+                "The model is from a version that kept no residuals, so it has no "
+                "intervals. Fit it again, or go on with partial_fit."
+            )
+        if np.isinf(limits := residuals.limits(coverage)).any():
+            warn_caller(
+                f"The intervals are unbounded: coverage={coverage} needs at least "
+                f"{round((1 + coverage) / (1 - coverage))} held-out rows, and there "
+                f"were {len(residuals.values)}. Lower it, or hold out more with cv=5."
+            )
+        return limits

@@ -3,19 +3,21 @@
 Every parameter is zero at the start, and most are logarithms of factors.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import toeplitz
+from scipy.special import expit
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from nbsgd._common.features import Matrix
+from nbsgd._data.knots import Knots
 from nbsgd._kernel.spec import KernelSpec, sample_rows
-from nbsgd._model.embedding import Scales, Warps, centred
-from nbsgd._selection.metric.knots import Knots
+from nbsgd._model.embedding import Mixed, Scales, Warps, centred
 from nbsgd._selection.metric.leave_one_out import KernelGradient
 
 Parameters: TypeAlias = dict[str, np.ndarray]
@@ -29,6 +31,7 @@ _NEIGHBOUR_CORRELATION = 0.6  # of two pieces' slopes, before any data is seen
 _LEAST_SLOPE = 1e-6  # of a piece under the linear warp, relative to the ranks
 _NEGLIGIBLE = 0.01  # a feature's range, relative to the mean of all
 
+_FREELY_MIXED, _MOST_MIXED = 64, 512  # features
 _MOST_SCALED = 1024  # sparse features that each learn a scale; blocks are made dense
 _FEWEST_ALIKE, _ALIKE_SPREAD = 16, 10.0  # features, and largest over median deviation
 
@@ -61,13 +64,12 @@ class WarpFamily:
             "pieces": np.zeros(self._base.shape),
         }
 
-    def embedding(self, parameters: Parameters, keep: int | None = None) -> Warps:
-        """Leave out the features of negligible range, but for the one to `keep`."""
+    def embedding(self, parameters: Parameters, least: float = _NEGLIGIBLE) -> Warps:
+        """Leave out the features whose range is below the `least` share of the mean."""
         values = np.pad(self._increments(parameters).cumsum(axis=1), ((0, 0), (1, 0)))
         # Ranges are capped at 1, so that a huge one does not make others negligible.
         ranges = np.minimum(values[:, -1], 1)
-        is_wanted = np.arange(len(ranges)) == keep
-        kept = np.flatnonzero(is_wanted | (ranges >= _NEGLIGIBLE * ranges.mean()))
+        kept = np.flatnonzero(ranges >= least * ranges.mean())
         return Warps(kept, self._knots.locations[kept], values[kept])
 
     def prepare(self, features: np.ndarray) -> np.ndarray:
@@ -76,6 +78,13 @@ class WarpFamily:
 
     def embed(self, parameters: Parameters, prepared: Any) -> tuple[Matrix, Pullback]:
         """Return a block's rows, and the vector-Jacobian product by the parameters."""
+        rows, pull_back = self.warp(parameters, prepared)
+        return rows, lambda g: pull_back(g.by_rows(self.kernel, rows, self._is_binary))
+
+    def warp(
+        self, parameters: Parameters, prepared: Any
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], Parameters]]:
+        """As `embed`, but from the gradient by the rows."""
         increments = self._increments(parameters)
         pieces = prepared.astype(np.intp)
         along = prepared - pieces
@@ -88,8 +97,7 @@ class WarpFamily:
             sums = np.bincount(pieces.ravel(), values.ravel(), increments.size)
             return sums.reshape(increments.shape)
 
-        def pull_back(gradient: KernelGradient) -> Parameters:
-            by_rows = gradient.by_rows(self.kernel, rows, self._is_binary)
+        def pull_back(by_rows: np.ndarray) -> Parameters:
             # An increment counts in full for rows beyond its piece, and partly within.
             up_to = by_piece(by_rows).cumsum(axis=1)
             by_log = increments * (up_to[:, -1:] - up_to + by_piece(by_rows * along))
@@ -106,6 +114,52 @@ class WarpFamily:
         logs = self._base + parameters["overall"] + parameters["scales"]
         logs += parameters["ranks"] * self._to_ranks
         return np.exp(logs + parameters["pieces"] @ self._smoother.T) * self._exists
+
+
+class MixedFamily:
+    """Warps, then a full matrix that starts as the identity, and a learned exponent."""
+
+    is_isotropic, kernel, name = False, "rbf", "mixed"
+
+    def __init__(self, warps: WarpFamily, n_features: int) -> None:
+        self._warps, self.prepare = warps, warps.prepare
+        self._identity = np.eye(n_features)
+        # The noise in a row of the matrix adds up as the root of its length.
+        self._unit = min(1.0, math.sqrt(_FREELY_MIXED / n_features))
+
+    def start(self) -> Parameters:
+        own = {"matrix": np.zeros_like(self._identity), "exponent": np.zeros(1)}
+        return self._warps.start() | own
+
+    def embedding(self, parameters: Parameters) -> Mixed:
+        return Mixed(self._warps.embedding(parameters, 0), self._matrix(parameters))
+
+    def embed(self, parameters: Parameters, prepared: Any) -> tuple[Matrix, Pullback]:
+        """Return a block's rows, and the vector-Jacobian product by the parameters."""
+        warped, pull_back = self._warps.warp(parameters, prepared)
+        matrix, share = self._matrix(parameters), expit(parameters["exponent"])
+        rows = warped @ matrix.T
+
+        def pull_back_all(gradient: KernelGradient) -> Parameters:
+            by_rows = gradient.by_rows(self.kernel, rows)
+            return pull_back(by_rows @ matrix) | {
+                "matrix": self._unit * warped.T @ by_rows,
+                "exponent": gradient.by_exponent * share * (1 - share),
+            }
+
+        return rows, pull_back_all
+
+    def _matrix(self, parameters: Parameters) -> np.ndarray:
+        return self._identity + self._unit * parameters["matrix"].T
+
+
+def exponent(parameters: Parameters) -> float | None:
+    """Return the kernel's exponent, between 1 and 2, if the family learns one."""
+    return (
+        1 + float(expit(parameters["exponent"][0]))
+        if "exponent" in parameters
+        else None
+    )
 
 
 class ScaleFamily:
@@ -132,7 +186,7 @@ class ScaleFamily:
         )
         return {"overall": np.zeros(1)} | own
 
-    def embedding(self, parameters: Parameters, keep: int | None = None) -> Scales:
+    def embedding(self, parameters: Parameters) -> Scales:
         factors = self._scales.factors * self._multiples(parameters)
         return Scales(self._scales.centre, factors)
 
@@ -162,7 +216,7 @@ class ScaleFamily:
         return np.exp(parameters["overall"] + parameters.get("scales", 0)).ravel()
 
 
-Family: TypeAlias = WarpFamily | ScaleFamily
+Family: TypeAlias = WarpFamily | MixedFamily | ScaleFamily
 
 
 def choose_families(sample: Any, is_numeric: bool) -> list[Family]:
@@ -170,9 +224,11 @@ def choose_families(sample: Any, is_numeric: bool) -> list[Family]:
     if sparse.issparse(sample):
         return _sparse_families(sample)
     knots = Knots.fit(sample)
-    families: list[Family] = [
-        WarpFamily(kernel, knots, sample) for kernel in _ROUGHNESS
-    ]
+    laplacian, rbf = (WarpFamily(kernel, knots, sample) for kernel in _ROUGHNESS)
+    width = sample.shape[1]
+    families: list[Family] = [laplacian, rbf]
+    if width <= _MOST_MIXED:
+        families[1] = MixedFamily(rbf, width)
     spreads = sample.std(axis=0)
     is_alike = 0 < spreads.max() < _ALIKE_SPREAD * np.median(spreads)
     if is_numeric and is_alike and len(spreads) >= _FEWEST_ALIKE:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from nbsgd._common.run import Run
-from nbsgd._selection.metric.families import Family, Parameters
+from nbsgd._selection.metric.families import Family, Parameters, exponent
 from nbsgd._selection.metric.leave_one_out import LeaveOneOut, log_loss_gradient
 from nbsgd._selection.metric.regions import split_regions
 from nbsgd._selection.metric.targets import Targets
@@ -28,6 +28,8 @@ _RATES_AND_PRIORS = {
     "scales": (0.2, 1.0),
     "ranks": (0.06, 0.5),
     "pieces": (0.14, 1.0),
+    "matrix": (0.02, 0.3),
+    "exponent": (0.15, 1.5),
     "ridge": (0.2, 3.0),
     "sharpness": (0.06, 1.0),
 }
@@ -133,9 +135,8 @@ class MetricLearner:
         embedded, pull_back = self._family.embed(self.parameters, prepared)
         ridges = ridge / weight.clip(*_WEIGHT_RANGE)
         parts = None if self._targets.parts is None else self._targets.parts[rows]
-        fit = LeaveOneOut(
-            self._family.kernel, embedded, outputs - self._mean, ridges, parts
-        )
+        kernel, power = self._family.kernel, exponent(self.parameters)
+        fit = LeaveOneOut(kernel, embedded, outputs - self._mean, ridges, parts, power)
         if self._targets.n_classes:
             sharpness = _FIRST_SHARPNESS * math.exp(self.parameters["sharpness"][0])
             by_residual, by_sharpness = log_loss_gradient(

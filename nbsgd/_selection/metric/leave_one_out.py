@@ -6,20 +6,18 @@ left out is ``alpha_i / A_ii`` (Rasmussen and Williams 2006, section 5.4.2). Whe
 the rows g of a part are left out together, theirs are ``(A_gg)^-1 alpha_g``.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from nbsgd._common.features import Matrix
-from nbsgd._core.base.rows import Rows
-from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.kernel.metric import signed_sums
-from nbsgd._core.kernel.panel import make_panel
-from nbsgd._core.kernel.products import kernel_matrix
+from nbsgd._kernel.matrices import KernelMatrix, SquaredDistances, distance_powers
 from nbsgd._kernel.spec import KernelSpec
+from nbsgd._solvers.primal.cholesky import inverse_factor
 
-_DIRECT_SIZE = 48  # up to this size, halving a matrix gains nothing
+_SAME_ROW = 1e-7  # a squared distance, below which the kernel's cusp has no gradient
 _TINY = 1e-30  # smaller kernel values would only make slow subnormal products
 
 
@@ -27,6 +25,7 @@ class LeaveOneOut:
     """Kernel ridge regression with gamma = 1, on `rows` with a ridge for each.
 
     Rows with the same number in `parts` are left out together, unless that is all.
+    An `exponent` takes the place of the RBF kernel's square.
     """
 
     def __init__(
@@ -36,19 +35,25 @@ class LeaveOneOut:
         targets: np.ndarray,
         ridges: np.ndarray,
         parts: np.ndarray | None = None,
+        exponent: float | None = None,
     ) -> None:
-        packed = Rows(rows)
-        panel = make_panel(KernelSpec(kernel, 1.0).build(rows, float32=False), packed)
-        self._gram = np.maximum(kernel_matrix(panel, packed, ThreadPool(1)), _TINY)
-        matrix = self._gram + 1  # the constant stands for an intercept
-        matrix.flat[:: len(matrix) + 1] += ridges
-        factor = _inverse_factor(matrix)
+        self._exponent = exponent
+        if exponent is None:
+            gram = KernelMatrix(KernelSpec(kernel, 1.0), rows)(rows)
+            self._gram = np.maximum(gram, _TINY)
+        else:
+            assert isinstance(rows, np.ndarray)
+            self._squares = SquaredDistances(rows)(rows)
+            self._powers = distance_powers(self._squares, exponent)
+            self._gram = np.exp(-self._powers)
+        # The constant stands for an intercept.
+        factor = inverse_factor(np.add(self._gram, 1, dtype=np.float64), ridges)
         self._inverse, self._ridges = factor.T @ factor, ridges
         self._alpha = self._inverse @ targets
         self._is_joined = None
         if parts is not None and 1 < len(np.unique(parts)) < len(parts):
             self._is_joined = parts[:, None] == parts
-            self._part_factor = _inverse_factor(self._inverse * self._is_joined)
+            self._part_factor = inverse_factor(self._inverse * self._is_joined, 0)
         self.residuals = self._solve_parts(self._alpha)
 
     def _solve_parts(self, values: np.ndarray) -> np.ndarray:
@@ -74,15 +79,24 @@ class LeaveOneOut:
         by_matrix = -left @ right.T
         by_log_ridge = float(by_matrix.diagonal() @ self._ridges)
         np.fill_diagonal(by_matrix, 0)
-        return KernelGradient(by_matrix * self._gram, self._gram, by_log_ridge)
+        by_log_gram, by_exponent = by_matrix * self._gram, 0.0
+        if self._exponent is not None:  # log k = -(r^2)^(exponent / 2)
+            by_log_gram *= self._powers * (self._squares > _SAME_ROW)
+            by_exponent = -float(np.vdot(by_log_gram, np.log(self._squares))) / 2
+            by_log_gram *= np.float32(self._exponent / 2) / self._squares
+        return KernelGradient(by_log_gram, self._gram, by_log_ridge, by_exponent)
 
 
 class KernelGradient(NamedTuple):
-    """A loss's gradient by the logarithms of the kernel's values and of the ridge."""
+    """A loss's gradient by the logarithms of the kernel's values and of the ridge.
+
+    With an exponent, `by_log_gram` is by minus the squared distances, as without one.
+    """
 
     by_log_gram: np.ndarray
     gram: np.ndarray
     by_log_ridge: float
+    by_exponent: float
 
     def by_log_scale(self, kernel: str) -> float:
         """By the logarithm of a factor on all rows."""
@@ -90,7 +104,7 @@ class KernelGradient(NamedTuple):
         return power * float(np.vdot(self.by_log_gram, np.log(self.gram)))
 
     def by_rows(
-        self, kernel: str, rows: np.ndarray, is_binary: np.ndarray
+        self, kernel: str, rows: np.ndarray, is_binary: Any = None
     ) -> np.ndarray:
         """By each entry of the rows. Columns that are `is_binary` have two values."""
         weights = self.by_log_gram
@@ -111,16 +125,3 @@ def log_loss_gradient(
     scores = sharpness * (targets - residuals)
     errors = weight[:, None] * (softmax(scores, axis=1) - targets)
     return -sharpness * errors, float(np.vdot(errors, scores))
-
-
-def _inverse_factor(matrix: np.ndarray) -> np.ndarray:
-    """Invert the Cholesky factor by halves. SciPy's routines would hold the GIL."""
-    if len(matrix) <= _DIRECT_SIZE:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
-    half = len(matrix) // 2
-    factor = np.zeros_like(matrix)
-    factor[:half, :half] = first = _inverse_factor(matrix[:half, :half])
-    below = matrix[half:, :half] @ first.T
-    second = _inverse_factor(matrix[half:, half:] - below @ below.T)
-    factor[half:, half:], factor[half:, :half] = second, -second @ (below @ first)
-    return factor

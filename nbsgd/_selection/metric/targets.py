@@ -1,8 +1,8 @@
 """The targets and weights of a self-tuning fit, in the forms that its stages take."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +14,15 @@ from nbsgd._data.targets import (
     target_moments,
     weights_within,
 )
+from nbsgd._model.bounded import sign_bounds
+from nbsgd._objective.base import Objective
+from nbsgd._objective.regression import SquaredError
 
 _MOST_SUMMARY_CLASSES = 8
 _TAIL = 0.001  # of the targets at each end, which are too few to steer a metric
 _GAP = 3.0  # between two targets' distances from the median, as a ratio
+# An outlier's error counts linearly, since its square would dominate the loss.
+_OUTLIER_SLOPE = 0.2
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,13 @@ class Targets:
     """Views of a Dataset's y. Targets beyond the `outer_limits` are gross outliers.
 
     Rows with the same number in `parts` must not be predicted from each other.
+    `objective` says whether their mean is to be predicted, or a quantile.
     """
 
     data: Dataset
     outer_limits: tuple[float, float] = (-np.inf, np.inf)
     parts: np.ndarray | None = None
+    objective: Objective = field(default_factory=SquaredError)
 
     @property
     def y(self) -> np.ndarray:
@@ -58,24 +65,54 @@ class Targets:
         data = self.data._replace(y=self.y - offsets)
         return replace(self, data=data, outer_limits=limits)
 
-    def dataset(self, X: Matrix, rows: np.ndarray, balance: float = 0.0) -> Dataset:
-        """Return these rows, whose embedding is X, with the `balanced` weights."""
-        schema, weight = (
-            self.data.schema.of_array(X.shape[1]),
-            self.balanced(balance)[rows],
-        )
+    def dataset(self, X: Matrix, rows: np.ndarray) -> Dataset:
+        """Return these rows, whose embedding is X."""
+        schema, weight = self.data.schema.of_array(X.shape[1]), self.weight[rows]
         if self.n_classes:  # the rows' weights include the classes' already
             schema = schema._replace(class_weight=np.ones(self.n_classes))
-        return Dataset.of(
-            X, self.y[rows], None if (weight == 1).all() else weight, schema
-        )
+        is_plain = (weight == 1).all() or not weight.any()
+        return Dataset.of(X, self.y[rows], None if is_plain else weight, schema)
 
-    def balanced(self, power: float) -> np.ndarray:
-        """Return the weights, moved this far towards equal totals for all classes."""
-        if not power:
-            return self.weight
-        weight = self.weight / np.bincount(self.y, self.weight)[self.y] ** power
-        return weight / weight.mean()
+    @cached_property
+    def tamed(self) -> Self:
+        """The targets for least squares: gross outliers are dropped, others clipped."""
+        if not self.is_outlier.any():
+            return self
+        radius = self._outlier_radius
+        y = self.y.clip(self._median - radius, self._median + radius)
+        data = self.data.with_sample_weight(self.weight * self._is_sound)
+        return replace(self, data=data._replace(y=y))
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """What a regression's predictions are clipped to."""
+        return sign_bounds(self.y[self._is_sound])
+
+    def errors(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the losses of a regression's predictions, in the unit `spread`."""
+        residuals = (self.y[rows] - predictions.clip(*self.bounds)) / self.spread
+        sizes = np.abs(residuals) * self._is_sound[rows]
+        if self.objective.is_quadratic:
+            return sizes * np.where(self.is_outlier[rows], _OUTLIER_SLOPE, sizes)
+        quantile = self.objective.quantile
+        return 2 * sizes * np.where(residuals > 0, quantile, 1 - quantile)
+
+    def offset(
+        self, predictions: np.ndarray, rows: np.ndarray, share: Any = 1
+    ) -> float:
+        """Return the residuals' mean or quantile, whichever is to be predicted."""
+        residuals = self.y[rows] - predictions
+        if not (weight := self.weight[rows] * share * self._is_sound[rows]).any():
+            return 0.0
+        if not self.objective.is_quadratic:
+            return float(quantiles(residuals, weight, self.objective.quantile))
+        radii = np.where(self.is_outlier[rows], self._outlier_radius, np.inf)
+        return float(np.average(residuals.clip(-radii, radii), weights=weight))
+
+    @cached_property
+    def _is_sound(self) -> np.ndarray:
+        """Marks the targets that are no gross outliers."""
+        return (self.outer_limits[0] <= self.y) & (self.y <= self.outer_limits[1])
 
     def outputs(self, rows: np.ndarray) -> np.ndarray:
         """Return targets for least squares: standardised, or a column a class."""

@@ -1,6 +1,7 @@
 """A point of the search, and the learner that it stands for."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,44 +9,38 @@ import numpy as np
 from nbsgd._objective.classification import Hinge, LogLoss
 from nbsgd._objective.names import make_objective
 from nbsgd._objective.regression import EpsilonInsensitive, SquaredError
+from nbsgd._selection.metric.families import Family, exponent
 from nbsgd._selection.metric.learning import Metric
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.tuning.settings import TuningSettings
 from nbsgd._solvers.learner import Learner
 
-# C times the learned ridge, and epsilon over the residuals' size.
-_HINGE_C, _LOG_LOSS_C, _EPSILON_SHARE = 2.0, 4.0, 0.4
-_NOISY = 0.3  # of the targets' variance left unexplained
-_IMBALANCED = 0.9  # of the rows in one class
-_HEAVY_TAIL = 1.15  # times the spread that the targets have without their outliers
-_SMOOTH_BUDGET = 200  # noisy data supports no more detail than this
+EXACT, BUDGETED, SEMIPARAMETRIC = "exact", "budgeted", "semiparametric"
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """The settings of one candidate. `family` is an index, `balance` a power."""
+    """The settings of one candidate. `family` is an index."""
 
     family: int
     kernel: str
-    C: float
+    model: str
     loss: str
-    budget: int | None
+    C: float = 1.0
+    budget: int | None = None
     gamma: float = 1.0
     epsilon: float = 0.0
-    balance: float = 0.0
-
-    @property
-    def classifies(self) -> bool:
-        return make_objective(self.loss).is_classification
+    exponent: float = 2.0
 
     def learner(self, settings: TuningSettings, tol: float) -> Learner:
-        """Return the exact learner, with this `tol`, or else the budgeted one."""
-        learners = settings.learners
-        return (learners.exact if self.budget is None else learners.budgeted).replace(
+        """Return its learner. Only the exact one takes `tol`."""
+        learner = getattr(settings.learners, self.model).replace(
             kernel=self.kernel,
             C=self.C,
             gamma=self.gamma,
             epsilon=self.epsilon,
+            exponent=self.exponent,
+            quantile=settings.objective.quantile,
             normalize_y=True,
             loss=self.loss,
             budget=self.budget,
@@ -53,28 +48,75 @@ class Candidate:
             tol=tol,
             break_ties=True,
         )
+        if self.model == EXACT and not settings.objective.is_quadratic:
+            return replace(learner, objective=settings.objective)
+        return learner
+
+    def targets(self, targets: Targets) -> Targets:
+        """Return the targets as its loss can bear them."""
+        return targets.tamed if make_objective(self.loss).is_quadratic else targets
+
+
+def semiparametric_vectors(
+    features: object, targets: Targets, settings: TuningSettings
+) -> int | None:
+    """Return the budget of the semiparametric candidates, if they are affordable."""
+    plan, n_rows = settings.plan, len(targets.y)
+    seconds = settings.max_time or math.inf
+    most = int(min(plan.n_vectors, plan.vectors_in_a_second * math.sqrt(seconds)))
+    if not (
+        isinstance(features, np.ndarray)
+        and features.shape[1] <= most
+        and n_rows * max(targets.n_classes, plan.fewest_vectors) <= plan.kernel_values
+        and (settings.budget is None or settings.budget >= n_rows)
+    ):
+        return None
+    return min(most, plan.kernel_values // n_rows)
 
 
 def first_candidates(
-    family: int, kernel: str, metric: Metric, targets: Targets, budget: int | None
+    index: int,
+    family: Family,
+    metric: Metric,
+    targets: Targets,
+    settings: TuningSettings,
+    n_vectors: int | None,
 ) -> list[Candidate]:
     """Return the models most like the kernel ridge regression behind a metric.
 
     Where much is noise, an SVM's loss aims at the median or the commonest class, which
-    ranks a rare class badly and misses a skewed mean. A smooth loss is then tried too.
+    ranks a rare class badly and misses a skewed mean. So a smooth loss is tried too.
     """
-    C, make = 1 / metric.ridge, partial(Candidate, family, kernel)
+    plan, make = settings.plan, partial(Candidate, index, family.kernel)
+    budget = settings.binding_budget(len(targets.y))
+    svm = make(EXACT if budget is None else BUDGETED, Hinge.name, budget=budget)
+    smooth = make(BUDGETED, LogLoss.name, budget=budget or plan.smooth_budget)
     if targets.n_classes:
-        svm = make(_HINGE_C * C, Hinge.name, budget)
-        smooth = make(_LOG_LOSS_C * C, LogLoss.name, budget or _SMOOTH_BUDGET)
-        is_skewed = np.bincount(targets.y).max() > _IMBALANCED * len(targets.y)
+        svm = replace(svm, C=plan.hinge_C / metric.ridge)
+        smooth = replace(smooth, C=plan.log_loss_C / metric.ridge)
+        is_skewed = np.bincount(targets.y).max() > plan.imbalanced * len(targets.y)
     else:
         # A residual of the usual size has the same gradient as under the squared loss.
         error = metric.error * targets.tail_weight
-        C_svm, epsilon = _HINGE_C * C * error, _EPSILON_SHARE * error
-        svm = make(C_svm, EpsilonInsensitive.name, budget, epsilon=epsilon)
-        smooth = make(C, SquaredError.name, budget or _SMOOTH_BUDGET)
-        is_skewed = targets.tail_weight > _HEAVY_TAIL
-        if budget is not None and not is_skewed:
-            return [smooth]
-    return [svm, smooth] if metric.unexplained > _NOISY or is_skewed else [svm]
+        svm = replace(svm, C=plan.hinge_C * error / metric.ridge)
+        smooth = replace(smooth, loss=SquaredError.name, C=1 / metric.ridge)
+        is_skewed = targets.tail_weight > plan.heavy_tail
+        if targets.objective.is_quadratic:
+            epsilon = plan.epsilon_share * error
+            svm = replace(svm, loss=EpsilonInsensitive.name, epsilon=epsilon)
+        else:
+            svm = replace(svm, loss=targets.objective.name)
+    is_smooth_best = not (targets.n_classes or is_skewed or svm.epsilon == 0)
+    if budget is not None and is_smooth_best:
+        return [smooth]
+    candidates = [svm]
+    if n_vectors:
+        power = exponent(metric.parameters) or 2.0
+        candidates.append(
+            make(SEMIPARAMETRIC, smooth.loss, budget=n_vectors, exponent=power)
+        )
+    # The evidence, by which those are regularised, takes all rows to be independent.
+    has_smooth = n_vectors and targets.parts is None
+    if not has_smooth and (metric.unexplained > plan.noisy or is_skewed):
+        candidates.append(smooth)
+    return candidates

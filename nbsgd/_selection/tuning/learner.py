@@ -8,12 +8,20 @@ from typing import Any
 from sklearn.utils import check_random_state
 
 from nbsgd._common.features import Matrix
-from nbsgd._common.parameters import check_number, check_shared_parameters
+from nbsgd._common.parameters import (
+    ParameterError,
+    check_number,
+    check_option,
+    check_shared_parameters,
+)
 from nbsgd._common.run import Run
 from nbsgd._common.threads import single_threaded_blas
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.table.reading import read_table
 from nbsgd._model.fitted import Fitted
+from nbsgd._objective.base import Objective
+from nbsgd._objective.names import make_objective
+from nbsgd._objective.regression import AbsoluteError, Quantile, SquaredError
 from nbsgd._selection.fold_path import UserArguments
 from nbsgd._selection.scoring import Scoring
 from nbsgd._selection.search_fit import TunedFit
@@ -22,6 +30,8 @@ from nbsgd._selection.tuning.progress import TuningMonitor
 from nbsgd._selection.tuning.settings import Learners, TuningPlan, TuningSettings
 from nbsgd._selection.tuning.stages import Tuning
 from nbsgd._solvers.learner import Learner
+
+_LOSSES = SquaredError.name, AbsoluteError.name, Quantile.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +44,26 @@ class TuningLearner(Learner):
 
     def check(self) -> None:
         check_shared_parameters(self.parameters)
-        _ = self._budget, Scoring(self.parameters["scoring"])
+        _ = self._budget, self._objective, Scoring(self.parameters["scoring"])
+
+    @property
+    def _objective(self) -> Objective:
+        """A classifier's probabilities are the means of its classes' indicators."""
+        loss = check_option("loss", self.parameters.get("loss", _LOSSES[0]), _LOSSES)
+        quantile = self.parameters.get("quantile")
+        if (loss == Quantile.name) == (quantile is None):
+            raise ParameterError(
+                f"loss='quantile' and a quantile go together, got loss={loss!r} and "
+                f"quantile={quantile!r}. Pass both, or neither."
+            )
+        limits: dict[str, Any] = {
+            "low": 0,
+            "high": 1,
+            "open_low": True,
+            "open_high": True,
+        }
+        quantile = check_number("quantile", quantile, optional=True, **limits)
+        return make_objective(loss, quantile=quantile or 0.5)
 
     @property
     def _budget(self) -> Any:
@@ -50,6 +79,7 @@ class TuningLearner(Learner):
         settings = TuningSettings(
             self.learners,
             self.plan,
+            self._objective,
             Scoring(scoring),
             scoring is not None,
             self._budget,
@@ -70,9 +100,18 @@ class TuningLearner(Learner):
 
     def update(self, chunk: Dataset, state: TunedFit | AutoStream | None) -> AutoStream:
         """Learn a chunk of a stream, which may go on from a fit."""
+        budgeted, objective = self.learners.budgeted, self._objective
         if not isinstance(state, AutoStream):
-            budgeted, seed = self.learners.budgeted, self.draw_seed(2**63)
-            state = AutoStream.begin(chunk, budgeted, seed, state)
+            if not chunk.schema.n_classes:
+                budgeted = budgeted.replace(
+                    loss=objective.name, quantile=objective.quantile
+                )
+            state = AutoStream.begin(chunk, budgeted, self.draw_seed(2**63), state)
+        elif not chunk.schema.n_classes and state.objective != objective:
+            raise ParameterError(
+                "loss and quantile cannot change during a stream. Set them back, or "
+                "start a new model."
+            )
         state.update(
             chunk, self.parameters["budget"] or "auto", self.parameters["n_threads"]
         )

@@ -8,18 +8,21 @@ recur later too. A row seen n times gets ``(n * its mean target + k * prediction
 import numpy as np
 
 from nbsgd._model.base import Model
+from nbsgd._model.embedding import Embedding
 from nbsgd._model.recalled import Recalled
 from nbsgd._selection.metric.targets import Targets
 
 _STRENGTHS = np.geomspace(0.1, 100, 13)
 
 
-def with_recall(model: Model, X: np.ndarray, targets: Targets, n_threads: int) -> Model:
-    """Wrap a model of the rows X, whose sample weights are counts."""
+def with_recall(
+    model: Model, X: np.ndarray, embedding: Embedding, targets: Targets, n_threads: int
+) -> Model:
+    """Wrap a model of the features X, whose sample weights are counts."""
     counts = targets.data.sample_weight
     assert counts is not None
     counts = counts / counts.min()  # copying all rows alike shows nothing
-    points, at = np.unique(X, axis=0, return_inverse=True)
+    points, at = np.unique(embedding.apply(X), axis=0, return_inverse=True)
     at = at.ravel()
     y = targets.outputs(np.arange(len(X))) if targets.n_classes else targets.y[:, None]
 
@@ -41,4 +44,6 @@ def with_recall(model: Model, X: np.ndarray, targets: Targets, n_threads: int) -
         for k in _STRENGTHS
     ]
     share = totals / (totals + _STRENGTHS[np.argmin(losses)])
-    return Recalled(model, points, mean_by_point(targets.weight), share.clip(0, 0.999))
+    return Recalled(
+        model, embedding, points, mean_by_point(targets.weight), share.clip(0, 0.999)
+    )

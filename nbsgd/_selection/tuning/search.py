@@ -7,73 +7,48 @@ by more than the validation noise.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
-from nbsgd._selection.tuning.candidates import Candidate
+from nbsgd._selection.tuning.candidates import EXACT, Candidate
 from nbsgd._selection.tuning.progress import TuningMonitor
-from nbsgd._selection.tuning.settings import TuningSettings
 from nbsgd._selection.tuning.trials import Trial, Trials
 
 _FACTORS = {"C": 3.0, "gamma": 1.7, "epsilon": 2.0}  # of one move
-_BALANCES = (0.5, 1.0)
 _STANDARD_ERRORS = 0.7  # standard errors by which a move must lower the loss
 _LEAST_GAIN = 0.002  # of the loss, for a further move to be tried
 _LEAST_SLOW_GAIN = 0.002  # the least fall in the loss for which a slow fit is accepted
 _NEGLIGIBLE = 0.0005  # the rise in the loss that is accepted for a faster fit
 _CLOSE = 1.1  # times the best start's loss, within which another metric is tuned too
 
+_loss = attrgetter("loss")
+
 
 class CoordinateSearch:
-    """Holds the `best` trial so far. A user's scoring takes priority over the loss."""
+    """Searches while `seconds` last."""
 
     def __init__(
-        self, trials: Trials, monitor: TuningMonitor, settings: TuningSettings
+        self, trials: Trials, monitor: TuningMonitor, max_moves: int, seconds: float
     ) -> None:
-        self._trials, self._monitor = trials, monitor
-        self._by_score, self._max_moves = settings.has_scoring, settings.plan.max_moves
-        self._rows: list[tuple[Candidate, float, float, float]] = []
-        self._deadline = math.inf
-        self.best: Trial
+        self._trials, self._monitor, self._max_moves = trials, monitor, max_moves
+        self._deadline = monitor.run.elapsed + seconds
 
-    def run(self, starts: Sequence[Candidate], seconds: float) -> None:
-        """Try the starts, and improve on the best while `seconds` last."""
-        self._deadline = self._monitor.run.elapsed + seconds
-        tried = self._try(starts[:1] if self._monitor.stopped else starts, None)
-        winner, *others = sorted(tried, key=self._cost)
-        self._keep(winner)
+    def run(self, starts: Sequence[Candidate]) -> list[Trial]:
+        """Return a trial for each start. The most promising ones are improved."""
+        tried = sorted(self._try(starts, None), key=_loss)
+        self._monitor.offer(winner := tried[0])
         runners_up = [
-            each
-            for each in others
+            index
+            for index, each in enumerate(tried)
             if each.candidate.family != winner.candidate.family
-            and each.candidate.budget is None  # those take too long to tune twice
+            and each.candidate.model == EXACT  # others take too long to tune twice
             and each.loss < _CLOSE * winner.loss
         ]
-        for trial in [winner, *runners_up[:1]]:
-            if self._by_score and trial.candidate.classifies:
-                trial = self._move(trial, "balance", _BALANCES)
+        for index in [0, *runners_up[:1]]:
             for name, factor in _FACTORS.items():
-                if getattr(trial.candidate, name):
-                    trial = self._descend(trial, name, factor)
-        if not self._by_score:
-            self._speed_up()
-
-    def results(self, names: Sequence[str]) -> dict[str, Any]:
-        """Return `cv_results_` but for its "params". `names` are the families'."""
-        candidates, seconds, scores, losses = zip(*self._rows, strict=True)
-        results = {"mean_fit_time": np.array(seconds)}
-        params = [describe(each, names) for each in candidates]
-        for key in params[0]:
-            results[f"param_{key}"] = np.array([each[key] for each in params])
-        is_other = [each is not self.best.candidate for each in candidates]
-        costs = -np.array(scores) * self._by_score
-        ranks = 1 + np.lexsort((losses, costs, is_other)).argsort().astype(np.int32)
-        return results | {
-            "mean_test_score": np.array(scores),
-            "mean_test_loss": np.array(losses),
-            "rank_test_score": ranks,
-        }
+                if getattr(tried[index].candidate, name):
+                    tried[index] = self._descend(tried[index], name, factor)
+        return [self._speed_up(each) for each in tried]
 
     def _descend(self, trial: Trial, name: str, factor: float) -> Trial:
         """Look both ways along one coordinate, and follow the better one."""
@@ -81,73 +56,46 @@ class CoordinateSearch:
         for _ in range(self._max_moves):
             before, value = trial, getattr(trial.candidate, name)
             trial = self._move(before, name, [value * each for each in factors])
-            is_slight = trial.loss > (1 - _LEAST_GAIN) * before.loss
-            if trial is before or (is_slight and not self._by_score):
+            if not trial.loss < (1 - _LEAST_GAIN) * before.loss:
                 break
             factors = [getattr(trial.candidate, name) / value]
         return trial
 
-    def _speed_up(self) -> None:
-        """Lower the C of a slow winner, which speeds it up, while that costs little."""
-        limit = self.best.loss + _NEGLIGIBLE
+    def _speed_up(self, trial: Trial) -> Trial:
+        """Lower the C of a slow candidate to speed it up, while that costs little."""
+        limit = trial.loss + _NEGLIGIBLE
         for _ in range(self._max_moves):
-            if not (self.best.is_slow and self._has_time(self.best, 1)):
-                return
-            candidate = self.best.candidate
-            [trial] = self._try(
-                [replace(candidate, C=candidate.C / _FACTORS["C"])], None
-            )
-            if trial.loss > limit:
-                return
-            self._keep(trial)
+            if not (trial.is_slow and self._has_time(trial, 1)):
+                break
+            C = trial.candidate.C / _FACTORS["C"]
+            [faster] = self._try([replace(trial.candidate, C=C)], None)
+            if faster.loss > limit:
+                break
+            trial = faster
+        return trial
 
     def _has_time(self, like: Trial, count: int) -> bool:
         end = self._monitor.run.elapsed + self._trials.n_batches(count) * like.seconds
         return not self._monitor.stopped and end < self._deadline
 
-    def _move(self, trial: Trial, name: str, values: Sequence[Any]) -> Trial:
+    def _move(self, trial: Trial, name: str, values: Sequence[float]) -> Trial:
         """Return the trial with the best of these values, if that beats this one."""
         if not self._has_time(trial, len(values)):
             return trial
-        candidates = [replace(trial.candidate, **{name: value}) for value in values]
-        winner = min(self._try(candidates, trial), key=self._cost)
-        if self._beats(winner, trial):
-            trial = winner
-        self._keep(min(self.best, trial, key=self._cost))
-        return trial
+        changes: list[dict[str, Any]] = [{name: value} for value in values]
+        candidates = [replace(trial.candidate, **change) for change in changes]
+        winner = min(self._try(candidates, trial), key=_loss)
+        self._monitor.offer(best := winner if _beats(winner, trial) else trial)
+        return best
 
     def _try(
         self, candidates: Sequence[Candidate], neighbour: Trial | None
     ) -> list[Trial]:
         left = self._deadline - self._monitor.run.elapsed
-        trials = self._trials.run(
-            candidates, neighbour, left if left < math.inf else None
-        )
-        self._rows += [
-            (t.candidate, t.seconds, t.validation.score, t.loss) for t in trials
-        ]
-        return trials
-
-    def _keep(self, best: Trial) -> None:
-        self.best = best
-        self._monitor.note("search", best.validation.score)
-
-    def _cost(self, trial: Trial) -> tuple[float, float]:
-        score = trial.validation.score if self._by_score else 0.0
-        return (math.inf if math.isnan(score) else -score), trial.loss
-
-    def _beats(self, trial: Trial, other: Trial) -> bool:
-        if self._cost(trial)[0] != self._cost(other)[0]:
-            return self._cost(trial) < self._cost(other)
-        gains = other.validation.losses - trial.validation.losses
-        noise = _STANDARD_ERRORS * gains.std() * math.sqrt(len(gains))
-        return bool(gains.sum() > max(noise, _LEAST_SLOW_GAIN * trial.is_slow))
+        return self._trials.run(candidates, neighbour, left)
 
 
-def describe(candidate: Candidate, names: Sequence[str]) -> dict[str, Any]:
-    """Return a candidate's entry of "params"."""
-    own = "balance" if candidate.classifies else "epsilon"
-    keys = ("kernel", "gamma", "C", "loss", own)
-    return {"metric": names[candidate.family]} | {
-        k: getattr(candidate, k) for k in keys
-    }
+def _beats(trial: Trial, other: Trial) -> bool:
+    gains = other.validation.losses - trial.validation.losses
+    noise = _STANDARD_ERRORS * gains.std() * math.sqrt(len(gains))
+    return bool(gains.sum() > max(noise, _LEAST_SLOW_GAIN * trial.is_slow))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from nbsgd._objective.base import Objective
 from nbsgd._selection.fold_path import UserArguments
 from nbsgd._selection.metric.learning import Schedule
 from nbsgd._selection.scoring import Scoring
@@ -17,11 +18,12 @@ class Learners(NamedTuple):
     exact: Learner
     budgeted: BudgetedLearner
     local: LocalLearner
+    semiparametric: Learner
 
 
 @dataclass(frozen=True)
 class TuningPlan:
-    """The thresholds that set a fit's effort, and choose its folds and its solver."""
+    """The tuned numbers, which set a fit's effort, its candidates and its solvers."""
 
     # Folds are added until so many rows are held out: in all, and of smaller classes.
     held_out_rows: int = 360
@@ -29,8 +31,33 @@ class TuningPlan:
     # A trial learns from a whole fold up to this size, and beyond it from some regions.
     whole_fold_rows: int = 8_000
     region_rows: int = 4_000
+    # The search's winners are weighed on up to so many rows, in regions of this size.
+    weighed_rows: int = 64_000
+    weighed_region_rows: int = 12_000
     schedule: Schedule = field(default_factory=Schedule)
+
+    # The first C times the metric's ridge, and epsilon over the residuals' size.
+    hinge_C: float = 2.0
+    log_loss_C: float = 4.0
+    epsilon_share: float = 0.4
+    # A budgeted model with a smooth loss is tried beyond these shares: of the variance
+    # left unexplained, of the rows in one class, and of the spread without outliers.
+    noisy: float = 0.3
+    imbalanced: float = 0.9
+    heavy_tail: float = 1.15
+    smooth_budget: int = 200  # noisy data supports no more detail than this
+    # A semiparametric model's vectors, and the kernel values that its fit may hold.
+    n_vectors: int = 1000
+    fewest_vectors: int = 500
+    vectors_in_a_second: int = 250
+    kernel_values: int = 60_000_000
     max_moves: int = 4  # along one coordinate of the search
+
+    # The deviations of priors on a member's share, and on the log of the weights' sum.
+    share_deviation: float = 0.15
+    sum_deviation: float = 0.15
+    least_share: float = 0.08  # lighter members only cost time
+
     slow_work: float = 2e10  # steps times rows, beyond which an exact fit is slow
     max_exact_rows: int = 40_000
     cell_sizes: tuple[int, ...] = (10_000, 5_000, 2_500, 1_200)
@@ -39,10 +66,11 @@ class TuningPlan:
 
 @dataclass(frozen=True)
 class TuningSettings:
-    """Without `has_scoring`, the search minimises the loss and only reports scores."""
+    """`objective` says what is predicted. If quadratic, that is the mean."""
 
     learners: Learners
     plan: TuningPlan
+    objective: Objective
     scoring: Scoring
     has_scoring: bool
     budget: int | None
@@ -51,3 +79,7 @@ class TuningSettings:
     n_threads: int
     cv: Any
     given: UserArguments
+
+    def binding_budget(self, n_rows: int) -> int | None:
+        """Return None where one exact model is sure to keep to the budget."""
+        return self.budget if self.budget and self.budget < n_rows else None

@@ -1,14 +1,14 @@
-"""The stages of a self-tuning fit, from a checked table to a tuned model.
+"""The stages of a self-tuning fit, from a checked table to an ensemble.
 
-1. Merge copies and make folds (rows.py), and encode the table (_data/table/).
+1. Merge copies and make folds (rows.py), and encode the table (features.py).
 2. On each fold's training rows, learn a metric for each kernel (metric/).
-3. Search for the best kernel model on the held-out rows, which no metric has seen.
-4. Fit that model to all rows, under the mean of the folds' metrics.
+3. Try kernel models on the held-out rows, which no metric has seen (search.py).
+4. Weigh the best by those rows (mixture.py).
+5. Fit them to all rows, under the mean of the folds' metrics (final.py, assembly.py).
 """
 
 import math
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,38 +17,38 @@ from nbsgd._common.workers import thread_map
 from nbsgd._data.dataset import Dataset
 from nbsgd._data.folds import Fold
 from nbsgd._data.table.columns import Table
-from nbsgd._data.table.encoding import fit_encoding
-from nbsgd._data.targets import gross_outlier_limits
-from nbsgd._model.base import Model
-from nbsgd._model.calibrated import Calibrated
-from nbsgd._model.transformed import Transformed
-from nbsgd._model.trended import Trended
+from nbsgd._model.embedding import Embedding
 from nbsgd._selection.metric.families import choose_families
 from nbsgd._selection.metric.learning import Metric, MetricLearner
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.search_fit import TunedFit
-from nbsgd._selection.tuning.candidates import first_candidates
-from nbsgd._selection.tuning.final import fit_final
-from nbsgd._selection.tuning.folds import draw_regions, subsample_fold
+from nbsgd._selection.tuning.assembly import assemble
+from nbsgd._selection.tuning.candidates import (
+    SEMIPARAMETRIC,
+    Candidate,
+    first_candidates,
+    semiparametric_vectors,
+)
+from nbsgd._selection.tuning.features import Features
+from nbsgd._selection.tuning.final import fit_members
+from nbsgd._selection.tuning.folds import TrialFolds
 from nbsgd._selection.tuning.importance import column_importances
+from nbsgd._selection.tuning.intervals import fit_intervals
+from nbsgd._selection.tuning.mixture import Stacking
 from nbsgd._selection.tuning.progress import TuningMonitor
-from nbsgd._selection.tuning.recall import with_recall
+from nbsgd._selection.tuning.report import tabulate_trials
 from nbsgd._selection.tuning.rows import arrange_rows
 from nbsgd._selection.tuning.scorer import HeldOutScorer
 from nbsgd._selection.tuning.search import CoordinateSearch
 from nbsgd._selection.tuning.settings import TuningSettings
-from nbsgd._selection.tuning.trend import find_trends
-from nbsgd._selection.tuning.trials import EmbeddedFold, Trials
+from nbsgd._selection.tuning.trials import EmbeddedFold, Log, Trial, Trials
 from nbsgd._selection.tuning.validation import check_named_scoring
 
 _SAMPLE_ROWS = 20_000  # that the knots and the first scales come from
-_FEWEST_REGIONS, _MOST_REGIONS, _SEARCHED_SHARE = 3, 16, 0.2
-_BUDGETED_ROWS = 25_000  # a budgeted model is global, so its trials take a sample
 
 # With max_time: the shares of what is left that each stage may take.
-_METRIC_SHARE, _SEARCH_SHARE, _FINAL_SHARE = 0.35, 0.45, 0.85
-_TRIAL_ROWS_PER_SECOND = 2_000  # for each second of it
-_FEWEST_ROWS, _LEAST_SECONDS = 500, 1e-3
+_METRIC_SHARE, _SEMIPARAMETRIC_SHARE, _SEARCH_SHARE = 0.35, 0.25, 0.4
+_LEAST_SECONDS = 1e-3
 
 
 class Tuning:
@@ -57,121 +57,37 @@ class Tuning:
     def __init__(self, settings: TuningSettings, monitor: TuningMonitor) -> None:
         self._settings, self._monitor = settings, monitor
         self._rng = np.random.default_rng(settings.seed)
+        self._log: Log = {}
 
     def run(self, data: Dataset) -> TunedFit:
-        rows = arrange_rows(data, self._settings, self._rng)
-        self._rows, self._folds = rows, rows.folds
-        self._targets = Targets(rows.data, parts=rows.parts)
-        if self._settings.scoring.is_named:
-            held = np.concatenate([fold.test for fold in self._folds])
-            check_named_scoring(self._settings.scoring, self._targets, held)
-        self._encode(rows.data.X)
-        by_family = self._learn_metrics()
-        metrics = [Metric.average(each) for each in by_family]
-        folds, scorer = (
-            self._embed_folds(by_family),
-            HeldOutScorer(self._settings, rows),
+        settings = self._settings
+        self._rows = rows = arrange_rows(data, settings, self._rng)
+        targets = Targets(rows.data, parts=rows.parts, objective=settings.objective)
+        if settings.scoring.is_named:
+            held = np.concatenate([fold.test for fold in rows.folds])
+            check_named_scoring(settings.scoring, targets, held)
+        order = self._rng.permutation(len(targets.y))
+        self._features = features = Features(
+            rows, targets, order, settings.cv is not None
         )
-        trials = Trials(folds, self._targets, scorer, self._settings)
-        search = self._search(trials, metrics)
-
-        return self._finish(search, trials, metrics, data)
-
-    def _finish(
-        self,
-        search: CoordinateSearch,
-        trials: Trials,
-        metrics: list[Metric],
-        data: Dataset,
-    ) -> TunedFit:
-        """Fit the winner to all rows, and build the model around it."""
-        best, index = search.best, search.best.candidate.family
-        self._monitor.note("final fit", best_score=best.validation.score)
-        time = self._trends[-1].feature if self._trends else None
-        embedding = self._families[index].embedding(metrics[index].parameters, time)
-        X = embedding.apply(self._features)
-        seconds = _FINAL_SHARE * self._monitor.run.time_left
-        fitted, spec = fit_final(
-            best, trials.n_rows, X, self._detrended[-1], self._settings, seconds
-        )
-        model: Model = fitted
-        if best.validation.calibration:
-            model = Calibrated(fitted, best.validation.calibration, decides=True)
-        sources = self._encoding.sources[embedding.kept]
-        importances = column_importances(fitted, X, sources, self._settings, self._rng)
-        if self._rows.recurs and self._budget is None and isinstance(X, np.ndarray):
-            seen = embedding.apply(self._encoding.features(self._rows.data.X))
-            model = with_recall(
-                model, seen, self._detrended[-1], self._settings.n_threads
-            )
-        whole = Transformed(model, self._encoding, embedding)
-        if self._trends:
-            trend = self._trends[-1]
-            whole = Trended(model, self._encoding, embedding, trend)
-            is_time = np.unique(sources) == self._encoding.sources[trend.feature]
-            rest = fitted.scores(X[:: 1 + len(X) // _FEWEST_ROWS], 1).var()
-            effects = rest * importances + is_time * trend.apply(self._features).var()
-            importances = effects / effects.sum()
-        results = search.results([family.name for family in self._families])
-        return TunedFit(whole, data.schema, results, spec, importances)
+        sample = features.all[order[:_SAMPLE_ROWS]]
+        self._families = choose_families(sample, features.encoding.is_numeric)
+        self._scorer = HeldOutScorer(settings, rows)
+        self._by_family = self._learn_metrics()
+        metrics = [Metric.average(each) for each in self._by_family]
+        return self._finish(self._try(self._starts(metrics)), metrics, data)
 
     def cross_fitted_rows(self, fit: TunedFit, table: Table) -> Matrix:
         """Transform the user's rows, giving those of the fit as it saw them."""
-        X, place = fit.model.transform(table), self._rows.place
+        X, place = fit.transform(table), self._rows.place
         if isinstance(X, np.ndarray):
-            X[place >= 0] = fit.model.embedding.apply(self._features[place[place >= 0]])
+            X[place >= 0] = fit.embedding.apply(self._features.all[place[place >= 0]])
         return X
-
-    def _encode(self, table: Table) -> None:
-        """Learn the encoding, and make the features of all rows and of each fold."""
-        order = self._rng.permutation(table.shape[0])
-        targets = self._targets
-        features = self._fit_encoding(table, targets, order)
-        if not targets.n_classes:
-            limits = gross_outlier_limits(self._features, targets.y, targets.weight)
-            if limits != targets.outer_limits:  # which only the features can show
-                self._targets = targets = replace(targets, outer_limits=limits)
-                features = self._fit_encoding(table, targets, order)
-        has_cv = self._settings.cv is not None
-        self._trends = (
-            find_trends(self._features, targets, self._folds) if has_cv else []
-        )
-        # What the kernel learns: on each fold, and lastly on all rows.
-        self._detrended = [targets.less(each.apply(features)) for each in self._trends]
-        self._detrended = self._detrended or [targets] * (len(self._folds) + 1)
-        self._fold_features = [
-            self._cross_fitted(table, features, targets, fold.train)
-            for fold in self._folds
-        ]
-        sample = self._features[order[:_SAMPLE_ROWS]]
-        self._families = choose_families(sample, self._encoding.is_numeric)
-
-    def _fit_encoding(self, table: Table, targets: Targets, order: np.ndarray) -> Any:
-        """Return the features as they are before they are cross-fitted."""
-        self._encoding = fit_encoding(
-            table, targets.summary, weights=targets.row_weight
-        )
-        features = self._encoding.features(table)
-        self._features = self._cross_fitted(table, features, targets, order)
-        return features
-
-    def _cross_fitted(
-        self, table: Table, features: Any, targets: Targets, train: np.ndarray
-    ) -> Any:
-        return self._encoding.cross_fitted(
-            table,
-            features,
-            targets.summary,
-            train,
-            weights=targets.row_weight,
-            parts=targets.parts,
-        )
 
     def _learn_metrics(self) -> list[list[Metric]]:
         """Return each family's metric on each fold."""
-        folds = list(
-            zip(self._folds, self._fold_features, self._detrended[:-1], strict=True)
-        )
+        own = self._rows.folds, self._features.by_fold, self._features.detrended[:-1]
+        folds = list(zip(*own, strict=True))
         seed, schedule = self._settings.seed, self._settings.plan.schedule
         learners = [
             MetricLearner(family, features, targets, fold.train, seed, schedule)
@@ -186,61 +102,113 @@ class Tuning:
         with thread_map(lambda each: each.run(seconds), learners, n_threads) as found:
             return [[next(found) for _ in folds] for _ in self._families]
 
-    def _embed_folds(self, by_family: list[list[Metric]]) -> list[EmbeddedFold]:
-        embedded = []
-        for number, features in enumerate(self._fold_features):
+    def _starts(self, metrics: list[Metric]) -> list[Candidate]:
+        settings, targets = self._settings, self._features.detrended[-1]
+        n_vectors = semiparametric_vectors(self._features.all, targets, settings)
+        starts = []
+        for index, pair in enumerate(zip(self._families, metrics, strict=True)):
+            starts += first_candidates(index, *pair, targets, settings, n_vectors)
+        return starts[:1] if self._monitor.stopped else starts
+
+    def _try(self, starts: list[Candidate]) -> list[Trial]:
+        """Return the candidates for the ensemble, all validated on the same rows."""
+        settings, run, features = self._settings, self._monitor.run, self._features
+        folds = [
+            TrialFolds.draw(
+                fold,
+                X,
+                self._embedding(0, number),
+                features.targets,
+                len(features.by_fold),
+                settings,
+                self._rng,
+            )
+            for number, (fold, X) in enumerate(
+                zip(self._rows.folds, features.by_fold, strict=True)
+            )
+        ]
+        searched = [each for each in starts if each.model != SEMIPARAMETRIC]
+        found = []
+        if others := [each for each in starts if each.model == SEMIPARAMETRIC]:
+            trials = self._trials([each.whole for each in folds])
+            found = trials.run(others, None, _SEMIPARAMETRIC_SHARE * run.time_left)
+            self._monitor.offer(min(found, key=lambda each: each.loss))
+        trials = self._trials([each.searched for each in folds])
+        seconds = _SEARCH_SHARE * run.time_left
+        search = CoordinateSearch(
+            trials, self._monitor, settings.plan.max_moves, seconds
+        )
+        winners = search.run(searched)
+        if any(each.weighed is not each.searched for each in folds):
+            trials = self._trials([each.weighed for each in folds])
+            winners = trials.run([each.candidate for each in winners], None, math.inf)
+        return [*winners, *found]
+
+    def _embedding(self, family: int, number: int) -> Embedding:
+        return self._families[family].embedding(
+            self._by_family[family][number].parameters
+        )
+
+    def _trials(self, by_fold: Sequence[list[Fold]]) -> Trials:
+        """Embed the rows of each fold's parts under each family's metric."""
+        features, embedded = self._features, []
+        for number, folds in enumerate(by_fold):
+            X = features.by_fold[number]
             embeddings = [
-                family.embedding(metrics[number].parameters)
-                for family, metrics in zip(self._families, by_family, strict=True)
+                self._embedding(i, number) for i in range(len(self._families))
             ]
-            for fold in self._affordable_folds(
-                self._folds[number], features, embeddings[0]
-            ):
-                train, test = features[fold.train], features[fold.test]
+            for fold in folds:
+                train, test = X[fold.train], X[fold.test]
                 pairs = [(each.apply(train), each.apply(test)) for each in embeddings]
                 trend = (
-                    self._trends[number].apply(test)[:, None] if self._trends else 0.0
+                    features.trends[number].apply(test)[:, None]
+                    if features.trends
+                    else 0.0
                 )
                 embedded.append(
-                    EmbeddedFold(fold, pairs, self._detrended[number], trend)
+                    EmbeddedFold(fold, pairs, features.detrended[number], trend)
                 )
-        return embedded
+        return Trials(
+            embedded, features.targets, self._scorer, self._settings, self._log
+        )
 
-    def _search(self, trials: Trials, metrics: list[Metric]) -> CoordinateSearch:
-        starts = []
-        for index, metric in enumerate(metrics):
-            kernel = self._families[index].kernel
-            starts += first_candidates(
-                index, kernel, metric, self._detrended[-1], self._budget
+    def _finish(
+        self, trials: list[Trial], metrics: list[Metric], data: Dataset
+    ) -> TunedFit:
+        """Fit the members to all rows, and build the model around them."""
+        settings, features, rng = self._settings, self._features, self._rng
+        stacking = Stacking(features.targets, self._scorer, settings)
+        mixture = stacking.mix(trials)
+        self._monitor.note("final fit", best_score=mixture.score)
+        embeddings = [
+            family.embedding(metric.parameters)
+            for family, metric in zip(self._families, metrics, strict=True)
+        ]
+        members = fit_members(
+            mixture.members, embeddings, features, settings, self._monitor.run
+        )
+        if len(members) < len(mixture.members):  # there was no time for the others
+            mixture = stacking.mix(
+                [each for each in mixture.members if each.candidate in members]
             )
-        search = CoordinateSearch(trials, self._monitor, self._settings)
-        search.run(starts, _SEARCH_SHARE * self._monitor.run.time_left)
-        return search
-
-    def _affordable_folds(
-        self, fold: Fold, features: Any, embedding: Any
-    ) -> list[Fold]:
-        """Return as much of a fold as the trials can afford."""
-        n_rows, seconds = len(self._targets.y), self._settings.max_time or math.inf
-        affordable = max(
-            _TRIAL_ROWS_PER_SECOND * seconds / len(self._folds), _FEWEST_ROWS
+        candidates = [each.candidate for each in mixture.members]
+        models = tuple(members[each].model for each in candidates)
+        model = assemble(
+            models, mixture, features, self._rows, embeddings[0], settings, rng
         )
-        if self._budget is not None:
-            return [subsample_fold(fold, int(min(_BUDGETED_ROWS, affordable)))]
-        plan = self._settings.plan
-        # Many classes make small problems, one for each pair.
-        whole = plan.whole_fold_rows * math.sqrt(max(1, self._targets.n_classes / 2))
-        if n_rows <= min(whole, 2 * affordable):
-            return [fold]
-        count = np.clip(
-            _SEARCHED_SHARE * n_rows // plan.region_rows, _FEWEST_REGIONS, _MOST_REGIONS
+        weights = dict(zip(candidates, mixture.weights, strict=True))
+        names, targets = [family.name for family in self._families], features.targets
+        intervals = None
+        if not targets.n_classes:
+            intervals = fit_intervals(
+                mixture.held_out, features, self._families[0], settings, rng
+            )
+        return TunedFit(
+            model,
+            data.schema,
+            tabulate_trials(self._log, weights, names, bool(targets.n_classes)),
+            members[candidates[0]].spec,
+            column_importances(model, features.all, settings, rng),
+            np.array(mixture.score),
+            intervals,
         )
-        size = int(min(plan.region_rows, max(2 * affordable / count, _FEWEST_ROWS)))
-        X = embedding.apply(features)
-        return draw_regions(fold, X, self._targets, size, int(count), self._rng)
-
-    @property
-    def _budget(self) -> int | None:
-        """None where the exact model is sure to keep to the budget."""
-        budget = self._settings.budget
-        return budget if budget is not None and budget < len(self._targets.y) else None

@@ -1,10 +1,11 @@
-"""Score a candidate's out-of-fold predictions, of all folds together."""
+"""Score out-of-fold predictions, of all folds together."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbsgd._common.parameters import ParameterError
+from nbsgd._model.base import log_probabilities
 from nbsgd._model.calibrated import Calibration
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.out_of_fold import OutOfFold
@@ -16,40 +17,54 @@ from nbsgd._selection.tuning.scorer import (
     HeldOutScorer,
 )
 
-# An outlier's error counts linearly, since its square would dominate the loss.
-_OUTLIER_SLOPE = 0.2
-
 
 class Validation(NamedTuple):
-    """The user's score, and each row's share of the squared error or Brier score."""
+    """The user's score, and each row's share of the regression's loss or Brier score.
+
+    A classifier's `held_out` predictions are log odds or log probabilities.
+    """
 
     score: float
     losses: np.ndarray
+    held_out: OutOfFold
     calibration: Calibration | None
 
 
 def validate(
-    held_out: OutOfFold, targets: Targets, scorer: HeldOutScorer, balance: float
+    held_out: OutOfFold, targets: Targets, scorer: HeldOutScorer, by_pairs: bool
 ) -> Validation:
-    """Measure the predictions. A classifier's are calibrated first."""
-    rows, share, predictions = held_out
-    y, data, calibration = targets.y[rows], targets.data, None
-    model: Any
-    if not targets.n_classes:
-        model = HeldOutRegressor(predictions[:, 0])
-        errors = np.abs(predictions[:, 0] - y) / targets.spread
-        errors *= np.where(targets.is_outlier[rows], _OUTLIER_SLOPE, errors)
-    else:
-        own = own_scores(predictions, y, targets.n_classes)
-        calibration = fit_sigmoids(own, y, targets.balanced(balance)[rows] * share)
-        probabilities = calibration.probabilities(predictions)
-        scores = calibration.class_scores(predictions)
-        model = HeldOutClassifier(data.schema.labels, y, scores, probabilities)
+    """Measure the predictions. Scores that are `by_pairs` are calibrated first."""
+    (rows, share, scores), calibration = held_out, None
+    y, weight = targets.y[rows], targets.weight[rows] * share
+    if by_pairs:
+        calibration = fit_sigmoids(own_scores(scores, y, targets.n_classes), y, weight)
+        held_out = held_out._replace(predictions=calibration.class_scores(scores))
+    if targets.n_classes:
+        probabilities = np.exp(log_probabilities(held_out.predictions))
         errors = np.square(probabilities - targets.outputs(rows)).sum(axis=1)
-    given = share * (1.0 if data.sample_weight is None else data.sample_weight[rows])
-    score = scorer(model, rows, data.labels[rows], given)
-    weight = targets.weight[rows] * share
-    return Validation(score, weight / weight.sum() * errors, calibration)
+    else:
+        errors = targets.errors(scores[:, 0], rows)
+    losses = weight / weight.sum() * errors
+    return Validation(
+        user_score(held_out, targets, scorer), losses, held_out, calibration
+    )
+
+
+def user_score(
+    held_out: OutOfFold, targets: Targets, scorer: HeldOutScorer, thresholds: Any = 0.0
+) -> float:
+    """Return the `scoring` of predictions, or of log odds less some `thresholds`."""
+    (rows, share, scores), data = held_out, targets.data
+    model: Any
+    if targets.n_classes:
+        probabilities = np.exp(log_probabilities(scores))
+        model = HeldOutClassifier(
+            data.schema.labels, data.y[rows], scores - thresholds, probabilities
+        )
+    else:
+        model = HeldOutRegressor(scores[:, 0].clip(*targets.bounds))
+    weight = share * (1.0 if data.sample_weight is None else data.sample_weight[rows])
+    return scorer(model, rows, data.labels[rows], weight)
 
 
 def check_named_scoring(scoring: Scoring, targets: Targets, rows: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Dense linear algebra on vectors x vectors matrices, in float64."""
 
+from contextlib import suppress
 from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
@@ -14,6 +15,8 @@ _TILE = 256
 # LAPACK factorises up to this size alone. Beyond it, threads share the work, and
 # Ctrl-C gets through between the panels.
 _MAX_UNBLOCKED = 1024
+_DIRECT_SIZE = 48  # up to this size, halving a matrix gains nothing
+_JITTERS = (0.0, 1e-10, 1e-7, 1e-6, 1e-5, 1e-3, 1e-1)
 
 
 class Cholesky:
@@ -63,6 +66,33 @@ class Cholesky:
         for part in _tiles(len(rows)):
             rows[part] = self.divide(rows[part])
         return rows
+
+
+def inverse_factor(matrix: np.ndarray, ridge: Any) -> np.ndarray:
+    """Return the inverse of the Cholesky factor of `matrix + ridge I`, without the GIL.
+
+    If rounding has made the matrix indefinite, its diagonal is raised a little.
+    """
+    matrix, diagonal = matrix.copy(), matrix.diagonal() + ridge
+    for jitter in _JITTERS:
+        matrix.flat[:: len(matrix) + 1] = diagonal * (1 + jitter)
+        with suppress(np.linalg.LinAlgError):
+            return _invert_by_halves(matrix, np.zeros_like(matrix))
+    raise OverflowError
+
+
+def _invert_by_halves(matrix: np.ndarray, out: np.ndarray) -> np.ndarray:
+    if len(matrix) <= _DIRECT_SIZE:
+        out[:] = np.linalg.inv(np.linalg.cholesky(matrix))
+        return out
+    CancelToken().check()
+    half = len(matrix) // 2
+    first = _invert_by_halves(matrix[:half, :half], out[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    rest = matrix[half:, half:] - below @ below.T
+    second = _invert_by_halves(rest, out[half:, half:])
+    out[half:, :half] = second @ (below @ -first)
+    return out
 
 
 def add_outer_products(

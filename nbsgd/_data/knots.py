@@ -1,8 +1,10 @@
-"""The knots of each feature's warp, and two fixed warps that it starts between."""
+"""The knots of a piecewise linear function of each feature, and two such functions."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
+
+from nbsgd._core.base.piecewise import interpolate
 
 _FEWEST_PIECES, _MOST_PIECES, _ROWS_A_PIECE = 4, 24, 40
 _TAIL = 0.005  # a knot here keeps a far outlier from flattening the last piece
@@ -22,8 +24,8 @@ class Knots(NamedTuple):
     rank_increments: np.ndarray
 
     @classmethod
-    def fit(cls, sample: np.ndarray) -> Self:
-        n_pieces = np.clip(len(sample) // _ROWS_A_PIECE, _FEWEST_PIECES, _MOST_PIECES)
+    def fit(cls, sample: np.ndarray, most_pieces: int = _MOST_PIECES) -> Self:
+        n_pieces = np.clip(len(sample) // _ROWS_A_PIECE, _FEWEST_PIECES, most_pieces)
         width = n_pieces + 2  # with the tails
         locations = np.empty((sample.shape[1], width + 1))
         increments = np.zeros((2, sample.shape[1], width))
@@ -43,11 +45,12 @@ class Knots(NamedTuple):
 
     def positions(self, features: np.ndarray) -> np.ndarray:
         """Return each value's piece, plus how far along that piece it lies."""
-        positions = np.empty(features.shape)
-        for j, count in enumerate(self.n_pieces):
-            knots = self.locations[j, : count + 1]
-            positions[:, j] = np.interp(features[:, j], knots, np.arange(count + 1))
-        return np.minimum(positions, np.nextafter(self.rank_increments.shape[1], 0))
+        n_features, width = self.rank_increments.shape
+        numbers = np.minimum(np.arange(width + 1.0), self.n_pieces[:, None])
+        positions = interpolate(
+            features, np.arange(n_features), self.locations, numbers
+        )
+        return np.minimum(positions, np.nextafter(width, 0))
 
 
 def _choose_knots(values: np.ndarray, n_pieces: int) -> np.ndarray:

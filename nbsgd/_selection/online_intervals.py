@@ -1,0 +1,64 @@
+"""Conformal intervals that follow a stream, from its latest prequential residuals."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._data.dataset import Dataset
+from nbsgd._io.constraints import Array, NonNegative
+from nbsgd._io.fields import stored
+from nbsgd._model.intervals import Residuals, log_sizes
+from nbsgd._solvers.budgeted.learner import RunningStream
+
+_WINDOW_ROWS, _TYPICAL_ROWS = 1000, 100
+_LEAST_SIZE = 1e-100
+
+
+@stored("OnlineIntervals")
+@dataclass(eq=False)
+class OnlineIntervals:
+    """`learner` predicts the `log_sizes` of residuals, within the `ends` seen so far.
+
+    After a fit, those residuals have been divided by the size that the fit expects.
+    """
+
+    learner: RunningStream
+    residuals: Residuals
+    typical: NonNegative
+    ends: Annotated[np.ndarray, Array(2, finite=False)]
+
+    @classmethod
+    def begin(cls, learner: RunningStream, old: Residuals | None) -> Self:
+        """Go on from a fit's residuals, which are in a random order."""
+        ends = np.array([math.inf, -math.inf])
+        if old is None:
+            return cls(learner, Residuals(np.empty(0), np.empty(0)), 0.0, ends)
+        weights = old.weights[:_WINDOW_ROWS] / old.weights.mean()
+        return cls(learner, Residuals(old.values[:_WINDOW_ROWS], weights), 0.0, ends)
+
+    def sizes(self, rows: np.ndarray, n_threads: int | None) -> np.ndarray:
+        """Return the expected size of the residuals of encoded rows."""
+        if not self.learner.stream.step:
+            return np.ones(rows.shape[0])
+        logs = self.learner.answering(rows).scores(rows, n_threads)[:, 0]
+        return np.exp(logs.clip(*self.ends))
+
+    def update(self, block: Dataset, residuals: np.ndarray) -> None:
+        """Learn from encoded rows, and their prequential `residuals`."""
+        old, weights = self.residuals, block.all_weights
+        if self.learner.stream.step or len(old.values):
+            values = residuals / self.sizes(block.X, 1)
+            self.residuals = Residuals(
+                np.concatenate([old.values, values])[-_WINDOW_ROWS:],
+                np.concatenate([old.weights, weights / weights.mean()])[-_WINDOW_ROWS:],
+            )
+        memory = math.exp(-len(residuals) / _TYPICAL_ROWS) if self.typical else 0.0
+        latest = float(np.median(np.abs(residuals)))
+        self.typical = memory * self.typical + (1 - memory) * latest
+        logs = log_sizes(residuals, self.typical or _LEAST_SIZE)
+        low, high = min(self.ends[0], logs.min()), max(self.ends[1], logs.max())
+        self.ends = np.array([low, high])
+        self.learner.stream.update(block._replace(y=logs), ThreadPool(1))
