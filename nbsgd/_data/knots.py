@@ -8,6 +8,7 @@ from nbsgd._core.base.piecewise import interpolate
 
 _FEWEST_PIECES, _MOST_PIECES, _ROWS_A_PIECE = 4, 24, 40
 _TAIL = 0.005  # a knot here keeps a far outlier from flattening the last piece
+N_TAILS = 2  # the pieces that those knots add
 _CLIP = 4.0  # standard deviations, which the soft clip approaches
 _BINARY_INCREMENT = 2.0  # as in a standardised column of equally many zeros and ones
 
@@ -26,7 +27,7 @@ class Knots(NamedTuple):
     @classmethod
     def fit(cls, sample: np.ndarray, most_pieces: int = _MOST_PIECES) -> Self:
         n_pieces = np.clip(len(sample) // _ROWS_A_PIECE, _FEWEST_PIECES, most_pieces)
-        width = n_pieces + 2  # with the tails
+        width = n_pieces + N_TAILS
         locations = np.empty((sample.shape[1], width + 1))
         increments = np.zeros((2, sample.shape[1], width))
         for j, column in enumerate(sample.T):

@@ -16,7 +16,7 @@ _TILE = 256
 # Ctrl-C gets through between the panels.
 _MAX_UNBLOCKED = 1024
 _DIRECT_SIZE = 48  # up to this size, halving a matrix gains nothing
-_JITTERS = (0.0, 1e-10, 1e-7, 1e-6, 1e-5, 1e-3, 1e-1)
+_JITTERS = (0.0, 1e-9, 1e-6, 1e-5, 1e-4, 1e-2, 1.0)
 
 
 class Cholesky:

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nbsgd._data.knots import Knots
+from nbsgd._data.knots import N_TAILS, Knots
 from nbsgd._kernel.matrices import RadialMatrix
 from nbsgd._solvers.primal.cholesky import inverse_factor
 
 BINARY, LINEAR, CURVE, KERNEL = range(4)
 
-_FEWEST_PIECES, _MOST_PIECES = 4, 16
+_FEWEST_RAMPS, _MOST_RAMPS = 10, 18  # of a curve
 _LINEAR_SHARE = 0.25  # of a piece's variance, by its length; the rest is by its rows
 _JITTER = 1e-4  # on the vectors' kernel matrix, which bounds their coefficients
 
@@ -30,9 +30,11 @@ class AdditiveBasis:
         is_curve = ((low < sample) & (sample < high)).any(axis=0)
         spreads = np.where(is_curve, sample.std(axis=0), (high - low) / 2)
         self._factors = 1 / np.where(spreads > 0, spreads, np.inf)
-        n_pieces = min(n_ramps // max(1, is_curve.sum()), _MOST_PIECES)
-        self.columns = np.flatnonzero(is_curve & (2 * n_pieces >= _FEWEST_PIECES))
-        self.knots = Knots.fit(sample[:, self.columns], max(n_pieces, _FEWEST_PIECES))
+        # If there are too few ramps for all, the columns that vary most get them.
+        order = np.argsort(-spreads * is_curve, kind="stable")
+        self.columns = np.sort(order[: min(is_curve.sum(), n_ramps // _FEWEST_RAMPS)])
+        n_pieces = min(n_ramps // max(1, len(self.columns)), _MOST_RAMPS) - N_TAILS
+        self.knots = Knots.fit(sample[:, self.columns], max(n_pieces, 1))
         self._curve, self._piece = np.nonzero(self.knots.rank_increments)
         ranks, lengths = (
             (each / each.sum(axis=1, keepdims=True))[self._curve, self._piece]

@@ -22,7 +22,7 @@ _INTERCEPT_PRECISION = 1e-3
 _VARIANCE_RANGE = (1e-6, 1e6)
 # A group's variance is drawn towards that of its kind, as if by so many weights.
 _PRIOR_WEIGHTS = 3.0
-_STEPS, _LAST_STEPS, _MOST_HALVINGS = 3, 12, 10
+_STEPS, _LAST_STEPS, _MOST_HALVINGS = 3, 20, 10
 _TOLERANCE = 0.01  # twice the decrease that a Newton step predicts, in nats
 _SETTLED = 0.1  # the change in the logarithm of each kind's variance
 
@@ -57,6 +57,7 @@ class Posterior:
         """Go on with `features` that have further columns, of these new groups."""
         self._features = features
         self._hessian: np.ndarray | None = None
+        self._factor: np.ndarray | None = None
         self._groups = np.r_[self._groups, len(self._kinds) + groups]
         self._kinds = np.r_[self._kinds, kinds]
         self._variances = np.r_[self._variances, np.full(len(kinds), variance)]
@@ -67,7 +68,7 @@ class Posterior:
         for _ in range(most_rounds):
             if self._is_stopped():
                 return
-            factor = self._factorise()
+            self._factor = factor = self._factorise()
             self._descend(factor, _STEPS)
             if self._update_variances(factor) < _SETTLED:
                 return
@@ -75,7 +76,8 @@ class Posterior:
     def find_mode(self, C: float) -> None:
         """Converge, with the prior variances times C."""
         self._variances = C * self._variances
-        self._descend(self._factorise(), _LAST_STEPS)
+        factor = self._factor if C == 1 else None
+        self._descend(self._factorise() if factor is None else factor, _LAST_STEPS)
 
     @property
     def _precisions(self) -> np.ndarray:
@@ -101,7 +103,7 @@ class Posterior:
             return scaled.T @ scaled
 
         first, second = map_with_blas(self._pool, product, np.array_split(drawn, 2))
-        return np.add(first, second, dtype=np.float64)
+        return first + second
 
     def _descend(self, factor: np.ndarray, n_steps: int) -> None:
         """Take Polak and Ribière's steps."""
@@ -111,7 +113,7 @@ class Posterior:
         for _ in range(n_steps):
             gradient = self._pull_back(self.likelihood.gradient(self.scores))
             gradient += precisions * self.weights
-            newton = factor.T @ (factor @ gradient)
+            newton = factor.T @ (factor @ gradient.astype(factor.dtype))
             if (size := np.vdot(gradient, newton)) < _TOLERANCE:
                 return
             momentum = max(0, np.vdot(gradient - last_gradient, newton) / last_size)
