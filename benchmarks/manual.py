@@ -2,6 +2,7 @@
 
 import budgeted
 import exact
+import intervals
 import local
 import screening
 import streams
@@ -12,6 +13,7 @@ from harness import main
 
 PARTS = {
     **tables.PARTS,
+    **intervals.PARTS,
     **exact.PARTS,
     **screening.PARTS,
     **local.PARTS,

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbsgd._common.docstrings import fill_entries
 from nbsgd._common.run import Callback
-from nbsgd._estimators.attributes import assignable, attribute
+from nbsgd._estimators.attributes import assignable, gamma_attribute
 from nbsgd._estimators.base import Classifier, Estimator, Regressor
 from nbsgd._model.fitted import EstimatorSpec, Fitted
 from nbsgd._model.semiparametric import Semiparametric
@@ -48,6 +48,8 @@ dual_coef_ : ndarray of shape (n_outputs, n_vectors)
     Their coefficients.
 intercept_ : ndarray of shape (n_outputs,)
     The constant in the scores.
+gamma_ : float
+    The gamma that was used.
 n_features_in_ : int
     The number of columns.
 feature_names_in_ : ndarray of shape (n_features,)
@@ -61,32 +63,10 @@ class SemiparametricEstimator(Estimator):
 
     _state_kind: ClassVar[Any] = Fitted
 
-    support_vectors_ = attribute(Semiparametric, "vectors")
-    dual_coef_ = attribute(Semiparametric, "coef")
+    support_vectors_ = assignable(Semiparametric, "vectors", "support_vectors_", 0)
+    dual_coef_ = assignable(Semiparametric, "coef", "dual_coef_", 1)
+    gamma_ = gamma_attribute(Semiparametric, allows_zero=False)
     intercept_ = assignable(Semiparametric, "intercept", "intercept_")
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | str = "variance",
-        exponent: float = 2.0,
-        budget: int = 1000,
-        max_time: float | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.exponent = exponent
-        self.budget = budget
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
 
     def fit(
         self,
@@ -101,7 +81,8 @@ class SemiparametricEstimator(Estimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows. Time grows as the cube of the columns plus `budget`.
+            The rows, of up to 2,048 columns. Time grows as the cube of the columns
+            plus `budget`.
         y : array-like of shape (n_samples,)
             The labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -130,6 +111,9 @@ class SemiparametricClassifier(Classifier, SemiparametricEstimator):
     Parameters
     ----------
     {parameters}
+    class_weight : dict, "balanced" or None, default=None
+        A factor for each class's rows. "balanced" gives all classes the same total
+        weight.
 
     Attributes
     ----------
@@ -145,6 +129,31 @@ class SemiparametricClassifier(Classifier, SemiparametricEstimator):
     >>> SemiparametricClassifier(random_state=0).fit(X, y).score(X, y) > 0.9
     True
     """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "variance",
+        exponent: float = 2.0,
+        budget: int = 1000,
+        class_weight: Any = None,
+        max_time: float | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.exponent = exponent
+        self.budget = budget
+        self.class_weight = class_weight
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
 
 
 @documented
@@ -169,3 +178,26 @@ class SemiparametricRegressor(Regressor, SemiparametricEstimator):
     >>> SemiparametricRegressor(random_state=0).fit(X, y).score(X, y) > 0.9
     True
     """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "variance",
+        exponent: float = 2.0,
+        budget: int = 1000,
+        max_time: float | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.exponent = exponent
+        self.budget = budget
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose

@@ -66,6 +66,11 @@ class Subject:
         return self.name.startswith("Auto")
 
     @property
+    def is_semiparametric(self):
+        """It has only the radial kernels, and takes few columns."""
+        return self.name.startswith("Semiparametric")
+
+    @property
     def is_one_class(self):
         return self.name.endswith("OneClassSVM")
 
@@ -175,12 +180,18 @@ LOCAL = [
     Subject("LocalRegressor", 0, {"C": 4, "cell_size": 120, "overlap": 0.8}),
 ]
 AUTO = [Subject("AutoSVC", 3), Subject("AutoSVR", 0)]
+SEMIPARAMETRIC = [
+    Subject("SemiparametricClassifier", 3, {"budget": 40}),
+    Subject("SemiparametricRegressor", 0, {"budget": 40}),
+]
 ONE_CLASS = [Subject("OneClassSVM", 0), Subject("NBSGDOneClassSVM", 0, {"budget": 40})]
 STREAMING = [*BUDGETED, ONE_CLASS[1]]
 PATH = Subject("svm_path", 2, {"C": 4})
-ESTIMATORS = BUDGETED + EXACT + NU + LOCAL + AUTO + ONE_CLASS
+ESTIMATORS = BUDGETED + EXACT + NU + LOCAL + AUTO + ONE_CLASS + SEMIPARAMETRIC
 CLASSIFIERS = [subject for subject in ESTIMATORS if subject.n_classes]
 REGRESSORS = [s for s in ESTIMATORS if not (s.n_classes or s.is_one_class)]
 ALL = [*ESTIMATORS, PATH]
+ANY_WIDTH = [subject for subject in ALL if not subject.is_semiparametric]
 SUPERVISED = [subject for subject in ALL if not subject.is_one_class]
-WITH_KERNEL = [subject for subject in ALL if not subject.is_auto]  # as an argument
+# These take every kernel as an argument.
+WITH_KERNEL = [s for s in ALL if not (s.is_auto or s.is_semiparametric)]

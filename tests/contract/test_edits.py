@@ -44,7 +44,7 @@ def check_edit(subject, fitted, name, value, X, y):
         return False
     assert_array_equal(subject.scores(twin, X), scores)
     assert_array_equal(twin.predict(X), predicted)
-    if name in SCORED_BY:
+    if name in SCORED_BY and not subject.is_semiparametric:  # which has other parts
         assert_scores_follow_the_attributes(subject, model, X)
     if subject.is_budgeted:
         assert_learns_or_stays(subject, model, model.partial_fit, X, y)
@@ -74,7 +74,7 @@ def test_a_replaced_attribute_applies_whole_or_is_refused(subject):
             assert check_edit(subject, fitted, name, 2 * old, X, y), name
 
 
-@each([subject for subject in ESTIMATORS if not subject.is_auto])
+@each([s for s in ESTIMATORS if not (s.is_auto or s.is_semiparametric)])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("part", ["indices", "indptr"])
 def test_sparse_vectors_broken_in_place_are_refused_or_unused(subject, kernel, part):

@@ -26,7 +26,10 @@ from subjects import ESTIMATORS
 FILES = sorted(FOLDER.glob("*/*-*.*"))
 STREAMS = [path for path in FILES if path.name.startswith("NBSGD")]
 # The estimators that these releases lacked. The next freeze must hold them.
-RELEASES, UNRELEASED = {"0.1.0", "0.2.0"}, {"NBSGDOneClassSVM"}
+RELEASES, UNRELEASED = (
+    {"0.1.0", "0.2.0"},
+    {"NBSGDOneClassSVM", "SemiparametricClassifier", "SemiparametricRegressor"},
+)
 # At these checkpoints 0.2.0 had acted on its drift rules, or a member of the race that
 # it lacked now counts. The steps are the same, but the model that predicts is not.
 RACED = {

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nbsgd import ScreenedSVC
 
-from subjects import ALL, CLASSIFIERS, WIDTH, each
+from subjects import ANY_WIDTH, CLASSIFIERS, WIDTH, each
 
 WIDEST = 2**31 - 1
 
@@ -20,7 +20,7 @@ def hashed(X, width):
     return sparse.csr_array((X.data, columns, X.indptr), (X.shape[0], width))
 
 
-@each(ALL)
+@each(ANY_WIDTH)
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.filterwarnings("ignore")
 def test_empty_columns_cost_nothing(subject, kernel):

@@ -42,6 +42,8 @@ def expected_failures(estimator):
         nbsgd.NBSGDClassifier(),
         nbsgd.NBSGDRegressor(),
         nbsgd.NBSGDOneClassSVM(),
+        nbsgd.SemiparametricClassifier(budget=50),
+        nbsgd.SemiparametricRegressor(budget=50),
         nbsgd.ScreenedSVC(),
         nbsgd.ScreenedSVR(),
         nbsgd.svm.SVC(),
@@ -61,7 +63,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@each([s for s in CLASSIFIERS + REGRESSORS if not s.is_auto])
+@each([s for s in CLASSIFIERS + REGRESSORS if not (s.is_auto or s.is_semiparametric)])
 def test_grid_search_over_a_pipeline_on_a_frame(subject):
     X, y = subject.data()
     scaler = StandardScaler().set_output(transform="pandas")

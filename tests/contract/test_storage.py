@@ -9,7 +9,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from subjects import ALL, CLASSIFIERS, ESTIMATORS, PATH, WIDTH, each, reference
+from subjects import (
+    ALL,
+    ANY_WIDTH,
+    CLASSIFIERS,
+    ESTIMATORS,
+    PATH,
+    WIDTH,
+    each,
+    reference,
+)
 
 
 def with_int64_indices(X):
@@ -163,7 +172,7 @@ def test_a_path_takes_string_labels():
     assert_alike(PATH, PATH.fit(X, np.array(["no", "yes"])[y]))
 
 
-@each(ALL)
+@each(ANY_WIDTH)
 @pytest.mark.resources
 def test_a_million_columns_are_never_made_dense(subject):
     def widen(X):

@@ -155,7 +155,7 @@ def test_sparse_rows():
 def test_a_stored_model_with_cells(name):
     model = nbsgd.load(FOLDER / "0.2.0" / f"{name}.npz")
     X = np.random.default_rng(0).normal(size=(200, model.n_features_in_))
-    assert_converts(model, X, rounding=FLOAT32)
+    assert_converts(model, X, rounding=FLOAT32, lacks=["predict_interval"])
 
 
 def test_after_other_steps():

@@ -25,12 +25,15 @@ def run(converted, feed):
     return dict(zip(names, session.run(None, feed), strict=True))
 
 
-def assert_converts(model, X, feed=None, rounding=1e-9):
+def assert_converts(model, X, feed=None, rounding=1e-9, lacks=()):
     """Every method has its output, with the same shape and values."""
-    converted, feed = to_onnx(model, X[:1]), feed or {"X": np.asarray(X)}
+    has_intervals = hasattr(model, "predict_interval")
+    converted = to_onnx(model, X[:1], coverage=0.9 if has_intervals else None)
+    feed = feed or {"X": np.asarray(X)}
     outputs = {k.rstrip("_"): v for k, v in run(converted, feed).items()}
     methods = {METHODS[name] for name in outputs}
-    assert methods == {method for method in METHODS.values() if hasattr(model, method)}
+    offered = {method for method in METHODS.values() if hasattr(model, method)}
+    assert methods == offered - set(lacks)
     for name, values in outputs.items():
         expected = getattr(model, METHODS[name])(X)
         assert values.shape == expected.shape

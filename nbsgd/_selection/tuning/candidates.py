@@ -13,6 +13,7 @@ from nbsgd._selection.metric.families import Family, exponent
 from nbsgd._selection.metric.learning import Metric
 from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.tuning.settings import TuningSettings
+from nbsgd._solvers.dual.learner import ExactLearner
 from nbsgd._solvers.learner import Learner
 
 EXACT, BUDGETED, SEMIPARAMETRIC = "exact", "budgeted", "semiparametric"
@@ -49,7 +50,7 @@ class Candidate:
             break_ties=True,
         )
         if self.model == EXACT and not settings.objective.is_quadratic:
-            return replace(learner, objective=settings.objective)
+            return ExactLearner(learner.spec, settings.objective)
         return learner
 
     def targets(self, targets: Targets) -> Targets:

@@ -20,7 +20,6 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._data.table.reading import read_table
 from nbsgd._model.fitted import Fitted
 from nbsgd._objective.base import Objective
-from nbsgd._objective.names import make_objective
 from nbsgd._objective.regression import AbsoluteError, Quantile, SquaredError
 from nbsgd._selection.fold_path import UserArguments
 from nbsgd._selection.scoring import Scoring
@@ -63,7 +62,7 @@ class TuningLearner(Learner):
             "open_high": True,
         }
         quantile = check_number("quantile", quantile, optional=True, **limits)
-        return make_objective(loss, quantile=quantile or 0.5)
+        return SquaredError() if loss == _LOSSES[0] else Quantile(0, quantile or 0.5)
 
     @property
     def _budget(self) -> Any:

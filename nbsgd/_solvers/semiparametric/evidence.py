@@ -24,6 +24,7 @@ _VARIANCE_RANGE = (1e-6, 1e6)
 _PRIOR_WEIGHTS = 3.0
 _STEPS, _LAST_STEPS, _MOST_HALVINGS = 3, 20, 10
 _TOLERANCE = 0.01  # twice the decrease that a Newton step predicts, in nats
+_RATIOS = np.geomspace(1e-4, 1e7, 23)
 _SETTLED = 0.1  # the change in the logarithm of each kind's variance
 
 
@@ -52,7 +53,7 @@ class Posterior:
         features: np.ndarray,
         groups: np.ndarray,
         kinds: np.ndarray,
-        variance: float,
+        variances: Any,
     ) -> None:
         """Go on with `features` that have further columns, of these new groups."""
         self._features = features
@@ -60,7 +61,7 @@ class Posterior:
         self._factor: np.ndarray | None = None
         self._groups = np.r_[self._groups, len(self._kinds) + groups]
         self._kinds = np.r_[self._kinds, kinds]
-        self._variances = np.r_[self._variances, np.full(len(kinds), variance)]
+        self._variances = np.r_[self._variances, np.full(len(kinds), variances)]
         self.weights = np.pad(self.weights, ((0, len(groups)), (0, 0)))
 
     def maximise_evidence(self, most_rounds: int) -> None:
@@ -171,6 +172,25 @@ class Posterior:
             self._pool, lambda rows: features[rows].T @ rounded[rows], blocks
         )
         return np.array(parts, np.float64).sum(axis=0)
+
+
+def best_ridge_variance(X: np.ndarray, slopes: np.ndarray, curvature: float) -> float:
+    """Return the prior variance that maximises a linear model's evidence.
+
+    The columns of X are centred, and the loss is taken as quadratic around a constant.
+    Where columns are nearly collinear, as in spectra, the evidence has several maxima,
+    and MacKay's updates may miss the highest.
+    """
+    y = slopes / curvature
+    eigenvalues, directions = np.linalg.eigh(X.T @ X)
+    eigenvalues = eigenvalues.clip(0)
+    projections = np.square(directions.T @ (X.T @ y)).sum(axis=1)
+    ratios = _RATIOS[:, None]  # of the prior variance to the noise's
+    explained = (ratios * projections / (1 + ratios * eigenvalues)).sum(axis=1)
+    total = np.square(y).sum()
+    noises = np.maximum(total - explained, 1e-9 * total + 1e-300) / y.size
+    costs = len(X) * np.log(noises) + np.log1p(ratios * eigenvalues).sum(axis=1)
+    return float((_RATIOS * noises)[costs.argmin()])
 
 
 def map_with_blas(

@@ -24,11 +24,21 @@ from nbsgd._kernel.spec import RADIAL_KERNELS, KernelSpec
 from nbsgd._model.fitted import Fitted
 from nbsgd._model.semiparametric import Semiparametric
 from nbsgd._solvers.learner import Learner
-from nbsgd._solvers.semiparametric.basis import KERNEL, AdditiveBasis, NystroemBasis
-from nbsgd._solvers.semiparametric.evidence import Posterior, map_with_blas
+from nbsgd._solvers.semiparametric.basis import (
+    KERNEL,
+    LINEAR,
+    AdditiveBasis,
+    NystroemBasis,
+)
+from nbsgd._solvers.semiparametric.evidence import (
+    Posterior,
+    best_ridge_variance,
+    map_with_blas,
+)
 from nbsgd._solvers.semiparametric.likelihood import Categorical, Gaussian, Likelihood
 
 _SAMPLE_ROWS = 10_000  # that the knots come from
+_RIDGE_ROWS, _MOST_COLUMNS = 3000, 2048
 _RAMPS_PER_VECTOR = 0.7
 _FIRST_VARIANCE = 0.05
 _ADDITIVE_ROUNDS, _JOINT_ROUNDS = 8, 4
@@ -47,6 +57,11 @@ class SemiparametricLearner(Learner):
 
     def fit(self, data: Dataset, run: Run, start: Fitted | None = None) -> Fitted:
         data = data if data.chosen is None else data.take(data.chosen)
+        if data.X.shape[1] > _MOST_COLUMNS:
+            raise ValueError(
+                f"X has {data.X.shape[1]:,} columns, but a semiparametric model takes "
+                f"at most {_MOST_COLUMNS:,}. Use an exact or a budgeted estimator."
+            )
         budget = self.parameters["budget"]
         width = data.X.shape[1] + 2 * min(budget, 16 * len(data.y))
         require_memory(
@@ -75,7 +90,9 @@ class SemiparametricLearner(Learner):
 
         _fill(features[:, 1:end], additive, X, pool, monitor.run)
         groups, kinds = additive.groups, additive.kinds
-        posterior.extend(features[:, :end], groups, kinds, _FIRST_VARIANCE)
+        linear = _linear_variance(posterior, features[:, 1 : 1 + X.shape[1]])
+        variances = np.where(kinds == LINEAR, linear, _FIRST_VARIANCE)
+        posterior.extend(features[:, :end], groups, kinds, variances)
         posterior.maximise_evidence(_ADDITIVE_ROUNDS)
         monitor.record(step=1, stage="additive")
 
@@ -137,6 +154,16 @@ def _fill(
         out[rows] = basis(to_dense(X[rows]))
 
     map_with_blas(pool, fill, row_blocks(len(out), 4 * out.shape[1]))
+
+
+def _linear_variance(posterior: Posterior, X: np.ndarray) -> float:
+    """Return the slopes' first prior variance, from a sample of the rows."""
+    likelihood, step = posterior.likelihood, 1 + len(X) // _RIDGE_ROWS
+    slopes = likelihood.gradient(posterior.scores)[::step]
+    curvature = likelihood.curvatures(posterior.scores).mean()
+    sample = X[::step] - X[::step].mean(axis=0, dtype=np.float64)
+    found = best_ridge_variance(sample, slopes - slopes.mean(axis=0), curvature)
+    return max(found, _FIRST_VARIANCE)
 
 
 def _draw_vectors(

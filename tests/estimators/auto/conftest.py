@@ -8,9 +8,13 @@ from nbsgd._estimators.auto.base import AutoEstimator
 from nbsgd._selection.metric.learning import Schedule
 from nbsgd._selection.tuning.settings import TuningPlan
 
-# One fold, a few steps for a metric, and no moves of the search.
+# One fold, a few steps for a metric, no moves of the search, and few vectors.
 QUICK = TuningPlan(
-    held_out_rows=1, held_out_minority=0, schedule=Schedule((6,) * 4, 6, 2), max_moves=0
+    held_out_rows=1,
+    held_out_minority=0,
+    schedule=Schedule((6,) * 4, 6, 2),
+    max_moves=0,
+    n_vectors=120,
 )
 
 

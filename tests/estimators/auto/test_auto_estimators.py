@@ -46,6 +46,8 @@ def test_any_number_of_threads_and_a_pickle_give_the_same_model(kind):
     many = pickle.loads(pickle.dumps(many))
     assert_array_equal(one.transform(X), many.transform(X))
     assert_array_equal(one.best_estimator_.dual_coef_, many.best_estimator_.dual_coef_)
+    method = "predict_interval" if kind is AutoSVR else "predict_proba"
+    assert_array_equal(getattr(one, method)(X), getattr(many, method)(X))
     assert_array_equal(one.feature_importances_, many.feature_importances_)
     assert one.best_score_ == many.best_score_
 
@@ -82,6 +84,9 @@ def test_a_refused_fit_leaves_the_model(params, changes, message):
         ("embedding.kept", np.array([0, 1, 2, 9]), "fit the features"),
         ("embedding.values", np.zeros((4, 1)), "shape"),
         ("calibration.slope", np.ones(2), "shape"),
+        ("embedding.matrix", np.eye(3), "fit the features"),
+        ("weights", np.ones(9), "do not fit together"),
+        ("columns", np.array([0, 1, 2, 9]), "fit the columns"),
         ("results.mean_test_score", np.ones(99), "shape"),
     ],
 )
@@ -89,7 +94,7 @@ def test_an_inconsistent_file_is_refused(ending, value, message, tmp_path):
     path = tmp_path / "model.npz"
     AutoSVC(random_state=0).fit(X, y).save(path)
     header, arrays = read_archive(path)
-    [name] = [name for name in arrays if name.endswith(ending)]
+    name = next(name for name in arrays if name.endswith(ending))
     write_archive(path, header, arrays | {name: value})
     with pytest.raises(ValueError, match=f"inconsistent: .*{message}"):
         nbsgd.load(path)

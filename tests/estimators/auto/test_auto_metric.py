@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from nbsgd._selection.metric.families import choose_families
+from nbsgd._selection.metric.families import choose_families, exponent
 from nbsgd._selection.metric.leave_one_out import LeaveOneOut, log_loss_gradient
 from nbsgd._selection.metric.regions import split_regions
 
@@ -42,7 +42,9 @@ def test_gradient_by_each_kind_of_parameter(storage, index):
 
     def evaluate(at):
         rows, pull_back = family.embed(at, prepared)
-        fit = LeaveOneOut(family.kernel, rows, Y, ridges * np.exp(at["ridge"]))
+        fit = LeaveOneOut(
+            family.kernel, rows, Y, ridges * np.exp(at["ridge"]), None, exponent(at)
+        )
         logs = log_softmax(np.exp(at["sharpness"]) * (Y - fit.residuals), axis=1)
         return -ridges @ (Y * logs).sum(axis=1), fit, pull_back, rows
 
@@ -54,10 +56,13 @@ def test_gradient_by_each_kind_of_parameter(storage, index):
     gradient = fit.gradient(by_residual)
     found = pull_back(gradient)
     found |= {"ridge": gradient.by_log_ridge, "sharpness": by_sharpness}
+    rounding = 3e-5 * ("exponent" in point)  # that kernel is computed in float32
     for key, value in point.items():
         step = 1e-2 * rng.uniform(-1, 1, value.shape)
         up, down = (evaluate(point | {key: value + s})[0] for s in (step, -step))
-        assert np.sum(found[key] * step) == pytest.approx((up - down) / 2, rel=0.01)
+        assert np.sum(found[key] * step) == pytest.approx(
+            (up - down) / 2, 0.01, rounding
+        )
 
 
 def test_only_a_negligible_feature_is_dropped_beside_a_huge_one():

@@ -38,9 +38,19 @@ def test_noise_columns_are_ignored_and_rank_last():
     assert len({len(column) for column in results.values()}) == 1
     assert results["params"][results["rank_test_score"].argmin()] == model.best_params_
     assert model.best_params_["C"] == model.best_estimator_.C
-    assert_array_equal(
-        model.best_estimator_.predict(model.transform(X)), model.predict(X)
-    )
+    assert model.best_estimator_.score(model.transform(X[300:]), y[300:]) > 0.93
+    weights = results["weight"]
+    assert weights.sum() == pytest.approx(1)
+    assert weights.argmax() == results["rank_test_score"].argmin()
+
+
+def test_a_full_matrix_finds_an_oblique_direction():
+    """No scale for each column helps here, and a tuned SVR has 0.3."""
+    X = np.random.default_rng(0).normal(size=(1600, 8))
+    y = np.sin(X.sum(axis=1))
+    model = AutoSVR(random_state=0, n_threads=1).fit(X[:800], y[:800])
+    assert model.best_params_["metric"] == "mixed"
+    assert model.score(X[800:], y[800:]) > 0.9
 
 
 @pytest.mark.slow
@@ -91,10 +101,12 @@ class TestWithAQuickPlan:
         assert balanced_accuracy_score(y, model.predict(X)) > 0.78
 
     @pytest.mark.parametrize("scoring", ["roc_auc_ovr", "neg_log_loss", "f1_macro"])
-    def test_the_best_score_of_a_scoring_wins(self, scoring):
+    def test_under_a_budget_the_best_score_of_a_scoring_wins(self, scoring):
         X, y = make_blobs(90, cluster_std=2, random_state=0)
-        model = AutoSVC(scoring=scoring, random_state=0).fit(X, np.array([*"abc"])[y])
-        assert model.best_score_ == model.cv_results_["mean_test_score"].max()
+        model = AutoSVC(scoring=scoring, budget=90, random_state=0)
+        results = model.fit(X, np.array([*"abc"])[y]).cv_results_
+        scores = results["mean_test_score"]
+        assert scores[results["weight"] > 0].tolist() == [scores.max()]
 
     def test_a_callable_scoring_sees_the_predictions(self):
         def worst(model, X, y):
@@ -129,12 +141,17 @@ class TestWithAQuickPlan:
         assert model.predict_proba(X).shape == (20, 3)
 
     @pytest.mark.parametrize("n_classes", [0, 2, 4])
-    @pytest.mark.parametrize("solver", ["Screened", "Local", "NBSGD"])
+    @pytest.mark.parametrize("solver", ["Screened", "Local", "NBSGD", "Semi"])
     def test_each_solver_answers_and_is_saved(
         self, solver, n_classes, quick_plan, tmp_path
     ):
-        if solver == "Local":
+        if solver == "Screened":
+            quick_plan(n_vectors=0)
+        elif solver == "Semi":
+            quick_plan(hinge_C=1e-3)
+        elif solver == "Local":
             quick_plan(
+                n_vectors=0,
                 max_exact_rows=100,
                 cell_sizes=(60,),
                 whole_fold_rows=100,
@@ -165,10 +182,10 @@ class TestWithAQuickPlan:
             assert log_loss(y[300:], probabilities[300:]) < 0.4
 
     def test_a_slow_winner_gives_up_a_C_that_it_does_not_need(self, quick_plan):
-        quick_plan(max_moves=1)
+        quick_plan(max_moves=1, n_vectors=0)
         X, y = make_blobs(60, centers=2, cluster_std=0.1, random_state=0)
         quick = AutoSVC(random_state=0).fit(X, y)
-        quick_plan(max_moves=1, slow_work=0)
+        quick_plan(max_moves=1, n_vectors=0, slow_work=0)
         slow = AutoSVC(random_state=0).fit(X, y)
         assert slow.best_params_["C"] < quick.best_params_["C"]
         assert slow.best_score_ == quick.best_score_ == 1
