@@ -29,16 +29,10 @@ def intervals(run: Run) -> None:
                 _trees(data, QUANTILE),
             )
         ]
-        rows.append(
-            {
-                "case": data.name,
-                "covered": _covered(y, ours),
-                "by trees": _covered(y, trees),
-                "interval score": _interval_score(y, ours) / _interval_score(y, trees),
-                "pinball loss": pinball[0] / pinball[1],
-            }
-        )
-    print_table(rows)
+        covered = [_covered(y, limits) for limits in (ours, trees)]
+        ratio = _interval_score(y, ours) / _interval_score(y, trees)
+        rows.append([data.name, *covered, ratio, pinball[0] / pinball[1]])
+    print_table(["case", "covered", "by trees", "interval score", "pinball loss"], rows)
 
 
 def _regressions(run: Run) -> Iterator[Dataset]:

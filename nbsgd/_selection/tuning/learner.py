@@ -28,6 +28,7 @@ from nbsgd._selection.streaming import AutoStream
 from nbsgd._selection.tuning.progress import TuningMonitor
 from nbsgd._selection.tuning.settings import Learners, TuningPlan, TuningSettings
 from nbsgd._selection.tuning.stages import Tuning
+from nbsgd._solvers.dual.problem import check_pairs_fit
 from nbsgd._solvers.learner import Learner
 
 _LOSSES = SquaredError.name, AbsoluteError.name, Quantile.name
@@ -88,6 +89,8 @@ class TuningLearner(Learner):
             self.parameters["cv"],
             self.given or UserArguments(data.X, data.labels, {}, {}, True),
         )
+        # Under a budget too, each pair of classes is calibrated.
+        check_pairs_fit(data.schema.n_classes, data.n_rows)
         settings.scoring.warn_if_unweighted(data)
         with TuningMonitor(run) as monitor, single_threaded_blas():
             tuning, data = (

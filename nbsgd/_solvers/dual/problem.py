@@ -3,6 +3,7 @@
 The dual and its notation are stated in _core/dual/kkt.pyx.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -179,16 +180,9 @@ class DualProblems:
         return np.argwhere(~np.tri(len(self.members), dtype=bool)).copy(order="C")
 
     def check_memory(self, n_Cs: int) -> None:
-        """Refuse so many classes that their pairs' solutions could never be held."""
-        if self.classes is None or self.n_problems == 1:
-            return
-        n_classes = len(self.classes)
-        require_memory(
-            n_Cs * self.n_problems * _PAIR_BYTES
-            + (n_classes - 1) * len(self.present) * _COEFFICIENT_BYTES,
-            f"A model for each pair of y's {n_classes:,} classes",
-            "If y holds ids or measurements, use a regressor; otherwise merge classes.",
-        )
+        """Refuse too many classes."""
+        if self.classes is not None:
+            check_pairs_fit(len(self.classes), len(self.present), n_Cs)
 
     def pair_rows(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and targets of several pairs of many classes, end to end."""
@@ -213,3 +207,14 @@ class DualProblems:
 def inner(first: np.ndarray, second: np.ndarray) -> float:
     """A dot product that, unlike BLAS's, starts no threads and rounds one way."""
     return float(np.einsum("i,i", first, second))
+
+
+def check_pairs_fit(n_classes: int, n_rows: int, n_Cs: int = 1) -> None:
+    """Refuse so many classes that their pairs' solutions could never be held."""
+    if n_classes > 2:
+        require_memory(
+            n_Cs * math.comb(n_classes, 2) * _PAIR_BYTES
+            + (n_classes - 1) * n_rows * _COEFFICIENT_BYTES,
+            f"A model for each pair of y's {n_classes:,} classes",
+            "If y holds ids or measurements, use a regressor; otherwise merge classes.",
+        )

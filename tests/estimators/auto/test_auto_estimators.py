@@ -118,6 +118,13 @@ def test_the_bar_and_the_callback_show_the_best_score(capsys):
     assert records[-1]["best_score"] == model.best_score_
 
 
+def test_too_many_classes_are_refused_before_any_work():
+    records, X = [], np.random.default_rng(0).normal(size=(400_000, 1))
+    with pytest.raises(ValueError, match=r"200,000 classes.*ids"):
+        AutoSVC().fit(X, np.arange(400_000) // 2, callback=records.append)
+    assert not records
+
+
 def test_a_pipeline_may_ask_for_frames():
     pipeline = make_pipeline(AutoSVC()).set_output(transform="pandas").fit(X, y)
     assert pipeline.transform(X).columns[0] == "x0"
