@@ -17,6 +17,7 @@ class PairBatch(Job):
         Cs: Sequence[float],
         tol: float,
         has_intercept: bool,
+        nu: float,
     ) -> None: ...
     def solve(
         self,

@@ -2,14 +2,19 @@
 
 They are solved in float64 and without shrinking, so their residuals need no stages.
 A pair that converges slowly is left unfinished, for the full solver of stages.py.
+
+Nu classification is solved as LIBSVM poses it: at C=1, with the sum of each class's
+coefficients fixed and the margin rho unknown. Divided by rho, the result is the
+ordinary solution at C = 1 / rho.
 """
 
 cimport cython
 from cpython.time cimport perf_counter_ns
+from libc.math cimport INFINITY
 
 from .active_set cimport ActiveSet
 from .gram cimport Gram
-from .kkt cimport Box, rescaled_coef, scaling_gains
+from .kkt cimport Box, rescaled_coef, scaling_gains, violation_of
 from ..base.memory cimport item
 from ..base.thread_pool cimport Job, ThreadPool
 
@@ -24,6 +29,8 @@ cdef enum:
     ROW_COST = 1 << 13  # of all that the grams do not count, in multiply-adds
 
 cdef double TOL_FRACTION = 0.9  # of the tolerance
+cdef double ROUNDING = 1e-12  # of a sum of coefficients
+cdef double MIN_MARGIN = 1e-4  # of the mean weight; a pair of less is hard
 
 cdef struct Measures:
     Py_ssize_t step, n_active, n_screened
@@ -47,18 +54,21 @@ cdef class PairSolver:
     cdef ActiveSet active
     cdef Box box
     cdef Py_ssize_t size
-    cdef double C
+    cdef double C, nu  # nu is 0 where C is given
+    cdef double min_margin
+    cdef bint lacks_margin
     cdef bint is_stopped  # by a poll, for all pairs to come
     cdef Py_ssize_t[::1] rows
     cdef double[::1] bound, coef, residual, lower, upper
 
-    def __init__(self, Gram gram not None):
-        self.gram, self.active = gram, ActiveSet(gram, False)
+    def __init__(self, Gram gram not None, bint has_intercept, double nu):
+        self.gram, self.active, self.nu = gram, ActiveSet(gram, False), nu
+        self.active.working.keeps_nu = nu > 0
         self.rows = np.arange(gram.size, dtype=np.intp)
         self.bound, self.coef, self.residual, self.lower, self.upper = np.empty(
             (5, gram.size)
         )
-        self.box = Box(self.lower, self.upper, 0, True)
+        self.box = Box(self.lower, self.upper, 0, has_intercept)
         self.active.box = self.active.working.box = self.box
         self.active.coef = self.coef
 
@@ -76,8 +86,10 @@ cdef class PairSolver:
         for i in range(size):
             self.bound[i], self.coef[i] = bound[i], coef[i]
             self.residual[i] = 1 if bound[i] > 0 else -1
-            self.active.rows[count], self.active.residual[count] = i, coef[i]
-            count += coef[i] != 0
+        self.lacks_margin = self.nu > 0 and not (self.meet_nu(1) and self.meet_nu(-1))
+        for i in range(size):
+            self.active.rows[count], self.active.residual[count] = i, self.coef[i]
+            count += self.coef[i] != 0
         if count:
             self.gram.subtract_once(
                 &self.rows[0], size, &self.active.rows[0], &self.active.residual[0],
@@ -85,46 +97,114 @@ cdef class PairSolver:
             )
         return 0
 
+    cdef bint meet_nu(self, double sign) noexcept nogil:
+        """Scale a class's start, then fill its rows in order. Tell if they suffice."""
+        cdef double coef, bound, total = 0, held = 0
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            total += abs(self.bound[i])
+            if sign * self.bound[i] > 0:
+                held += max(sign * self.coef[i], 0.0)
+        self.min_margin = MIN_MARGIN * total / self.size
+        total *= self.nu / 2
+        cdef double left = total, slack = ROUNDING * total
+        for i in range(self.size):
+            if sign * self.bound[i] > 0:
+                coef = max(sign * self.coef[i], 0.0) / held * total if held else 0
+                self.coef[i] = sign * min(coef, sign * self.bound[i])
+                left -= sign * self.coef[i]
+        for i in range(self.size):
+            coef, bound = sign * self.coef[i], sign * self.bound[i]
+            if bound > 0 and left > slack:
+                coef = bound if coef + left >= bound - slack else coef + left
+                left -= coef - sign * self.coef[i]
+                self.coef[i] = sign * coef
+        return left <= 2 * slack
+
     cdef void move_to(self, double C) noexcept nogil:
-        cdef double target, linear_term, squared_norm, ratio = C / self.C
+        cdef double linear_term, squared_norm
         linear_term, squared_norm = self.dual_terms()
-        cdef bint scales = scaling_gains(ratio, linear_term, squared_norm)
+        if scaling_gains(C / self.C, linear_term, squared_norm):
+            self.scale_to(C, 1)
+        self.set_box(C)
+
+    cdef void scale_to(self, double C, double margin) noexcept nogil:
+        """Scale the coefficients, whose residuals are measured from `margin`."""
+        cdef double target, ratio = C / self.C
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            target = 1 if self.bound[i] > 0 else -1
+            self.residual[i] = target - ratio * (margin * target - self.residual[i])
+            self.coef[i] = rescaled_coef(
+                self.coef[i], ratio, self.C * self.bound[i], C * self.bound[i]
+            )
+
+    cdef void set_box(self, double C) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(self.size):
             self.lower[i] = min(C * self.bound[i], 0.0)
             self.upper[i] = max(C * self.bound[i], 0.0)
-            if scales:
-                target = 1 if self.bound[i] > 0 else -1
-                self.residual[i] = target - ratio * (target - self.residual[i])
-                self.coef[i] = rescaled_coef(
-                    self.coef[i], ratio, self.C * self.bound[i], C * self.bound[i]
-                )
         self.C = C
 
     cdef int solve(self, double tol, Py_ssize_t max_steps) except -1 nogil:
-        cdef bint unfinished = True
-        cdef Py_ssize_t i
+        cdef double margin = 1, unit = 1
+        cdef Py_ssize_t i, n_steps = -1
         max_steps = min(max_steps, STEPS_PER_ROW * self.size)
         self.active.activate(&self.rows[0], self.size, &self.residual[0])
-        if self.active.violation > tol:
-            while unfinished and not (self.is_stopped or self.is_hard()):
-                unfinished = self.active.run_rounds(TOL_FRACTION * tol, max_steps, 1)
-                self.is_stopped = self.gram.must_stop
+        while True:
+            if self.nu:
+                margin += self.centre()
+                # A solve that is cut short may not have a positive margin yet.
+                unit = max(margin, self.active.violation)
+                self.lacks_margin |= unit < self.min_margin
+            if self.active.violation <= TOL_FRACTION * tol * margin or (
+                self.active.n_steps == n_steps or self.is_stopped or self.is_hard()
+            ):
+                break
+            n_steps = self.active.n_steps
+            self.active.run_rounds(TOL_FRACTION * tol * max(margin, 0.0), max_steps, 1)
+            self.is_stopped = self.gram.must_stop
         for i in range(self.size):
             self.residual[i] = self.active.residual[i]
+        if self.nu and not self.lacks_margin:
+            self.scale_to(1 / unit, margin)
+            self.set_box(1 / unit)
         return 0
 
+    cdef double centre(self) noexcept nogil:
+        """Move the margin so that both classes imply one intercept. Return the move."""
+        cdef double move = (self.intercept_of(-1) - self.intercept_of(1)) / 2
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            self.active.residual[i] += move if self.bound[i] > 0 else -move
+        self.active.measure()
+        return move
+
+    cdef double intercept_of(self, double sign) noexcept nogil:
+        """The middle of the range that a class's KKT conditions allow, as in LIBSVM."""
+        cdef double highest = -INFINITY, lowest = INFINITY
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            if sign * self.bound[i] > 0:
+                highest = max(highest, self.active.residual[i] + self.active.rise[i])
+                lowest = min(lowest, self.active.residual[i] + self.active.fall[i])
+        if highest == -INFINITY:
+            return lowest
+        return highest if lowest == INFINITY else (highest + lowest) / 2
+
     cdef bint is_hard(self) noexcept nogil:
-        return self.active.n_steps >= STEPS_PER_ROW * self.size or (
-            self.active.n_rounds >= MAX_ROUNDS and not self.active.fits_one_set()
-        )
+        if self.lacks_margin or self.active.n_steps >= STEPS_PER_ROW * self.size:
+            return True
+        return self.active.n_rounds >= MAX_ROUNDS and not self.active.fits_one_set()
 
     cdef int measure(self, Measures* out) except -1 nogil:
-        cdef double loss
+        cdef double loss, highest, lowest
+        highest, lowest = self.box.extremes(self.coef, self.residual)
+        out.violation = max(violation_of(highest, lowest, self.box.has_intercept), 0.0)
         out.intercept = self.box.best_intercept(self.coef, self.residual)
         loss, out.gap = self.box.measure(self.coef, self.residual, out.intercept)
         out.objective = self.dual_terms()[1] / 2 + loss
-        out.loss, out.violation = loss / self.C, max(self.active.violation, 0.0)
+        out.loss = loss / self.C
         out.step, out.n_screened = self.active.n_steps, 0
         out.n_active = self.size if out.step else 0
         return 0
@@ -142,7 +222,8 @@ cdef class PairSolver:
 cdef class PairBatch(Job):
     """Solves pairs at ascending `Cs`, with one of the `grams` for each worker.
 
-    Each gram has positions of its own, as many as the largest pair has rows.
+    Each gram has positions of its own, as many as the largest pair has rows. With a
+    positive `nu`, the only C and each start's C must be 1.
     """
 
     cdef list solvers
@@ -158,10 +239,12 @@ cdef class PairBatch(Job):
     cdef Measures[:, ::1] measures
     cdef Py_ssize_t[::1] n_solved
 
-    def __init__(self, grams, ThreadPool pool not None, Cs, double tol, has_intercept):
-        self.solvers = [PairSolver(grams[worker]) for worker in range(pool.size)]
-        for solver in self.solvers:
-            (<PairSolver>solver).box.has_intercept = has_intercept
+    def __init__(
+        self, grams, ThreadPool pool not None, Cs, double tol, has_intercept, double nu
+    ):
+        self.solvers = [
+            PairSolver(grams[worker], has_intercept, nu) for worker in range(pool.size)
+        ]
         self.pool, self.Cs, self.tol = pool, np.array(Cs, float), tol
 
     def solve(self, starts, positions, bounds, start_coef, start_Cs, max_steps):

@@ -6,6 +6,7 @@ from typing_extensions import disjoint_base
 
 from ..base.thread_pool import ThreadPool
 from .computed import ComputedGram
+from .stored import StoredGram
 
 @final
 class ClassColumns:
@@ -21,4 +22,14 @@ class PairGram(ComputedGram):
         second: ClassColumns,
         pool: ThreadPool,
         poll: Callable[[], bool],
+    ) -> None: ...
+
+@disjoint_base
+class PairMatrix(StoredGram):
+    def __init__(
+        self,
+        source: ComputedGram,
+        classes: list[ClassColumns | None],
+        labels: np.ndarray,
+        n_rows: int,
     ) -> None: ...

@@ -16,6 +16,9 @@ cdef class WorkingSet:
     cdef Buffer storage, block
     cdef Tile matrix
     cdef Scan scan
+    cdef bint keeps_nu  # whether a step pairs two rows of one class
+    cdef void* idle_rise  # then `scan` has one class's offsets, and these the other's
+    cdef void* idle_fall
     cdef double tau, ridge
     cdef NewtonStep newton
     cdef Py_ssize_t smo_work  # multiply-adds in SMO since the last Newton step
@@ -37,6 +40,10 @@ cdef class WorkingSet:
     cdef Py_ssize_t step_in_pairs(
         self, double goal, Py_ssize_t max_steps
     ) noexcept nogil
+    cdef Py_ssize_t step_within_classes(
+        self, double goal, Py_ssize_t max_steps
+    ) noexcept nogil
+    cdef void separate_classes(self) noexcept nogil
     cdef int take_newton_step(self) except -1 nogil
     cdef void move(self, Py_ssize_t i, double step) noexcept nogil
     cdef void subtract_row(self, Py_ssize_t i, double step) noexcept nogil

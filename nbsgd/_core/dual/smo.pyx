@@ -3,6 +3,8 @@
 Without an intercept a step moves the coefficient that violates optimality most. With
 one it moves a pair, chosen by the second-order rule of LIBSVM. When such steps are
 slow to converge, Newton steps (newton.pyx) get as much time as they have had.
+
+In nu classification each class's sum is fixed, so the classes take turns at pair steps.
 """
 
 cimport cython
@@ -23,6 +25,7 @@ cdef enum:
     SCAN_STEP = 16
     NEWTON_PERIOD = 256
     MAX_FREE = 400
+    TURN_STEPS = 4
 
 
 @cython.final
@@ -37,11 +40,13 @@ cdef class WorkingSet:
         self.rows, self.free = np.empty((2, capacity), np.intp)
         self.coef, self.lower, self.upper = np.empty((3, capacity))
         self.storage, self.block = Buffer(), Buffer()
-        cdef void* data = self.storage.reserve(4 * length * itemsize)
+        cdef void* data = self.storage.reserve(6 * length * itemsize)
         self.scan.residual = data
         self.scan.rise = real_at(data, length, self.float32)
         self.scan.fall = real_at(data, 2 * length, self.float32)
         self.scan.diagonal = real_at(data, 3 * length, self.float32)
+        self.idle_rise = real_at(data, 4 * length, self.float32)
+        self.idle_fall = real_at(data, 5 * length, self.float32)
 
     cdef void add(self, Py_ssize_t row, double coef, double residual) noexcept nogil:
         cdef Py_ssize_t i = self.size
@@ -59,7 +64,9 @@ cdef class WorkingSet:
         self.prepare()
         while True:
             allowed = min(self.steps_to_newton, max_steps - n_steps)
-            if self.box.has_intercept:
+            if self.keeps_nu:
+                taken = self.step_within_classes(goal, allowed)
+            elif self.box.has_intercept:
                 taken = self.step_in_pairs(goal, allowed)
             else:
                 taken = self.step_singly(goal, allowed)
@@ -94,7 +101,23 @@ cdef class WorkingSet:
             set_real(self.scan.residual, i, self.float32, 0)
             set_real(self.scan.rise, i, self.float32, -INFINITY)
             set_real(self.scan.fall, i, self.float32, INFINITY)
+        if self.keeps_nu:
+            self.separate_classes()
         return 0
+
+    cdef void separate_classes(self) noexcept nogil:
+        """Make the negative class idle. To the scans its rows then cannot move."""
+        cdef double rise, fall
+        cdef Py_ssize_t i
+        for i in range(self.scan.count):
+            rise, fall = -INFINITY, INFINITY
+            if i < self.size and self.lower[i] < 0:
+                rise = get_real(self.scan.rise, i, self.float32)
+                fall = get_real(self.scan.fall, i, self.float32)
+                set_real(self.scan.rise, i, self.float32, -INFINITY)
+                set_real(self.scan.fall, i, self.float32, INFINITY)
+            set_real(self.idle_rise, i, self.float32, rise)
+            set_real(self.idle_fall, i, self.float32, fall)
 
     cdef int fill_block(self) except -1 nogil:
         cdef Py_ssize_t itemsize = 4 if self.float32 else 8
@@ -176,12 +199,27 @@ cdef class WorkingSet:
         self.subtract_row(j, -step)
         return max_steps
 
+    cdef Py_ssize_t step_within_classes(
+        self, double goal, Py_ssize_t max_steps
+    ) noexcept nogil:
+        cdef Py_ssize_t allowed, taken, n_steps = 0, n_solved = 0
+        while n_steps < max_steps and n_solved < 2:
+            self.scan.rise, self.idle_rise = self.idle_rise, self.scan.rise
+            self.scan.fall, self.idle_fall = self.idle_fall, self.scan.fall
+            allowed = min(<Py_ssize_t>TURN_STEPS, max_steps - n_steps)
+            taken = self.step_in_pairs(goal, allowed)
+            n_steps += taken
+            n_solved = (0 if taken else n_solved) + (taken < allowed)
+        return n_steps
+
     cdef int take_newton_step(self) except -1 nogil:
         """Move all free coefficients together, once SMO has cost as much as that."""
         cdef Py_ssize_t i, j, k, size = 0
         for i in range(self.size):
             self.free[size] = i
-            size += (self.lower[i] < self.coef[i] < self.upper[i]) & (self.coef[i] != 0)
+            size += (self.coef[i] != 0) & (
+                self.slope(self.scan.rise, i) == self.slope(self.scan.fall, i)
+            )
         if not 2 < size <= MAX_FREE or self.smo_work < size * size * size:
             return 0
         self.smo_work = 0

@@ -1,7 +1,6 @@
 """Small pairs of classes go to the compiled core in batches, not one by one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -9,40 +8,18 @@ import numpy as np
 
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.batch import MEASURES, PairBatch
-from nbsgd._core.dual.cache import ColumnCache
-from nbsgd._core.dual.gram import Gram
-from nbsgd._core.dual.stored import StoredGram
-from nbsgd._solvers.dual.grams import BuiltInKernel, KernelSource, StoredKernel
+from nbsgd._solvers.dual.plan import Batched, Values
 from nbsgd._solvers.dual.problem import DualProblem, DualProblems
 from nbsgd._solvers.dual.progress import SolveProgress
 from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Part
-from nbsgd._solvers.dual.supplied import SuppliedKernel
+from nbsgd._solvers.dual.source import KernelSource
 
 # Gives the coefficients of an earlier fit for a numbered problem, and their C.
 WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
 
-# Larger pairs gain more from float32, shrinking and a cache than Python costs them.
-_MAX_ROWS, _MAX_EXPENSIVE_ROWS = 1536, 192
 _BATCH_VALUES = 1 << 18  # coefficients, over all Cs, between two progress records
 _MIN_AT_ONCE = 16  # pairs, so that each thread has some
-_MIN_THREADED_VALUES = 1500
-# From this many classes on, the pairs' blocks hold far more values than the whole
-# matrix.
-_MIN_SHARING_CLASSES = 4
-# Storing a pair's matrix wastes work if few of its rows become vectors. So storing may
-# cost no more than the least that solving without it would: for long rows Python's
-# overhead for a pair, in multiply-adds, and for short rows a few rounds, in kernel
-# values a row.
-_MAX_STORED_WORK, _MAX_STORED_VALUES = 1e8, 300
-_STORING_COST = 90  # of a value, in multiply-adds
-# Where it is unclear whether storing pays, one pair in _TRIAL_SHARE is first solved
-# without it.
-_TRIAL_SHARE, _MIN_TRIALS, _MIN_WORTH_TRIALS = 16, 2, 6
-_MIN_TRIAL_COST = 32  # below this, recomputing a value is as fast as fetching it
-# Classes of up to _TINY_CLASS rows are mostly padding in a tile, so they get the whole
-# matrix. The limit on its multiply-adds bounds the overshoot of max_time.
-_TINY_CLASS, _MAX_WHOLE_WORK = 32, 2e9
 
 
 class Unfinished(NamedTuple):
@@ -65,53 +42,52 @@ class Batches:
         source: KernelSource,
         settings: SolverSettings,
         Cs: Sequence[float],
+        nu: float,
     ) -> None:
-        self._problems, self._source, self._settings, self._Cs = (
-            problems,
-            source,
-            settings,
-            Cs,
-        )
+        self._problems, self._source, self._settings = problems, source, settings
+        self._Cs, self._nu = Cs, nu
+        self._sizes = np.diff(problems.edges)[problems.pairs].sum(axis=1)
         self.parts: list[list[Part]] = [[] for _ in Cs]
         self.left: list[Unfinished] = []
 
     def run(
-        self, progress: SolveProgress, n_threads: int, warm: WarmStart | None
+        self,
+        plan: Batched,
+        progress: SolveProgress,
+        n_threads: int,
+        warm: WarmStart | None,
     ) -> None:
         """Fill `parts` and `left`."""
-        problems = self._problems
-        # Batches do not screen, and a user who names a rule wants its results.
-        if problems.n_problems == 1 or self._settings.screening not in ("auto", None):
-            self.left = list(map(Unfinished, range(problems.n_problems)))
-            return
-        sizes, is_small = self._sizes, self._are_small()
-        self.left = list(map(Unfinished, np.flatnonzero(~is_small).tolist()))
-        small = np.flatnonzero(is_small)
-        if not len(small):
-            return
-        if sizes[small].sum() * len(self._Cs) < _MIN_THREADED_VALUES:
-            n_threads = 1
+        settings, is_left = self._settings, np.ones(len(self._sizes), bool)
+        is_left[plan.pairs] = False
+        self.left = list(map(Unfinished, np.flatnonzero(is_left).tolist()))
 
-        def solve(pairs: np.ndarray, *, stores: bool) -> float:
+        def solve(pairs: np.ndarray, values: Values) -> float:
             """Return the work that it took, in multiply-adds."""
-            n_workers = self._n_storing(pairs, n_threads) if stores else n_threads
-            with ThreadPool(n_workers) as pool:
-                grams = self._grams(pairs, pool, progress, stores=stores)
-                settings = self._settings
-                batch = PairBatch(
-                    grams, pool, self._Cs, settings.tol, settings.fit_intercept
+            n_rows = int(self._sizes[pairs].max())
+            step = max(_MIN_AT_ONCE, _BATCH_VALUES // (n_rows * len(self._Cs)))
+            with ThreadPool(min(n_threads, plan.max_threads)) as pool:
+                grams, index = self._source.batch_grams(
+                    values, n_rows, pool, progress.poll
                 )
-                for chunk in self._chunks(sizes[pairs]):
-                    self._solve(batch, pairs[chunk], progress, warm)
+                batch = PairBatch(
+                    grams,
+                    pool,
+                    self._Cs,
+                    settings.tol,
+                    settings.fit_intercept,
+                    self._nu,
+                )
+                for first in range(0, len(pairs), step):
+                    self._solve(batch, index, pairs[first:][:step], progress, warm)
             return sum(gram.work_done for gram in grams)
 
-        stores = not isinstance(self._source, BuiltInKernel) or bool(
-            self._are_stored[small].all()
-        )
-        if not stores and len(trials := self._trials(small)):
-            stores = solve(trials, stores=False) > self._storing_work[trials].sum()
-            small = np.setdiff1d(small, trials)
-        solve(small, stores=stores)
+        if len(plan.trials):
+            overlaps = solve(plan.trials, "computed") > plan.trial_work
+            others = np.setdiff1d(plan.pairs, plan.trials)
+            solve(others, "pairs" if overlaps else "computed")
+        elif len(plan.pairs):
+            solve(plan.pairs, plan.values)
 
     def record_unsolved(self, indices: np.ndarray, progress: SolveProgress) -> None:
         """Leave these pairs at w = 0, whose measures need only the classes' weights."""
@@ -133,137 +109,10 @@ class Batches:
             )
             progress.finish_many(measures, counts[:0])
 
-    def _are_small(self) -> np.ndarray:
-        """Mark the pairs that are best solved here."""
-        source, sizes = self._source, self._sizes
-        if isinstance(source, SuppliedKernel):
-            return np.full(len(sizes), self._shares_matrix())
-        if isinstance(source, StoredKernel) or not source.is_expensive:
-            return sizes <= _MAX_ROWS
-        return (
-            self._are_stored if self._are_stored.any() else sizes <= _MAX_EXPENSIVE_ROWS
-        )
-
-    def _shares_matrix(self) -> bool:
-        """Whether all pairs are small, and best served by the whole matrix."""
-        problems = self._problems
-        return bool(
-            len(problems.members) >= _MIN_SHARING_CLASSES
-            and self._sizes.max() <= _MAX_EXPENSIVE_ROWS
-            and 8 * len(problems.present) ** 2 <= self._settings.cache_bytes
-        )
-
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        return np.diff(self._problems.edges)[self._problems.pairs].sum(axis=1)
-
-    @cached_property
-    def _storing_work(self) -> np.ndarray:
-        """The multiply-adds to store each pair's matrix; infinite if too large."""
-        problems, source, sizes = self._problems, self._source, self._sizes
-        assert isinstance(source, BuiltInKernel)
-        counts = np.diff(problems.edges)
-        first, second = counts[problems.pairs].T
-        n_values = first * second + (first**2 + second**2) / (len(counts) - 1)
-        cost = source.cost + (0 if source.is_expensive else _STORING_COST)
-        fits = (sizes**2 <= self._free_values) & (sizes <= _MAX_ROWS)
-        return np.where(fits, n_values * cost, np.inf)
-
-    @cached_property
-    def _free_values(self) -> int:
-        """The values that the cache can hold beside the classes' own blocks."""
-        counts = np.diff(self._problems.edges)
-        held = np.square(counts[counts < _MAX_ROWS]).sum()
-        return self._settings.cache_bytes // 8 - int(held)
-
-    def _n_storing(self, pairs: np.ndarray, n_threads: int) -> int:
-        """Limit the threads by the memory, if each needs its own matrix."""
-        source = self._source
-        if not isinstance(source, BuiltInKernel) or self._has_tiny_classes(source):
-            return n_threads
-        return min(n_threads, self._free_values // int(self._sizes[pairs].max()) ** 2)
-
-    @cached_property
-    def _are_stored(self) -> np.ndarray:
-        """Mark the pairs for which a built-in kernel may compute each value at once."""
-        source = self._source
-        assert isinstance(source, BuiltInKernel)
-        if source.is_expensive:
-            return self._storing_work <= _MAX_STORED_WORK
-        return self._storing_work <= _MAX_STORED_VALUES * self._sizes * source.cost
-
-    def _trials(self, pairs: np.ndarray) -> np.ndarray:
-        """Pick the pairs whose work will show whether to store the others' values.
-
-        Classes that overlap need each value several times, and distant ones need few.
-        """
-        source = self._source
-        assert isinstance(source, BuiltInKernel)
-        if (
-            source.is_linear
-            or source.cost < _MIN_TRIAL_COST
-            or len(pairs) < _MIN_WORTH_TRIALS
-            or np.isinf(self._storing_work[pairs]).any()
-        ):
-            return pairs[:0]
-        count = max(_MIN_TRIALS, len(pairs) // _TRIAL_SHARE)
-        return pairs[np.linspace(0, len(pairs) - 1, count).astype(np.intp)]
-
-    def _has_tiny_classes(self, source: BuiltInKernel) -> bool:
-        """Whether the whole matrix is quick to compute, and cheaper than pairs'."""
-        n_rows = len(self._problems.present)
-        return (
-            n_rows <= _TINY_CLASS * len(self._problems.members)
-            and n_rows**2 * source.cost <= _MAX_WHOLE_WORK
-            and 8 * n_rows**2 <= self._settings.cache_bytes
-        )
-
-    def _grams(
-        self,
-        pairs: np.ndarray,
-        pool: ThreadPool,
-        progress: SolveProgress,
-        *,
-        stores: bool,
-    ) -> list[Gram]:
-        """Return a kernel matrix for each thread."""
-        source, problems, poll = self._source, self._problems, progress.poll
-        n_rows = int(self._sizes[pairs].max())
-        positions = [np.zeros(n_rows, np.intp) for _ in range(pool.size)]
-        if isinstance(source, StoredKernel):
-            matrix = source.matrix
-        elif isinstance(source, SuppliedKernel):
-            [cache] = source.grams(problems.present, pool, poll, 0)
-            assert isinstance(cache, ColumnCache)
-            matrix = cache.source.matrix()
-            self._arrange(problems.present)
-        elif not stores:
-            return [source.computed(each, ThreadPool(1), poll) for each in positions]
-        elif self._has_tiny_classes(source):
-            self._arrange(problems.by_class)
-            matrix = source.matrix(problems.by_class, pool, poll)
-        else:
-            self._arrange(problems.by_class)
-            labels = np.unique(problems.pairs[pairs])
-            return source.pair_matrices(labels, n_rows, pool, poll)
-        return [StoredGram(matrix, each, ThreadPool(1), poll) for each in positions]
-
-    @cached_property
-    def _gram_index(self) -> np.ndarray:
-        """The index in the kernel matrices of each row of X."""
-        return np.arange(len(self._problems.y))
-
-    def _arrange(self, order: np.ndarray) -> None:
-        """Note that the grams to come have the rows of X in this order."""
-        self._gram_index[order] = np.arange(len(order))
-
-    def _chunks(self, sizes: np.ndarray) -> Iterator[slice]:
-        step = max(_MIN_AT_ONCE, _BATCH_VALUES // (sizes.max() * len(self._Cs)))
-        return (slice(start, start + step) for start in range(0, len(sizes), step))
-
     def _solve(
         self,
         batch: PairBatch,
+        gram_index: np.ndarray,
         indices: np.ndarray,
         progress: SolveProgress,
         warm: WarmStart | None,
@@ -275,12 +124,14 @@ class Batches:
         if warm is not None:
             for index, span in enumerate(pairwise(starts)):
                 problem = problems.problem(indices[index], self._settings)
-                coef, start_C[index] = warm(int(indices[index]), problem)
-                start[slice(*span)] = problem.feasible(coef, start_C[index])
+                coef, C = warm(int(indices[index]), problem)
+                if not self._nu:  # the core scales a start to meet nu
+                    coef, start_C[index] = problem.feasible(coef, C), C
+                start[slice(*span)] = coef
         limit = 0 if progress.poll() else self._settings.step_limit(int(sizes.max()))
         coefs, measures, n_solved = batch.solve(
             starts,
-            self._gram_index[rows],
+            gram_index[rows],
             signs * problems.weight[rows],
             start,
             start_C,

@@ -12,11 +12,12 @@ from nbsgd._core.dual.cache import ColumnCache
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearActiveSet, LinearGram
 from nbsgd._kernel.precision import dual_suits_float32
-from nbsgd._solvers.dual.grams import BuiltInKernel, KernelSource
+from nbsgd._solvers.dual.grams import BuiltInKernel
 from nbsgd._solvers.dual.problem import DualPoint, DualProblem, inner
 from nbsgd._solvers.dual.progress import Deadline, SolveProgress
 from nbsgd._solvers.dual.screening import Interval
 from nbsgd._solvers.dual.settings import SolverSettings
+from nbsgd._solvers.dual.source import KernelSource
 
 # A linear problem is slow from a cold start once C times the rows' summed k(x, x)
 # exceeds this for each feature: w is then a small difference of large sums.
@@ -49,24 +50,18 @@ class DualSolver:
         self.deadline, self._kernel, self._pool = Deadline(progress), kernel, pool
         diagonal = np.maximum(kernel.diagonal[problem.positions], 0)
         self.norms, self.typical_norm = np.sqrt(diagonal), sqrt(diagonal.mean())
-        if isinstance(kernel, BuiltInKernel):
-            diagonal = kernel.block_diagonal[problem.positions]
+        diagonal = kernel.block_diagonal[problem.positions]
         self._largest_step = diagonal.max() * max(
             problem.upper.max(), -problem.lower.min()
         )
         self._grams = kernel.grams(
             problem.positions, pool, self.deadline.poll, settings.cache_bytes
         )
-        self._exact = exact = self._grams[0]
-        if (
-            isinstance(kernel, BuiltInKernel)
-            and kernel.is_linear
-            and not isinstance(exact, LinearGram)
-        ):
+        self._exact, self.is_linear = self._grams.float64, kernel.cost.is_linear
+        if isinstance(kernel, BuiltInKernel) and self.is_linear and self.has_cache:
             self._exact = kernel.computed(problem.positions, pool, self.deadline.poll)
         self._active_sets: dict[Gram, ActiveSet] = {}
         self.easy_C = inf  # up to here, a cold start is the fastest way to a solution
-        self.is_linear = isinstance(self._exact, LinearGram)
         if self.is_linear and len(problem) >= _MIN_HARD_ROWS:
             load = inner(problem.upper - problem.lower, diagonal) / kernel.n_features
             spread = max(float(np.ptp(problem.target)) / 2, settings.tol)
@@ -85,23 +80,23 @@ class DualSolver:
     def may_use_float32(self, C: float) -> bool:
         """Whether stages at this C may use float32."""
         return (
-            len(self._grams) > 1
+            self._grams.float32 is not None
             and (self.solves_once or not self.has_float32_cache)
             and dual_suits_float32(C * self._largest_step)
         )
 
     @property
     def has_cache(self) -> bool:
-        return isinstance(self._grams[0], ColumnCache)
+        return isinstance(self._grams.float64, ColumnCache)
 
     @property
     def has_float32_cache(self) -> bool:
-        return len(self._grams) > 1 and isinstance(self._exact, ColumnCache)
+        return self._grams.float32 is not None and isinstance(self._exact, ColumnCache)
 
     @property
     def may_estimate(self) -> bool:
         """Whether `float32_scores` are allowed, and cheaper than `scores`."""
-        if not self.solves_once or len(self._grams) == 1:
+        if not self.solves_once or self._grams.float32 is None:
             return False
         work = len(self.rows) ** 2 * self._exact.entry_cost
         return self.has_float32_cache or (
@@ -112,14 +107,14 @@ class DualSolver:
         """Return `scores` from float32 values, and bounds on their errors."""
         assert isinstance(self._kernel, BuiltInKernel)
         bound = self._kernel.rounding.take(self.problem.positions)
-        return bound.scores(self._grams[1], coef, rows)
+        return bound.scores(self._gram(float32=True), coef, rows)
 
     def final_product_timer(self, float32: bool) -> Callable[[int, int], float]:
         """Return a function that predicts the seconds of `scores` on rows x columns.
 
         It extrapolates from the solver's speed since this call.
         """
-        gram, exact = self._grams[-1 if float32 else 0], self._exact
+        gram, exact = self._gram(float32), self._exact
         if float32 and isinstance(exact, ColumnCache):
             exact = exact.source
         cost = exact.entry_cost * (_EXACT_COST if float32 else 1)
@@ -140,7 +135,7 @@ class DualSolver:
         n_support = int(np.count_nonzero(coef))
         if (
             isinstance(kernel, BuiltInKernel)
-            and isinstance(self._grams[0], LinearGram)
+            and isinstance(self._grams.float64, LinearGram)
             and n_steps > 0
             and kernel.is_cache_cheaper(n_steps, n_support, n_bytes)
         ):
@@ -149,14 +144,14 @@ class DualSolver:
             self._active_sets.clear()
 
     def active_set(self, float32: bool) -> ActiveSet:
-        if (
-            not float32
-            and len(self._grams) > 1
-            and isinstance(self._grams[1], ColumnCache)
-        ):
-            self._active_sets.pop(self._grams.pop(), None)  # one cache at a time
-        gram = self._grams[-1 if float32 else 0]
+        if not float32 and isinstance(self._grams.float32, ColumnCache):
+            self._active_sets.clear()  # one cache at a time
+            self._grams = self._grams._replace(float32=None)
+        gram = self._gram(float32)
         if gram not in self._active_sets:
             kind = LinearActiveSet if isinstance(gram, LinearGram) else ActiveSet
             self._active_sets[gram] = kind(gram, self.settings.shrinking)
         return self._active_sets[gram]
+
+    def _gram(self, float32: bool) -> Gram:
+        return (self._grams.float32 if float32 else None) or self._grams.float64

@@ -1,14 +1,9 @@
-"""Where a problem's kernel values come from.
+"""The kernel matrices of the built-in kernels, and the choice of a source."""
 
-Short rows are faster to compute than to fetch, so only expensive values are cached:
-those of long rows, and those that the user supplies.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -17,33 +12,24 @@ from nbsgd._common.features import Matrix
 from nbsgd._core.base.rows import Rows
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._core.dual.cache import ColumnCache
-from nbsgd._core.dual.classes import ClassColumns, PairGram
+from nbsgd._core.dual.classes import ClassColumns, PairGram, PairMatrix
 from nbsgd._core.dual.computed import ComputedGram
 from nbsgd._core.dual.gram import Gram
 from nbsgd._core.dual.linear import LinearGram
-from nbsgd._core.dual.pairs import PairMatrix
-from nbsgd._core.dual.stored import StoredGram
 from nbsgd._core.kernel.kernels import Kernel
 from nbsgd._core.kernel.products import row_terms
 from nbsgd._kernel.spec import KernelSpec, sample_rows
+from nbsgd._solvers.dual.plan import KernelCost, Values
 from nbsgd._solvers.dual.problem import DualProblems
 from nbsgd._solvers.dual.rounding import RoundingBound
-from nbsgd._solvers.dual.supplied import SuppliedKernel
-
-Poll: TypeAlias = Callable[[], bool]
+from nbsgd._solvers.dual.source import Grams, KernelSource, Poll, index_in
+from nbsgd._solvers.dual.supplied import StoredKernel, SuppliedKernel
 
 _EXPENSIVE_ENTRIES = 100  # non-zero features a row, from which caching pays
 _EXP_COST = 16  # in multiply-adds
 _SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
-_MIN_CACHED_COLUMNS = 256  # a smaller cache would only churn
 _MIN_FLOAT32_ROWS = 256  # for fewer, float32 saves less than its check costs
-# In a problem this small many rows become support vectors, so the whole matrix is
-# computed at once.
-_MAX_STORED_ROWS, _MAX_STORED_WORK = 560, 2e8
 _SMALL_SAMPLE = 128  # up to this many rows, the sample is all of X
-# Beyond this many rows, a cache is slower than recomputing for the linear kernel, which
-# has coordinate descent, and for sparse rows of few entries.
-_MAX_CHEAPLY_CACHED_ROWS, _EXPENSIVE_SPARSE_ENTRIES = 4096, 32
 _SWEPT_COST = 16  # of an entry in a sweep's step, in cached values
 _MIN_STRIP_COLUMNS, _MAX_STRIP_DENSITY = 256, 0.06
 _FEW_COLUMNS = 1 << 16  # up to this width, unused columns are not worth dropping
@@ -51,7 +37,7 @@ _FEW_COLUMNS = 1 << 16  # up to this width, unused columns are not worth droppin
 _LARGEST_SCORE = 1e140
 
 
-class BuiltInKernel:
+class BuiltInKernel(KernelSource):
     """One of the library's kernels on a training set.
 
     With `has_intercept`, the linear kernel's blocks are those of centred rows.
@@ -68,10 +54,12 @@ class BuiltInKernel:
         self._X, self.rows, self.n_features = X, Rows(X), X.shape[1]
         is_sample = len(self._present) == X.shape[0] <= _SMALL_SAMPLE
         sample = X if is_sample else sample_rows(X, data.present)
-        self._wide, self.is_linear = _suits_strips(sample), spec.name == "linear"
+        self._wide, is_linear = _suits_strips(sample), spec.name == "linear"
         stored = sample if isinstance(sample, np.ndarray) else sample.data
-        self.n_entries = np.count_nonzero(stored) // sample.shape[0]
-        self.is_expensive = self._wide or self.n_entries >= _EXPENSIVE_ENTRIES
+        n_entries = int(np.count_nonzero(stored)) // sample.shape[0]
+        work = min(_SPARSE_COST * n_entries, self.n_features) + _EXP_COST
+        is_expensive = self._wide or n_entries >= _EXPENSIVE_ENTRIES
+        self.cost = KernelCost("built-in", work, n_entries, is_expensive, is_linear)
         self._centre = (
             spec.centre(sample) if spec.is_radial else np.zeros((1, X.shape[1]))
         )
@@ -82,7 +70,7 @@ class BuiltInKernel:
             spec.bound_values(terms[data.present], data.X)
             self.diagonal = self.block_diagonal = spec.diagonal(terms)
             self._terms = terms
-        if self.is_linear and has_intercept and not self._wide:
+        if is_linear and has_intercept and not self._wide:
             self._centre = replace(spec, name="rbf").centre(sample)
             self._blocks = self._around(float32=False)
             self._terms = row_terms(self._blocks, self.rows)
@@ -90,84 +78,86 @@ class BuiltInKernel:
 
     def grams(
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
-    ) -> list[Gram]:
-        """Return the float64 matrix, followed by a float32 one where that is safe.
-
-        Those of the linear kernel may be centred: take products from `computed`.
-        """
-        n_rows = len(positions)
-        if self._stores(n_rows, cache_bytes):
-            matrix = self.matrix(positions, pool, poll)
-            return [StoredGram(matrix, np.arange(n_rows), pool, poll)]
-        if self._caches(n_rows, cache_bytes):
+    ) -> Grams:
+        """Those of the linear kernel may be centred: take products from `computed`."""
+        if self.cost.is_worth_caching(len(positions), cache_bytes):
             return self.cached(positions, pool, poll, cache_bytes)
-        kind = LinearGram if self.is_linear else ComputedGram
-        return [
-            kind(kernel, self.rows, positions, pool, poll, self.cost)
-            for kernel in self._kernels(n_rows)
-        ]
+        kernels = self._kernels(len(positions))
+        return Grams(*(self.computed(positions, pool, poll, each) for each in kernels))
 
     def cached(
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
-    ) -> list[Gram]:
+    ) -> Grams:
         """Return what `grams` does, each behind a cache."""
+
+        members = self._data.members
+        first, second = self._data.y[positions[[0, -1]]] if self._classes else (0, 0)
+        is_pair = len(positions) == len(members[first]) + len(members[second])
+
+        def source(kernel: Kernel) -> Gram:
+            if not (self._classes and is_pair):  # nu also solves samples of a pair
+                return self._plain(kernel, positions, pool, poll)
+            classes = self._classes[kernel]
+            return PairGram(classes[first], classes[second], pool, poll)
+
         kernels = self._kernels(len(positions))
-        if self._classes:
-            first, second = self._data.y[positions[[0, -1]]]
-            classes = [self._classes[kernel] for kernel in kernels]
-            sources: list[Gram] = [
-                PairGram(c[first], c[second], pool, poll) for c in classes
-            ]
-        else:
-            sources = [self._plain(k, positions, pool, poll) for k in kernels]
-        return [ColumnCache(source, cache_bytes) for source in sources]
+        return Grams(*(ColumnCache(source(each), cache_bytes) for each in kernels))
 
-    def computed(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> Gram:
-        """Return the float64 matrix, without a cache."""
-        kind = LinearGram if self.is_linear else ComputedGram
-        return kind(self._blocks, self.rows, positions, pool, poll, self.cost)
+    def computed(
+        self,
+        positions: np.ndarray,
+        pool: ThreadPool,
+        poll: Poll,
+        kernel: Kernel | None = None,
+    ) -> Gram:
+        """Return a matrix without a cache, by default in float64."""
+        kind = LinearGram if self.cost.is_linear else ComputedGram
+        kernel = kernel or self._blocks
+        return kind(kernel, self.rows, positions, pool, poll, self.cost.work)
 
-    def matrix(self, positions: np.ndarray, pool: ThreadPool, poll: Poll) -> np.ndarray:
-        """Return all float64 values between these rows."""
-        return self._plain(self._exact, positions, pool, poll).matrix()
+    def whole(self, pool: ThreadPool, poll: Poll) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._data.by_class
+        matrix = self._plain(self._exact, rows, pool, poll).matrix()
+        return matrix, index_in(rows, len(self._data.y))
 
-    def pair_matrices(
-        self, labels: np.ndarray, n_rows: int, pool: ThreadPool, poll: Poll
-    ) -> list[Gram]:
-        """Return a matrix for each worker, for pairs of these classes in turn."""
-        data, sizes = self._data, np.zeros(len(self._data.members), np.intp)
-        sizes[labels] = np.diff(data.edges)[labels] ** 2
-        blocks, starts = np.empty(sizes.sum()), sizes.cumsum() - sizes
-
-        def fill(label: int) -> None:
-            block = self.matrix(data.members[label], ThreadPool(1), poll)
-            blocks[starts[label] :][: sizes[label]] = block.ravel()
-
-        pool.map(fill, labels)
-        sources = [
-            self._plain(self._exact, data.by_class, ThreadPool(1), poll)
-            for _ in range(pool.size)
+    def batch_grams(
+        self, values: Values, n_rows: int, pool: ThreadPool, poll: Poll
+    ) -> tuple[list[Gram], np.ndarray]:
+        if values == "whole":
+            return super().batch_grams(values, n_rows, pool, poll)
+        data, everything = self._data, np.arange(len(self._data.y))
+        pools = [ThreadPool(1) for _ in range(pool.size)]
+        if values == "computed":
+            return [
+                self.computed(np.zeros(n_rows, np.intp), each, poll) for each in pools
+            ], everything
+        sources = [self._plain(self._exact, everything, each, poll) for each in pools]
+        classes = [
+            ClassColumns(sources[0], rows, 8 * len(rows) ** 2)
+            if len(rows) < n_rows
+            else None
+            for rows in data.members
         ]
+        labels = np.asarray(data.y, np.intp)
         return [
-            PairMatrix(each, data.edges, blocks, starts, n_rows) for each in sources
-        ]
+            PairMatrix(each, classes, labels, n_rows) for each in sources
+        ], everything
 
     @contextmanager
     def sharing_classes(
-        self, n_bytes: int, pool: ThreadPool | None, poll: Poll
+        self, n_bytes: int, pool: ThreadPool, poll: Poll
     ) -> Iterator[None]:
-        """In this context, pairs share up to `n_bytes` of within-class blocks."""
         members, everything = self._data.members, np.arange(len(self._data.y))
         unit = n_bytes / sum(len(rows) ** 2 for rows in members)
-        for kernel in filter(None, (self._blocks, self._float32_kernel)):
-            self._classes[kernel] = [
-                ClassColumns(
-                    self._plain(kernel, everything, pool or ThreadPool(1), poll),
-                    rows,
-                    int(unit * len(rows) ** 2),
-                )
-                for rows in members
-            ]
+
+        def columns(kernel: Kernel, rows: np.ndarray) -> ClassColumns:
+            # Pairs that run side by side cannot share even a pool of one.
+            own_pool = pool if pool.size > 1 else ThreadPool(1)
+            gram = self._plain(kernel, everything, own_pool, poll)
+            return ClassColumns(gram, rows, int(unit * len(rows) ** 2))
+
+        for kernel in self._kernels(len(everything)) if n_bytes else ():
+            self._classes[kernel] = [columns(kernel, rows) for rows in members]
         try:
             yield
         finally:
@@ -182,7 +172,7 @@ class BuiltInKernel:
         return (
             self._wide
             and 4 * n_support**2 <= cache_bytes
-            and n_support**2 <= _SWEPT_COST * n_steps * self.n_entries
+            and n_support**2 <= _SWEPT_COST * n_steps * self.cost.n_entries
         )
 
     def _kernels(self, n_rows: int) -> list[Kernel]:
@@ -190,32 +180,10 @@ class BuiltInKernel:
             return [self._blocks, self._float32_kernel]
         return [self._blocks]
 
-    def _stores(self, n_rows: int, cache_bytes: int) -> bool:
-        return (
-            self.is_expensive
-            and (self._wide or not self.is_linear)
-            and n_rows <= _MAX_STORED_ROWS
-            and n_rows**2 * self.cost <= _MAX_STORED_WORK
-            and 8 * n_rows**2 <= cache_bytes
-            and not self._classes
-        )
-
-    def _caches(self, n_rows: int, cache_bytes: int) -> bool:
-        least_bytes = 8 * n_rows * min(n_rows, _MIN_CACHED_COLUMNS)
-        if not self.is_expensive or cache_bytes < least_bytes:
-            return False
-        is_cheap = self.is_linear or self.n_entries < _EXPENSIVE_SPARSE_ENTRIES
-        return not is_cheap or n_rows <= _MAX_CHEAPLY_CACHED_ROWS
-
     def _plain(
         self, kernel: Kernel, positions: np.ndarray, pool: ThreadPool, poll: Poll
     ) -> ComputedGram:
-        return ComputedGram(kernel, self.rows, positions, pool, poll, self.cost)
-
-    @property
-    def cost(self) -> int:
-        """Multiply-adds for a kernel value. Sparse entries cost more than dense."""
-        return min(_SPARSE_COST * self.n_entries, self.n_features) + _EXP_COST
+        return ComputedGram(kernel, self.rows, positions, pool, poll, self.cost.work)
 
     @cached_property
     def rounding(self) -> RoundingBound:
@@ -253,23 +221,6 @@ def _suits_strips(X: Matrix) -> bool:
     )
 
 
-class StoredKernel:
-    """A dense precomputed matrix in C order, which is read without a copy."""
-
-    def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix, self.n_features = matrix, matrix.shape[1]
-        self.diagonal = matrix.diagonal().astype(np.float64)
-
-    def grams(
-        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
-    ) -> list[Gram]:
-        """Return the float64 matrix, as the only one."""
-        return [StoredGram(self.matrix, positions, pool, poll)]
-
-
-KernelSource: TypeAlias = BuiltInKernel | StoredKernel | SuppliedKernel
-
-
 def kernel_source(
     data: DualProblems,
     kernel: KernelSpec,
@@ -293,7 +244,7 @@ def kernel_source(
     ):
         source = StoredKernel(data.X)
     else:
-        source = SuppliedKernel(kernel.function, data)
+        source = SuppliedKernel(kernel, data)
     largest = max(1.0, float(np.abs(source.diagonal[data.present]).max()))
     if not largest_C * float(data.weight.sum()) * largest < _LARGEST_SCORE:
         raise ValueError(

@@ -1,5 +1,6 @@
-"""Pose the nu problems of a training set, for the search of nu_search.py."""
+"""Pose the nu problems that the batches leave, for the search of nu_search.py."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import exp
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from nbsgd._common.warning import warn_caller
 from nbsgd._core.base.thread_pool import ThreadPool
-from nbsgd._solvers.dual.batches import WarmStart
+from nbsgd._solvers.dual.batches import Unfinished, WarmStart
 from nbsgd._solvers.dual.dual_solver import DualSolver
 from nbsgd._solvers.dual.nu_search import MarginSearch, SharedSteps, TubeSearch
-from nbsgd._solvers.dual.problem import DualPoint, DualProblem
+from nbsgd._solvers.dual.problem import ROUNDING, DualPoint, DualProblem
 from nbsgd._solvers.dual.progress import SolveProgress
-from nbsgd._solvers.dual.serial import ROUNDING, SerialTraining
+from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Solution, Solutions
+from nbsgd._solvers.dual.training import Training
 
 _MIN_REPORTED = 2000  # rows; a smaller pair gets one record in the history
 # A large pair's first C comes from loose solves on 1/16, then 1/8, of its rows.
@@ -21,38 +23,42 @@ _SUBSAMPLE_STEPS = (16, 8)
 _MIN_SAMPLED, _MIN_SAMPLED_OF_A_CLASS = 8000, 400
 
 
-class NuTraining(SerialTraining):
+class NuTraining(Training):
     """The pairs of a nu classification, or a nu regression."""
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
     ) -> list[Solutions]:
-        self._least_nu = 0.0
-        self._last_C: float | None = None
+        self._least_nus = [0.0]  # of the pairs, which may be on several threads
         solutions = super().run(progress, n_threads, warm)
-        if self._least_nu and progress.detailed:
+        if (least_nu := max(self._least_nus)) and progress.detailed:
             warn_caller(
                 f"Classes overlap too much for a clear margin at nu={self.nu:g}, so "
-                f"those were solved with nu up to {self._least_nu:.3g}. Raise nu above "
+                f"those were solved with nu up to {least_nu:.3g}. Raise nu above "
                 "that, or use a more flexible kernel or a lower tol."
             )
         return solutions
 
-    def _solve_one(
+    def _solve(
         self,
-        problem: DualProblem,
-        start: np.ndarray | None,
+        task: Unfinished,
+        settings: SolverSettings,
         pool: ThreadPool,
         progress: SolveProgress,
-    ) -> Solution:
+        warm: WarmStart | None,
+    ) -> Iterator[tuple[int, Solution]]:
+        problem = self.problems.problem(task.number, settings)
+        start = warm(task.number, problem)[0] if warm else None
         steps = SharedSteps(progress)
         steps.detailed &= self.problems.n_problems == 1 or len(problem) >= _MIN_REPORTED
-        solver = DualSolver(problem, self._source, self.settings, pool, steps)
+        solver = DualSolver(problem, self._source, settings, pool, steps)
         if self.problems.classes is None:
             tube = TubeSearch(solver, steps, self.nu)
-            return tube.run(tube.first_point(start, self.Cs[0]))[1]
+            yield 0, tube.run(tube.first_point(start, self.Cs[0]))[1]
+            return
         if self.nu <= _largest_for(problem) * (1 + ROUNDING):
-            return self._search_margin(solver, steps, pool, start)[1]
+            yield 0, self._search_margin(solver, steps, pool, start)[1]
+            return
         # The class weights make nu infeasible. So find C without them, and then solve
         # at that C with them.
         factors = np.asarray(self.problems.class_weight)[
@@ -60,9 +66,9 @@ class NuTraining(SerialTraining):
         ]
         lower, upper = problem.lower / factors, problem.upper / factors
         plain = replace(problem, lower=lower, upper=upper)
-        first = DualSolver(plain, self._source, self.settings, pool, steps)
+        first = DualSolver(plain, self._source, settings, pool, steps)
         C = self._search_margin(first, steps, pool, None)[0].C
-        return steps.solve(solver, problem.origin(C), self.settings)[1]
+        yield 0, steps.solve(solver, problem.origin(C), settings)[1]
 
     def _search_margin(
         self,
@@ -77,26 +83,25 @@ class NuTraining(SerialTraining):
         if start is None:
             guess, search.decay_rate = self._guess(solver, nu, pool)
         found = search.run(search.first_point(start, guess))
-        self._least_nu = max(self._least_nu, search.nu_at_limit)
-        self._last_C = None if search.nu_at_limit else found[0].C
+        self._least_nus.append(search.nu_at_limit)
         return found
 
     def _guess(
         self, solver: DualSolver, nu: float, pool: ThreadPool
     ) -> tuple[float | None, float]:
-        """Guess C, and -d nu / d ln C there. A small pair takes the last pair's C.
+        """Guess C, and -d nu / d ln C there. A small pair has no guess.
 
         From one sample to one twice as large, C goes about half the way to all rows'.
         """
-        problem = solver.problem
+        problem, settings = solver.problem, solver.settings
         n_fewer = min(np.count_nonzero(problem.upper), np.count_nonzero(problem.lower))
         if len(problem) < _MIN_SAMPLED or n_fewer < _MIN_SAMPLED_OF_A_CLASS:
-            return self._last_C, 0.0
+            return None, 0.0
         Cs: list[float] = []
         for step in _SUBSAMPLE_STEPS:
             steps = SharedSteps(solver.progress.follower())
             sample = DualSolver(
-                _subsample(problem, step), self._source, self.settings, pool, steps
+                _subsample(problem, step), self._source, settings, pool, steps
             )
             search = MarginSearch(sample, steps, nu)
             Cs.append(exp(search.estimate(search.first_point(None, *Cs))))

@@ -12,16 +12,16 @@ from nbsgd._model.fitted import Fitted
 from nbsgd._solvers.dual.learner import ExactFit, ExactLearner
 from nbsgd._solvers.dual.nu import NuTraining, largest_nu
 from nbsgd._solvers.dual.one_class import OneClassTraining
-from nbsgd._solvers.dual.problem import DualProblems
-from nbsgd._solvers.dual.serial import ROUNDING, SerialTraining
+from nbsgd._solvers.dual.problem import ROUNDING, DualProblems
 from nbsgd._solvers.dual.settings import SolverSettings
+from nbsgd._solvers.dual.training import Training
 
 
 class NuLearner(ExactLearner):
     """Nu classification and regression."""
 
     _has_objective_unit = False
-    _training_kind: ClassVar[type[SerialTraining]] = NuTraining
+    _training_kind: ClassVar[type[Training]] = NuTraining
 
     def check(self) -> None:
         check_number("nu", self.parameters["nu"], low=0, open_low=True, high=1)
@@ -46,9 +46,9 @@ class NuLearner(ExactLearner):
         settings: SolverSettings,
         gamma: float,
         Cs: list[float],
-    ) -> SerialTraining:
-        [C], nu = Cs, float(self.parameters["nu"])
-        return self._training_kind(problems, settings, gamma, C, nu)
+    ) -> Training:
+        nu = float(self.parameters["nu"])
+        return self._training_kind(problems, settings, gamma, Cs, nu)
 
     def _check_feasible(self, data: Dataset) -> None:
         """Refuse an infeasible nu, unless only the class weights make it so."""

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbsgd._solvers.dual.dual_solver import DualSolver
-from nbsgd._solvers.dual.problem import DualPoint
+from nbsgd._solvers.dual.problem import ROUNDING, DualPoint
 from nbsgd._solvers.dual.progress import SolveProgress, Status
-from nbsgd._solvers.dual.serial import ROUNDING
 from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Solution
 from nbsgd._solvers.dual.stages import Solve

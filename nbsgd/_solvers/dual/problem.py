@@ -18,6 +18,7 @@ from nbsgd._solvers.dual.settings import SolverSettings
 
 # The relative rounding error allowed for in a duality gap.
 GAP_ROUNDING = 1e-14
+ROUNDING = 1e-12  # the same in a sum of coefficients
 # The memory for a pair and for a coefficient while a model is assembled.
 _PAIR_BYTES, _COEFFICIENT_BYTES = 256, 8
 
@@ -218,3 +219,10 @@ def check_pairs_fit(n_classes: int, n_rows: int, n_Cs: int = 1) -> None:
             f"A model for each pair of y's {n_classes:,} classes",
             "If y holds ids or measurements, use a regressor; otherwise merge classes.",
         )
+
+
+def take_in_order(amounts: np.ndarray, total: float) -> np.ndarray:
+    """Take all of the first `amounts` and a part of the next, to make up `total`."""
+    before = np.concatenate([[0], np.cumsum(amounts[:-1])])
+    left, slack = total - before, ROUNDING * total
+    return np.where(left >= amounts - slack, amounts, left) * (left > slack)

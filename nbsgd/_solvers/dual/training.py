@@ -1,9 +1,7 @@
 """Solve all problems of a training set at all values of C, on threads."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,29 +10,24 @@ from nbsgd._common.warning import warn_caller
 from nbsgd._common.workers import thread_map
 from nbsgd._core.base.thread_pool import ThreadPool
 from nbsgd._kernel.spec import KernelSpec
-from nbsgd._solvers.dual.batches import Batches, Unfinished
-from nbsgd._solvers.dual.batches import WarmStart as WarmStart
+from nbsgd._solvers.dual.batches import Batches, Unfinished, WarmStart
 from nbsgd._solvers.dual.dual_solver import DualSolver
-from nbsgd._solvers.dual.grams import BuiltInKernel, kernel_source
+from nbsgd._solvers.dual.grams import kernel_source
 from nbsgd._solvers.dual.path import trace
+from nbsgd._solvers.dual.plan import Shape, plan_fit
 from nbsgd._solvers.dual.problem import DualProblems
 from nbsgd._solvers.dual.progress import SolveProgress
 from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Solution, Solutions
 
-# Takes a problem's number, and its solutions with their indices among the Cs.
-_Keep: TypeAlias = Callable[[int, Iterable[tuple[int, Solution]]], None]
-
-# Many small problems run one to a thread. Larger ones each use all threads.
-_SMALL_CLASS = 2048
-_MAX_AT_ONCE = 8
-# Multiply-adds in the whole kernel matrix, below which a thread is not worth starting.
-_MIN_THREADED_WORK, _FETCH_COST = 3e7, 16
-_SHARED_PART = 4  # the within-class blocks get a quarter of the cache
-
 
 class Training:
-    """A training set with its kernel, ready to be solved at ascending `Cs`."""
+    """A training set with its kernel, ready to be solved at ascending `Cs`.
+
+    The subclasses that take a `nu` replace only `_solve`, for one problem.
+    """
+
+    _sums_to_zero = True  # only then may a linear kernel's rows be centred
 
     def __init__(
         self,
@@ -42,110 +35,85 @@ class Training:
         settings: SolverSettings,
         gamma: float,
         Cs: Iterable[float],
+        nu: float = 0.0,
     ) -> None:
-        self.problems, self.settings = problems, settings
+        self.problems, self.settings, self.nu = problems, settings, nu
         self.kernel = KernelSpec(
             settings.kernel, gamma, settings.degree, settings.coef0
         )
         self.Cs = [float(C) for C in Cs]
         problems.check_memory(len(self.Cs))
+        centres = settings.fit_intercept and self._sums_to_zero
         self._source = kernel_source(
-            problems, self.kernel, self.Cs[-1], has_intercept=settings.fit_intercept
+            problems, self.kernel, self.Cs[-1], has_intercept=centres
         )
+        shape = Shape(
+            np.diff(problems.edges),
+            problems.pairs,
+            self._source.cost,
+            settings.cache_bytes,
+            len(self.Cs),
+            settings.screening not in ("auto", None),
+        )
+        self._plan = plan_fit(shape)
 
     def run(
         self, progress: SolveProgress, n_threads: int, warm: WarmStart | None = None
     ) -> list[Solutions]:
         """Return, for each C, the solution of each problem."""
-        batches = Batches(self.problems, self._source, self.settings, self.Cs)
-        batches.run(progress, n_threads, warm)
-        found: list[dict[int, Solution]] = [{} for _ in self.Cs]
-
-        def keep(index: int, solutions: Iterable[tuple[int, Solution]]) -> None:
-            for C_index, solution in solutions:
-                found[C_index][index] = solution
-                progress.finish(solution.status)
-
-        if self._are_small(batches.left):
-            self._run_in_parallel(batches.left, keep, progress, n_threads, warm)
-        elif batches.left:
-            self._run_serially(batches.left, keep, progress, n_threads, warm)
+        batches = Batches(self.problems, self._source, self.settings, self.Cs, self.nu)
+        batches.run(self._plan.batched, progress, n_threads, warm)
+        found = self._solve_singly(batches.left, progress, n_threads, warm)
         skipped = [each.number for each in batches.left if each.number not in found[-1]]
         if skipped:
             batches.record_unsolved(np.array(skipped, np.intp), progress)
         return list(map(Solutions.join, batches.parts, found))
 
-    def _are_small(self, tasks: list[Unfinished]) -> bool:
-        """Whether tasks may run in parallel. A user's kernel function never does."""
-        return (
-            len(tasks) >= _MAX_AT_ONCE
-            and len(self.problems.present) <= _SMALL_CLASS * len(self.problems.members)
-            and not callable(self.kernel.name)
-        )
-
-    def _run_in_parallel(
+    def _solve_singly(
         self,
         tasks: list[Unfinished],
-        keep: _Keep,
         progress: SolveProgress,
         n_threads: int,
         warm: WarmStart | None,
-    ) -> None:
-        follower, n_classes = progress.follower(), len(self.problems.members)
+    ) -> list[dict[int, Solution]]:
+        """Return, for each C, the solutions of these problems by their numbers."""
+        found: list[dict[int, Solution]] = [{} for _ in self.Cs]
+        if not tasks:
+            return found
+        plan, problems, follower = self._plan, self.problems, progress.follower()
+        n_at_once = plan.n_at_once if len(tasks) >= plan.n_at_once else 1
+        watcher = progress if n_at_once == 1 else follower
+        class_bytes = plan.class_bytes if len(tasks) > 1 else 0
+        # The cache's size can change a rounding, so it must not follow the threads.
+        cache_bytes = (self.settings.cache_bytes - class_bytes) // n_at_once
+        settings = replace(self.settings, cache_bytes=cache_bytes)
         # Round-robin order: pairs of equal sum have no class in common, so they seldom
         # wait for a class's lock.
-        rounds = self.problems.pairs.sum(axis=1) % n_classes
+        rounds = problems.pairs.sum(axis=1) % len(problems.members)
         tasks = sorted(tasks, key=lambda each: rounds[each.number])
-        with self._sharing(len(tasks), None, follower) as cache_bytes:
-            # The cache's size can change a rounding, so it must not follow the threads.
-            settings = replace(self.settings, cache_bytes=cache_bytes // _MAX_AT_ONCE)
+        pool = ThreadPool(n_threads if plan.is_threaded and n_at_once == 1 else 1)
 
-            def solve(each: Unfinished) -> list[tuple[int, Solution]]:
-                return list(self._trace(each, settings, ThreadPool(1), follower, warm))
+        def solve(task: Unfinished) -> Iterable[tuple[int, Solution]]:
+            is_untouched = warm is None and not task.n_solved
+            if is_untouched and problems.n_problems > 1 and watcher.poll():
+                return ()  # even a solve of no steps takes too long for many pairs
+            if n_at_once == 1:
+                return self._solve(task, settings, pool, watcher, warm)
+            return list(self._solve(task, settings, ThreadPool(1), watcher, warm))
 
-            n_at_once = min(n_threads, _MAX_AT_ONCE)
-            with thread_map(solve, tasks, n_at_once) as results, follower.token:
-                for each, solutions in zip(tasks, results, strict=True):
-                    keep(each.number, solutions)
-
-    def _run_serially(
-        self,
-        tasks: list[Unfinished],
-        keep: _Keep,
-        progress: SolveProgress,
-        n_threads: int,
-        warm: WarmStart | None,
-    ) -> None:
-        cost = (
-            self._source.cost
-            if isinstance(self._source, BuiltInKernel)
-            else _FETCH_COST
-        )
-        is_large = len(self.problems.present) ** 2 * cost >= _MIN_THREADED_WORK
         with (
-            ThreadPool(n_threads if is_large else 1) as pool,
-            self._sharing(len(tasks), pool, progress) as cache_bytes,
+            pool,
+            self._source.sharing_classes(class_bytes, pool, watcher.poll),
+            thread_map(solve, tasks, min(n_threads, n_at_once)) as results,
+            follower.token,
         ):
-            settings = replace(self.settings, cache_bytes=cache_bytes)
-            for each in tasks:
-                keep(each.number, self._trace(each, settings, pool, progress, warm))
+            for task, solutions in zip(tasks, results, strict=True):
+                for C_index, solution in solutions:
+                    found[C_index][task.number] = solution
+                    progress.finish(solution.status)
+        return found
 
-    @contextmanager
-    def _sharing(
-        self, n_problems: int, pool: ThreadPool | None, progress: SolveProgress
-    ) -> Iterator[int]:
-        """Let pairs share expensive within-class values. Yields the cache left."""
-        source, n_bytes = self._source, self.settings.cache_bytes
-        if n_problems == 1 or not (
-            isinstance(source, BuiltInKernel) and source.is_expensive
-        ):
-            yield n_bytes
-            return
-        shared = n_bytes // _SHARED_PART
-        with source.sharing_classes(shared, pool, progress.poll):
-            yield n_bytes - shared
-
-    def _trace(
+    def _solve(
         self,
         task: Unfinished,
         settings: SolverSettings,
@@ -153,9 +121,7 @@ class Training:
         progress: SolveProgress,
         warm: WarmStart | None,
     ) -> Iterator[tuple[int, Solution]]:
-        is_untouched = warm is None and not task.n_solved
-        if is_untouched and self.problems.n_problems > 1 and progress.poll():
-            return  # even a solve of no steps takes too long for many pairs
+        """Yield one problem's solutions, each with its index among the Cs."""
         problem, done = self.problems.problem(task.number, settings), task.n_solved
         solver = DualSolver(problem, self._source, settings, pool, progress)
         start = None

@@ -5,8 +5,7 @@ import numpy as np
 from nbsgd._kernel.spec import sample_rows
 from nbsgd._model.one_vs_one import OneVsOne
 from nbsgd._solvers.dual.batches import WarmStart
-from nbsgd._solvers.dual.problem import DualProblem, DualProblems
-from nbsgd._solvers.dual.serial import take_in_order
+from nbsgd._solvers.dual.problem import DualProblem, DualProblems, take_in_order
 
 # Pairs of smaller classes are solved from zero faster than a start is prepared.
 _MIN_ROWS = 100

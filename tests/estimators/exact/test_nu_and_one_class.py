@@ -14,7 +14,14 @@ from sklearn.pipeline import make_pipeline
 import nbsgd
 from nbsgd import svm
 
-from exact_oracle import all_coefficients, classification, dense, gram, regression
+from exact_oracle import (
+    all_coefficients,
+    classification,
+    dense,
+    embedded,
+    gram,
+    regression,
+)
 
 DATA = {
     "NuSVC": classification(150),
@@ -103,11 +110,55 @@ def test_models_are_those_of_scikit_learn(name, kernel, weighted):
         assert_allclose(ours.offset_, other.offset_, atol=1e-3)
 
 
-def test_many_classes_are_those_of_scikit_learn():
-    X, y = classification(200, n_classes=4, noise=2)
-    options = {"nu": 0.31, "tol": 1e-7, "decision_function_shape": "ovo"}
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_rows", [60, 200, 1300])  # the last needs many working sets
+def test_many_classes_are_those_of_scikit_learn(kernel, weighted, n_rows):
+    X, y = classification(n_rows, 12, 4, noise=1)
+    weight = np.random.default_rng(0).uniform(0.5, 2, n_rows) if weighted else None
+    options = {"nu": 0.61, "kernel": kernel, "tol": 1e-5, "coef0": 1}
+    ours, other = (
+        module.NuSVC(decision_function_shape="ovo", **options).fit(X, y, weight)
+        for module in (svm, theirs)
+    )
+    assert_allclose(ours.decision_function(X), other.decision_function(X), atol=2e-3)
+    assert ours.fit_status_ == 0 <= ours.dual_gap_ < 1e-2
+
+
+def test_many_classes_go_on_from_a_fit_that_was_cut_short():
+    X, y = classification(300, n_classes=5, noise=2)
+    one, three = (svm.NuSVC(nu=0.43, n_threads=n).fit(X, y) for n in (1, 3))
+    assert_array_equal(one.dual_coef_, three.dual_coef_)
+    with pytest.warns(ConvergenceWarning):
+        model = svm.NuSVC(nu=0.43, max_iter=5, warm_start=True).fit(X, y)
+    assert_array_equal(model.n_iter_, 5)
+    assert one.dual_gap_ < model.dual_gap_ < np.inf
+    model.set_params(max_iter=-1, decision_function_shape="ovo").fit(X, y)
+    one.set_params(decision_function_shape="ovo")
+    assert_allclose(scores(model, X), scores(one, X), atol=0.01)
+    assert model.fit(X, y).n_iter_.sum() < one.n_iter_.sum() / 10
+
+
+def test_pairs_without_a_margin_or_a_feasible_nu_are_solved_as_if_alone():
+    X, y = classification(150, 2, 3, noise=4)
+    for options, message in [
+        ({"nu": 0.01, "kernel": "linear"}, "overlap too much"),
+        ({"nu": 0.7, "class_weight": {0: 50}}, "class_weight leaves only"),
+    ]:
+        model = svm.NuSVC(gamma=1, tol=1e-5, decision_function_shape="ovo", **options)
+        with pytest.warns(UserWarning, match=message):
+            together = scores(model.fit(X, y), X)[:, 0]
+        with pytest.warns(UserWarning, match=message):
+            alone = scores(model.fit(X[y < 2], y[y < 2]), X)
+        assert_allclose(together, -alone, atol=0.01)
+
+
+def test_pairs_of_long_rows_start_from_samples(monkeypatch):
+    monkeypatch.setattr("nbsgd._solvers.dual.nu._MIN_SAMPLED", 0)
+    X, y = embedded(2400, 3)
+    options = {"nu": 0.4, "tol": 1e-5, "decision_function_shape": "ovo"}
     ours, other = (module.NuSVC(**options).fit(X, y) for module in (svm, theirs))
-    assert_allclose(ours.decision_function(X), other.decision_function(X), atol=1e-3)
+    assert_allclose(scores(ours, X[:50]), scores(other, X[:50]), atol=2e-3)
 
 
 def test_a_margin_that_no_free_row_pins_is_libsvm_s():

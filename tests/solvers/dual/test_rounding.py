@@ -28,7 +28,7 @@ from exact_oracle import (
 @pytest.mark.parametrize("make", [embedded, text])
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("n_rows", [300, 600])  # the whole matrix, and a float32 cache
+@pytest.mark.parametrize("n_rows", [200, 600])  # a float64 cache, and a float32 one
 def test_gap_of_long_rows_is_exact(make, kernel, intercept, n_rows):
     X, y = make(n_rows)
     options = {"kernel": kernel, "gamma": 0.2, "coef0": 1.0}
@@ -103,8 +103,7 @@ def test_rounding_bound_holds(instructions, name, kind):
     try:
         problems = DualProblems(Dataset.of(X, coef, None), EpsilonInsensitive(0.0))
         source = BuiltInKernel(spec, problems, has_intercept=False)
-        cache_bytes = 8 * 260 * 259  # too few to store the float64 matrix
-        float32 = source.grams(rows, ThreadPool(1), bool, cache_bytes)[1]
+        float32 = source.grams(rows, ThreadPool(1), bool, 1 << 20).float32
         scores, error = source.rounding.scores(float32, coef, rows)
     finally:
         simd.select(previous)
