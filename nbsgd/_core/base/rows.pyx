@@ -76,6 +76,18 @@ cdef inline Py_ssize_t integer_at(const Py_buffer* array, Py_ssize_t i) noexcept
     return (<int32_t*>address)[0] if array.itemsize == 4 else (<int64_t*>address)[0]
 
 
+cdef inline void copy_integers(
+    const Py_buffer* array, Py_ssize_t start, Py_ssize_t count, Py_ssize_t* out
+) noexcept nogil:
+    cdef Py_ssize_t k
+    if array.strides[0] == array.itemsize == 4:  # the usual case, which vectorises
+        for k in range(count):
+            out[k] = (<const int32_t*>array.buf)[start + k]
+    else:
+        for k in range(count):
+            out[k] = integer_at(array, start + k)
+
+
 cdef inline void fetch_items(
     const Py_buffer* array, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
@@ -127,8 +139,7 @@ cdef class Rows:
             for k in range(count):
                 out.values[k] = get_real(values + k * stride, 0, self.float32)
         if self.sparse:
-            for k in range(count):
-                out.indices[k] = integer_at(&self.indices, start + k)
+            copy_integers(&self.indices, start, count, out.indices)
         return 0
 
     cdef Py_ssize_t count_entries(self, Py_ssize_t i) noexcept nogil:

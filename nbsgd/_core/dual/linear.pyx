@@ -18,25 +18,29 @@ import numpy as np
 
 
 cdef enum:
-    # A sweep that takes fewer steps than this has done less than a block would.
+    # Sweeps go on while each moves MIN_SWEPT rows, or one in MIN_SWEPT_SHARE. With
+    # fewer, a block of those rows does more.
     MIN_SWEPT = 1024
+    MIN_SWEPT_SHARE = 4
+    ROUND_SWEEPS = 4
     RUN_ROWS = 16  # neighbours are visited together, since they are fetched together
+    N_SAMPLED = 32  # rows, for their typical norm
 
-
-# Two active rows, with residual + rise of the one and residual + fall of the other.
-cdef struct Pair:
-    Py_ssize_t i_up, i_low
-    double top, bottom
+cdef double PENALTY = 0.1  # on the sum of the coefficients, in typical squared norms
+cdef double ROUNDING = 1e-14  # of a coefficient
 
 
 cdef inline double score(const Row* row, const double* vector) noexcept nogil:
-    cdef double total = 0
+    cdef double even = 0, odd = 0  # two sums halve the wait for each addition
     cdef Py_ssize_t k
     if not row.sparse:
         return dot(row.values, vector, row.count)
-    for k in range(row.count):
-        total += row.values[k] * vector[row.indices[k]]
-    return total
+    for k in range(1, row.count, 2):
+        even += row.values[k - 1] * vector[row.indices[k - 1]]
+        odd += row.values[k] * vector[row.indices[k]]
+    if row.count % 2:
+        even += row.values[row.count - 1] * vector[row.indices[row.count - 1]]
+    return even + odd
 
 
 cdef class LinearGram(ComputedGram):
@@ -131,34 +135,81 @@ cdef class LinearGram(ComputedGram):
 cdef class LinearActiveSet(ActiveSet):
     """Opens with sweeps of dual coordinate descent (Hsieh et al. 2008).
 
-    A sweep visits the active rows in random order. With an intercept it remembers the
-    best i_up and the best i_low seen, and steps whenever they make a violating pair.
-    Blocks take over once few rows move, since sweeps converge slowly from there.
+    A sweep visits the active rows in random order. The intercept's constraint on the
+    sum of the coefficients is kept by the method of multipliers, and made exact at the
+    end of each round. Blocks take over where they are faster.
     """
 
     cdef LinearGram linear
     cdef object generator
-    cdef bint sweeps
-    cdef Row first, second, difference
+    cdef Py_ssize_t n_swept  # the steps of the last round, if it swept
+    cdef Row raw, row
+    # The sum's change in this round, its penalty, and the intercept that they imply.
+    cdef double excess, penalty, multiplier
 
     def __init__(self, LinearGram gram not None, shrinking):
         super().__init__(gram, shrinking)
         self.linear, self.generator = gram, np.random.default_rng(0)
 
     def __dealloc__(self):
-        free_row(&self.first)
-        free_row(&self.second)
-        free_row(&self.difference)
+        free_row(&self.raw)
+        free_row(&self.row)
 
     cdef Py_ssize_t improve(self, double goal, Py_ssize_t max_steps) except -1 nogil:
         cdef Py_ssize_t n_steps = 0
-        if (self.sweeps or self.n_rounds == 1) and self.size > MIN_SWEPT:
+        cdef Py_ssize_t least = min(<Py_ssize_t>MIN_SWEPT, self.size // MIN_SWEPT_SHARE)
+        cdef double earlier = self.gain
+        if self.size > MIN_SWEPT and (
+            self.n_rounds == 1 or self.n_swept >= ROUND_SWEEPS * least
+        ):
             with gil:
-                n_steps = self.sweep(self.shuffled(), max_steps)
-        self.sweeps = n_steps >= MIN_SWEPT
-        # Random steps keep the violation high, so it overstates how far rows will go.
-        self.shrink_threshold = 0.25 if self.sweeps else 1
-        return n_steps if n_steps else ActiveSet.improve(self, goal, max_steps)
+                n_steps = self.run_sweeps(max_steps)
+        # The multiplier can overshoot. Blocks then take over, and always gain.
+        self.n_swept = n_steps if self.gain > earlier else 0
+        if n_steps:
+            # Random steps keep the violation high, so it overstates how far rows move.
+            self.shrink_threshold = 0.25
+            return n_steps
+        self.shrink_threshold = INFINITY if self.keeps_one_block() else 1
+        return ActiveSet.improve(self, goal, max_steps)
+
+    cdef bint is_whole_cheaper(self) noexcept nogil:
+        return self.keeps_one_block() or ActiveSet.is_whole_cheaper(self)
+
+    cdef bint keeps_one_block(self) noexcept nogil:
+        """Wide sparse rows leave most vectors free, so smaller blocks would recur."""
+        return self.linear.kernel.wide and self.fits_one_set()
+
+    cdef Py_ssize_t run_sweeps(self, Py_ssize_t max_steps) except -1:
+        cdef const Py_ssize_t[::1] order
+        cdef Py_ssize_t _sweep, n_steps = 0
+        if self.n_rounds == 1 and self.box.has_intercept:
+            self.penalty = PENALTY * self.typical_squared_norm()
+            self.multiplier = self.intercept
+        self.excess = 0
+        for _sweep in range(ROUND_SWEEPS):
+            order = self.shuffled()
+            with nogil:
+                n_steps += self.sweep(&order[0], max_steps - n_steps)
+            self.multiplier += self.penalty * self.excess
+            if self.linear.must_stop:
+                break
+        with nogil:
+            if self.box.has_intercept:
+                self.restore_sum()
+                # The residuals are those of rows that are not centred.
+                self.multiplier -= score(
+                    &self.linear.kernel.centre, &self.linear.change[0]
+                )
+            self.linear.flush(&self.residual[0])
+        return n_steps
+
+    cdef double typical_squared_norm(self) except -1:
+        norms = []
+        for i in range(0, self.size, self.size // N_SAMPLED + 1):
+            self.read(i)
+            norms.append(self.squared_norm())
+        return np.median([each for each in norms if each] or [1.0])
 
     cdef object shuffled(self):
         runs = self.generator.permutation((self.size + RUN_ROWS - 1) // RUN_ROWS)
@@ -166,85 +217,78 @@ cdef class LinearActiveSet(ActiveSet):
         return order[order < self.size]
 
     cdef Py_ssize_t sweep(
-        self, const Py_ssize_t[::1] order, Py_ssize_t max_steps
-    ) except -1:
-        cdef Pair pair = Pair(-1, -1, -INFINITY, INFINITY)
-        cdef Py_ssize_t k, n_steps = 0
-        with nogil:
-            for k in range(self.size):
-                if k + RUN_ROWS < self.size:
-                    self.linear.prefetch(self.rows[order[k + RUN_ROWS]])
-                if not self.box.has_intercept:
-                    n_steps += self.step_single(order[k])
-                elif self.offer(order[k], &pair):
-                    n_steps += self.step_pair(&pair)
-                if n_steps == max_steps:
-                    break
-                self.linear.count_work(32 * self.first.count + 1024)
-            self.linear.flush(&self.residual[0])
+        self, const Py_ssize_t* order, Py_ssize_t max_steps
+    ) except -1 nogil:
+        cdef Py_ssize_t i, k, n_steps = 0
+        cdef double residual, slope, curvature
+        for k in range(self.size):
+            if n_steps == max_steps:
+                break
+            if k + RUN_ROWS < self.size:
+                self.linear.prefetch(self.rows[order[k + RUN_ROWS]])
+            i = order[k]
+            residual = self.read(i)
+            slope = max(residual - self.multiplier + self.rise[i], 0.0)
+            slope += min(residual - self.multiplier + self.fall[i], 0.0)
+            if slope != 0:
+                curvature = self.squared_norm()
+                self.multiplier += self.penalty * self.move(
+                    i, slope / (curvature + self.penalty), residual, curvature
+                )
+                n_steps += 1
+            self.linear.count_work(32 * self.row.count + 1024)
         return n_steps
 
-    cdef double current(self, Py_ssize_t i, const Row* row) noexcept nogil:
-        """A row's residual, with the steps of this sweep."""
-        return self.residual[i] - score(row, &self.linear.change[0])
+    cdef int restore_sum(self) except -1 nogil:
+        """Share the excess among the free rows. Any rows take what those cannot."""
+        cdef Py_ssize_t i, attempt, n_free = 0
+        cdef double residual, step
+        for i in range(self.size):
+            n_free += self.rise[i] == self.fall[i]
+        for attempt in range(3):  # a step ends at zero, so the other side needs another
+            for i in range(self.size):
+                if attempt == 0 and self.rise[i] == self.fall[i]:
+                    step, n_free = -self.excess / n_free, n_free - 1
+                elif attempt and abs(self.excess) > ROUNDING * self.width(i):
+                    step = -self.excess
+                else:
+                    continue
+                residual = self.read(i)
+                self.move(i, step, residual, self.squared_norm())
+        return 0
 
-    cdef int step_single(self, Py_ssize_t i) except -1 nogil:
-        cdef Py_ssize_t row = self.rows[i]
-        self.linear.read(row, &self.first)
-        cdef double limit, old, residual = self.current(i, &self.first)
-        cdef double slope = residual + self.rise[i]
-        if not slope > 0:
-            slope = residual + self.fall[i]
-            if not slope < 0:
-                return 0
-        old = self.coef[row]
-        if slope > 0:
-            limit = rise_limit(old, self.box.upper[row])
+    cdef double width(self, Py_ssize_t i) noexcept nogil:
+        return self.box.upper[self.rows[i]] - self.box.lower[self.rows[i]]
+
+    cdef double read(self, Py_ssize_t i) except? -1 nogil:
+        """Hold a row, centred, and return its residual with the steps of this round."""
+        cdef const double* centre = <double*>self.linear.kernel.full_centre.data
+        cdef Py_ssize_t k
+        if self.linear.is_centred and self.linear.rows.sparse:
+            self.linear.read(self.rows[i], &self.raw)
+            mix_rows(1, &self.raw, -1, &self.linear.kernel.centre, &self.row)
         else:
-            limit = fall_limit(old, self.box.lower[row])
-        cdef double step = self.move_along(&self.first, slope, abs(limit - old))
-        self.set_coef(i, moved_by(old, step, limit))
-        return 1
+            self.linear.read(self.rows[i], &self.row)
+            for k in range(self.row.count if self.linear.is_centred else 0):
+                self.row.values[k] -= centre[k]
+        return self.residual[i] - score(&self.row, &self.linear.change[0])
 
-    cdef int offer(self, Py_ssize_t i, Pair* pair) except -1 nogil:
-        """Let a row join the pair if it is better. Tell whether the pair violates."""
-        self.linear.read(self.rows[i], &self.first)
-        self.enter(i, self.current(i, &self.first), pair)
-        return pair.top > pair.bottom and (pair.i_up == i or pair.i_low == i)
+    cdef double squared_norm(self) noexcept nogil:
+        return dot(self.row.values, self.row.values, self.row.count)
 
-    cdef void enter(self, Py_ssize_t i, double residual, Pair* pair) noexcept nogil:
-        if residual + self.rise[i] > pair.top:
-            pair.i_up, pair.top = i, residual + self.rise[i]
-        if residual + self.fall[i] < pair.bottom:
-            pair.i_low, pair.bottom = i, residual + self.fall[i]
-
-    cdef int step_pair(self, Pair* pair) except -1 nogil:
-        cdef Py_ssize_t i = pair.i_up, j = pair.i_low
-        cdef Py_ssize_t i_up = self.rows[i], i_low = self.rows[j]
-        self.linear.read(i_up, &self.first)
-        self.linear.read(i_low, &self.second)
-        mix_rows(1, &self.first, -1, &self.second, &self.difference)
-        cdef double top = rise_limit(self.coef[i_up], self.box.upper[i_up])
-        cdef double bottom = fall_limit(self.coef[i_low], self.box.lower[i_low])
-        cdef double max_step = min(top - self.coef[i_up], self.coef[i_low] - bottom)
-        cdef double step = self.move_along(
-            &self.difference, pair.top - pair.bottom, max_step
-        )
-        self.set_coef(i, moved_by(self.coef[i_up], step, top))
-        self.set_coef(j, moved_by(self.coef[i_low], -step, bottom))
-        pair.top, pair.bottom = -INFINITY, INFINITY
-        self.enter(i, self.current(i, &self.first), pair)
-        self.enter(j, self.current(j, &self.second), pair)
-        return 1
-
-    cdef double move_along(
-        self, const Row* direction, double slope, double max_step
+    cdef double move(
+        self, Py_ssize_t i, double step, double residual, double curvature
     ) noexcept nogil:
-        """Take the optimal step of a length of at most `max_step`, and return it."""
-        cdef double curvature = dot(direction.values, direction.values, direction.count)
-        cdef double step = max_step if slope > 0 else -max_step
-        if abs(slope) < max_step * curvature:
-            step = slope / curvature
-        self.linear.add(step, direction)
-        self.gain += step * (slope - step * curvature / 2)
+        """Move the held row's coefficient, up to its next kink. Return the step."""
+        cdef Py_ssize_t row = self.rows[i]
+        cdef double old = self.coef[row], limit = fall_limit(old, self.box.lower[row])
+        cdef double slope = residual + (self.rise[i] if step > 0 else self.fall[i])
+        if step > 0:
+            limit = rise_limit(old, self.box.upper[row])
+        self.set_coef(i, moved_by(old, step, limit))
+        step = self.coef[row] - old
+        if step != 0:
+            self.linear.add(step, &self.row)
+            self.excess += step
+            self.gain += step * (slope - step * curvature / 2)
         return step

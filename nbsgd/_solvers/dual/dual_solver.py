@@ -47,7 +47,7 @@ class DualSolver:
     ) -> None:
         self.problem, self.settings, self.progress = problem, settings, progress
         self.rows = np.arange(len(problem))
-        self.deadline, self._kernel, self._pool = Deadline(progress), kernel, pool
+        self.deadline, self._kernel = Deadline(progress), kernel
         diagonal = np.maximum(kernel.diagonal[problem.positions], 0)
         self.norms, self.typical_norm = np.sqrt(diagonal), sqrt(diagonal.mean())
         diagonal = kernel.block_diagonal[problem.positions]
@@ -128,20 +128,6 @@ class DualSolver:
             return n_values * cost * (perf_counter() - began) / work
 
         return seconds
-
-    def switch_to_cache_if_slow(self, n_steps: int, coef: np.ndarray) -> None:
-        """Switch a linear solve from coordinate descent to SMO if it is too slow."""
-        kernel, n_bytes = self._kernel, self.settings.cache_bytes
-        n_support = int(np.count_nonzero(coef))
-        if (
-            isinstance(kernel, BuiltInKernel)
-            and isinstance(self._grams.float64, LinearGram)
-            and n_steps > 0
-            and kernel.is_cache_cheaper(n_steps, n_support, n_bytes)
-        ):
-            positions, poll = self.problem.positions, self.deadline.poll
-            self._grams = kernel.cached(positions, self._pool, poll, n_bytes)
-            self._active_sets.clear()
 
     def active_set(self, float32: bool) -> ActiveSet:
         if not float32 and isinstance(self._grams.float32, ColumnCache):

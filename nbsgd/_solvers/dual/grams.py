@@ -30,7 +30,6 @@ _EXP_COST = 16  # in multiply-adds
 _SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
 _MIN_FLOAT32_ROWS = 256  # for fewer, float32 saves less than its check costs
 _SMALL_SAMPLE = 128  # up to this many rows, the sample is all of X
-_SWEPT_COST = 16  # of an entry in a sweep's step, in cached values
 _MIN_STRIP_COLUMNS, _MAX_STRIP_DENSITY = 256, 0.06
 _FEW_COLUMNS = 1 << 16  # up to this width, unused columns are not worth dropping
 # With scores below this, no sum of squares in the objective overflows.
@@ -59,7 +58,9 @@ class BuiltInKernel(KernelSource):
         n_entries = int(np.count_nonzero(stored)) // sample.shape[0]
         work = min(_SPARSE_COST * n_entries, self.n_features) + _EXP_COST
         is_expensive = self._wide or n_entries >= _EXPENSIVE_ENTRIES
-        self.cost = KernelCost("built-in", work, n_entries, is_expensive, is_linear)
+        self.cost = KernelCost(
+            "built-in", work, n_entries, is_expensive, is_linear, self._wide
+        )
         self._centre = (
             spec.centre(sample) if spec.is_radial else np.zeros((1, X.shape[1]))
         )
@@ -80,16 +81,9 @@ class BuiltInKernel(KernelSource):
         self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
     ) -> Grams:
         """Those of the linear kernel may be centred: take products from `computed`."""
-        if self.cost.is_worth_caching(len(positions), cache_bytes):
-            return self.cached(positions, pool, poll, cache_bytes)
         kernels = self._kernels(len(positions))
-        return Grams(*(self.computed(positions, pool, poll, each) for each in kernels))
-
-    def cached(
-        self, positions: np.ndarray, pool: ThreadPool, poll: Poll, cache_bytes: int
-    ) -> Grams:
-        """Return what `grams` does, each behind a cache."""
-
+        if not self.cost.is_worth_caching(len(positions), cache_bytes):
+            return Grams(*(self.computed(positions, pool, poll, k) for k in kernels))
         members = self._data.members
         first, second = self._data.y[positions[[0, -1]]] if self._classes else (0, 0)
         is_pair = len(positions) == len(members[first]) + len(members[second])
@@ -100,7 +94,6 @@ class BuiltInKernel(KernelSource):
             classes = self._classes[kernel]
             return PairGram(classes[first], classes[second], pool, poll)
 
-        kernels = self._kernels(len(positions))
         return Grams(*(ColumnCache(source(each), cache_bytes) for each in kernels))
 
     def computed(
@@ -162,18 +155,6 @@ class BuiltInKernel(KernelSource):
             yield
         finally:
             self._classes = {}
-
-    def is_cache_cheaper(self, n_steps: int, n_support: int, cache_bytes: int) -> bool:
-        """Whether linear sweeps have cost as much as caching the vectors' values would.
-
-        Sparse rows can leave thousands of vectors free. Sweeps then take tens of times
-        as many steps as SMO.
-        """
-        return (
-            self._wide
-            and 4 * n_support**2 <= cache_bytes
-            and n_support**2 <= _SWEPT_COST * n_steps * self.cost.n_entries
-        )
 
     def _kernels(self, n_rows: int) -> list[Kernel]:
         if n_rows >= _MIN_FLOAT32_ROWS and self._float32_kernel is not None:

@@ -55,10 +55,13 @@ class KernelCost(NamedTuple):
     n_entries: int = 0  # non-zeros in a row
     is_expensive: bool = False
     is_linear: bool = False
+    is_wide: bool = False  # whether the rows are sparse, in many columns
     is_thread_safe: bool = True
 
     def is_worth_caching(self, n_rows: int, cache_bytes: int) -> bool:
         """Whether one problem's built-in columns are cached."""
+        if self.is_linear and self.is_wide:
+            return False  # coordinate descent is faster at any size
         least_bytes = 8 * n_rows * min(n_rows, _MIN_CACHED_COLUMNS)
         if not self.is_expensive or cache_bytes < least_bytes:
             return False

@@ -138,7 +138,6 @@ class Solve:
     def _run_stage(self, goal: float, *, report: bool, defers: bool = False) -> None:
         """With `defers`, the rows still at zero wait for the final check."""
         before, solver = self._coef.copy(), self._solver
-        solver.switch_to_cache_if_slow(self._n_steps, before)
         active, coef = solver.active_set(self._float32), self._coef
         n_rows, clock = (
             len(self._active_rows),

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
-from nbsgd import ScreenedSVC
+from nbsgd import ScreenedSVC, ScreenedSVR
 from nbsgd._common import memory
 from nbsgd._common.monitor import Monitor
 from nbsgd._common.run import Run
@@ -23,6 +23,7 @@ from nbsgd._solvers.dual.training import Training
 from exact_oracle import (
     Dual,
     all_coefficients,
+    check_model,
     classification,
     dense,
     embedded,
@@ -229,10 +230,31 @@ def test_wide_sparse_linear_problem_takes_few_steps(intercept):
     X = sparse.csr_matrix((rng.exponential(size=len(rows)), (rows, columns)))
     params = {"kernel": "linear", "C": 0.5, "fit_intercept": intercept}
     one, three = (ScreenedSVC(n_threads=n, **params).fit(X, y) for n in (1, 3))
-    assert one.n_iter_.max() < 500_000
+    assert one.n_iter_.max() < 250 * len(y)  # a sweep's step costs only one row
     dual = Dual((X @ X.T).toarray(), y, 0.5, intercept=intercept)
     dual.check(all_coefficients(one), one.intercept_[0], one.dual_gap_, 1e-3)
     assert_array_equal(dense(one.dual_coef_), dense(three.dual_coef_))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("form", ["far", "sparse", "wide", "mostly empty"])
+@pytest.mark.parametrize("epsilon", [None, 0.3])
+@pytest.mark.parametrize("max_iter", [-1, 1, 700, 4000])
+def test_linear_sweeps_keep_the_constraints(form, epsilon, max_iter):
+    rng = np.random.default_rng(0)
+    X, y = text(1500) if form == "wide" else classification(1500, 8)
+    if form != "wide":
+        X = X + 30 if form == "far" else sparse.csr_array((X + 2) * (X > -1))
+    if form == "mostly empty":
+        X = sparse.csr_array(X.multiply(rng.random((len(y), 1)) < 0.03))
+    weight = rng.choice([0.01, 1, 5], len(y))
+    model = ScreenedSVC()
+    if epsilon:
+        model, y = ScreenedSVR(epsilon=epsilon), 2 * y + rng.normal(size=len(y))
+    model.set_params(kernel="linear", C=0.3, max_iter=max_iter).fit(X, y, weight)
+    dual = Dual(gram(X, "linear"), y, 0.3, weight, epsilon)
+    check_model(model, dual, 1e-3 if max_iter < 0 else None)
+    assert max_iter < 0 or np.max(model.n_iter_) <= max_iter
 
 
 def test_solver_stops_in_time_for_its_final_product():
