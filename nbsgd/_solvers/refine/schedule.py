@@ -193,13 +193,13 @@ def _grow(solver: CoefficientSolver, evaluation: Evaluation) -> Solved:
         solver.release(before.support)
         if evaluation.model.size < size or incumbent.stopped:
             break
-        # The dual is considered before the moves too, which it would make needless.
-        for n_moves in (0, _GROWING_MOVES):
-            evaluation = _move(solver, evaluation, size, n_moves)
-            doubling = Doubling.between(problem, before, evaluation, last)
-            if is_solved_within(doubling.remaining_work(cap)):
-                return None
-        if not (last := doubling).justifies_another:
+        # The dual is considered before the moves, which it would make needless.
+        unmoved = Doubling.between(problem, before, evaluation, last)
+        if is_solved_within(unmoved.remaining_work(cap)):
+            return None
+        evaluation = _move(solver, evaluation, size, _GROWING_MOVES)
+        last = Doubling.between(problem, before, evaluation, last)
+        if not last.justifies_another:
             break
     return evaluation, size
 
