@@ -22,7 +22,9 @@ cdef enum:
     # fewer, a block of those rows does more.
     MIN_SWEPT = 1024
     MIN_SWEPT_SHARE = 4
+    # A round has so many sweeps, unless one moves under one row in IDLE_SHARE.
     ROUND_SWEEPS = 4
+    IDLE_SHARE = 16
     RUN_ROWS = 16  # neighbours are visited together, since they are fetched together
     N_SAMPLED = 32  # rows, for their typical norm
 
@@ -182,7 +184,7 @@ cdef class LinearActiveSet(ActiveSet):
 
     cdef Py_ssize_t run_sweeps(self, Py_ssize_t max_steps) except -1:
         cdef const Py_ssize_t[::1] order
-        cdef Py_ssize_t _sweep, n_steps = 0
+        cdef Py_ssize_t _sweep, taken, n_steps = 0
         if self.n_rounds == 1 and self.box.has_intercept:
             self.penalty = PENALTY * self.typical_squared_norm()
             self.multiplier = self.intercept
@@ -190,9 +192,10 @@ cdef class LinearActiveSet(ActiveSet):
         for _sweep in range(ROUND_SWEEPS):
             order = self.shuffled()
             with nogil:
-                n_steps += self.sweep(&order[0], max_steps - n_steps)
+                taken = self.sweep(&order[0], max_steps - n_steps)
+            n_steps += taken
             self.multiplier += self.penalty * self.excess
-            if self.linear.must_stop:
+            if self.linear.must_stop or taken < self.size // IDLE_SHARE:
                 break
         with nogil:
             if self.box.has_intercept:

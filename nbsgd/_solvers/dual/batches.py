@@ -20,6 +20,7 @@ WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
 
 _BATCH_VALUES = 1 << 18  # coefficients, over all Cs, between two progress records
 _MIN_AT_ONCE = 16  # pairs, so that each thread has some
+_CLEAR_EXCESS = 1.5  # a first trial of this many times the work of storing decides
 
 
 class Unfinished(NamedTuple):
@@ -83,8 +84,12 @@ class Batches:
             return sum(gram.work_done for gram in grams)
 
         if len(plan.trials):
-            overlaps = solve(plan.trials, "computed") > plan.trial_work
-            others = np.setdiff1d(plan.pairs, plan.trials)
+            work, n_tried = solve(plan.trials[:1], "computed"), 1
+            if work <= _CLEAR_EXCESS * plan.trial_work[0]:
+                work += solve(plan.trials[1:], "computed")
+                n_tried = len(plan.trials)
+            overlaps = work > plan.trial_work[:n_tried].sum()
+            others = np.setdiff1d(plan.pairs, plan.trials[:n_tried])
             solve(others, "pairs" if overlaps else "computed")
         elif len(plan.pairs):
             solve(plan.pairs, plan.values)

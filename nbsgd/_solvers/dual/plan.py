@@ -87,15 +87,15 @@ class Shape(NamedTuple):
 class Batched(NamedTuple):
     """The `pairs` for the compiled batches, and the source of their values.
 
-    The pairs `trials` go first, with computed values. If they take over `trial_work`
-    multiply-adds the classes overlap, and each other pair gets its matrix.
+    The pairs `trials` go first, with computed values. If they take more
+    multiply-adds than storing would, `trial_work`, each other pair gets its matrix.
     """
 
     pairs: np.ndarray
     values: Values = "computed"
     max_threads: int = 1
     trials: np.ndarray = np.zeros(0, np.intp)
-    trial_work: float = 0.0
+    trial_work: np.ndarray = np.zeros(0)
 
 
 class Plan(NamedTuple):
@@ -150,20 +150,23 @@ def _plan_storing(shape: Shape, small: np.ndarray, max_threads: int) -> Batched:
     counts, cost, sizes = shape.counts, shape.cost, shape.sizes[small]
     first, second = counts[shape.pairs[small]].T
     work = first * second + (first**2 + second**2) / (len(counts) - 1)
-    work *= cost.work + (0 if cost.is_expensive else _STORING_COST)
+    is_long = cost.is_expensive and not cost.is_wide
+    work *= cost.work + (0 if is_long else _STORING_COST)
     # Each thread holds a matrix, beside the classes' own blocks.
     room = shape.cache_bytes // 8 - np.square(counts[counts < _MAX_ROWS]).sum()
     n_matrices = np.minimum(room // sizes**2, max_threads)
     if cost.is_expensive:
-        if (stores := (work <= _MAX_STORED_WORK) & (n_matrices > 0)).any():
-            return Batched(small[stores], "pairs", int(n_matrices[stores].min()))
-        return Batched(small[sizes <= _MAX_EXPENSIVE_ROWS], "computed", max_threads)
-    n_threads = int(n_matrices.min())
-    if n_threads > 0 and (work <= _MAX_STORED_VALUES * sizes * cost.work).all():
+        if not (kept := (work <= _MAX_STORED_WORK) & (n_matrices > 0)).any():
+            return Batched(small[sizes <= _MAX_EXPENSIVE_ROWS], "computed", max_threads)
+        small, sizes, work = small[kept], sizes[kept], work[kept]
+        n_matrices = n_matrices[kept]
+    n_threads, is_few = int(n_matrices.min()), len(small) < _MIN_WORTH_TRIALS
+    is_slight = (work <= _MAX_STORED_VALUES * sizes * cost.work).all()
+    if n_threads > 0 and (is_slight or is_long or (cost.is_wide and is_few)):
         return Batched(small, "pairs", n_threads)
-    is_cheap = cost.is_linear or cost.work < _MIN_TRIAL_COST
-    if n_threads <= 0 or is_cheap or len(small) < _MIN_WORTH_TRIALS:
+    is_cheap = not cost.is_wide and (cost.is_linear or cost.work < _MIN_TRIAL_COST)
+    if n_threads <= 0 or is_cheap or is_few:
         return Batched(small, "computed", max_threads)
     count = max(_MIN_TRIALS, len(small) // _TRIAL_SHARE)
     tried = np.linspace(0, len(small) - 1, count).astype(np.intp)
-    return Batched(small, "computed", n_threads, small[tried], work[tried].sum())
+    return Batched(small, "computed", n_threads, small[tried], work[tried])
