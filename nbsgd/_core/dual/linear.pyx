@@ -26,9 +26,11 @@ cdef enum:
     ROUND_SWEEPS = 4
     IDLE_SHARE = 16
     RUN_ROWS = 16  # neighbours are visited together, since they are fetched together
-    N_SAMPLED = 32  # rows, for their typical norm
+    N_SAMPLED = 32  # rows, for their typical entry
 
-cdef double PENALTY = 0.1  # on the sum of the coefficients, in typical squared norms
+# The penalty on the coefficients' sum makes the intercept act as one more feature. This
+# is that feature's square, in typical squared entries of a row.
+cdef double PENALTY = 4
 cdef double ROUNDING = 1e-14  # of a coefficient
 
 
@@ -186,7 +188,7 @@ cdef class LinearActiveSet(ActiveSet):
         cdef const Py_ssize_t[::1] order
         cdef Py_ssize_t _sweep, taken, n_steps = 0
         if self.n_rounds == 1 and self.box.has_intercept:
-            self.penalty = PENALTY * self.typical_squared_norm()
+            self.penalty = PENALTY * self.typical_square()
             self.multiplier = self.intercept
         self.excess = 0
         for _sweep in range(ROUND_SWEEPS):
@@ -207,12 +209,13 @@ cdef class LinearActiveSet(ActiveSet):
             self.linear.flush(&self.residual[0])
         return n_steps
 
-    cdef double typical_squared_norm(self) except -1:
-        norms = []
+    cdef double typical_square(self) except -1:
+        squares = []
         for i in range(0, self.size, self.size // N_SAMPLED + 1):
             self.read(i)
-            norms.append(self.squared_norm())
-        return np.median([each for each in norms if each] or [1.0])
+            if self.squared_norm() > 0:
+                squares.append(self.squared_norm() / self.row.count)
+        return np.median(squares or [1.0])
 
     cdef object shuffled(self):
         runs = self.generator.permutation((self.size + RUN_ROWS - 1) // RUN_ROWS)
