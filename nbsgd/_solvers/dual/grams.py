@@ -29,7 +29,6 @@ _EXPENSIVE_ENTRIES = 100  # non-zero features a row, from which caching pays
 _EXP_COST = 16  # in multiply-adds
 _SPARSE_COST = 2  # of an entry of a row whose zeros are skipped, likewise
 _MIN_FLOAT32_ROWS = 256  # for fewer, float32 saves less than its check costs
-_SMALL_SAMPLE = 128  # up to this many rows, the sample is all of X
 _MIN_STRIP_COLUMNS, _MAX_STRIP_DENSITY = 256, 0.06
 _FEW_COLUMNS = 1 << 16  # up to this width, unused columns are not worth dropping
 # With scores below this, no sum of squares in the objective overflows.
@@ -51,8 +50,7 @@ class BuiltInKernel(KernelSource):
         self._data = data
         self._classes: dict[Kernel, list[ClassColumns]] = {}
         self._X, self.rows, self.n_features = X, Rows(X), X.shape[1]
-        is_sample = len(self._present) == X.shape[0] <= _SMALL_SAMPLE
-        sample = X if is_sample else sample_rows(X, data.present)
+        sample = sample_rows(X, data.present)
         self._wide, is_linear = _suits_strips(sample), spec.name == "linear"
         stored = sample if isinstance(sample, np.ndarray) else sample.data
         n_entries = int(np.count_nonzero(stored)) // sample.shape[0]

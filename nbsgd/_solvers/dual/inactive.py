@@ -11,9 +11,6 @@ import numpy as np
 from nbsgd._core.dual.kkt import Box
 from nbsgd._solvers.dual.dual_solver import DualSolver
 
-# Uncached float32 scores cost some 40% of float64 ones. They are computed for a sample
-# first, and for all rows only if they prove this fraction of it to have no loss.
-_SAMPLE_ROWS, _MIN_LOSSLESS = 96, 0.6
 # Rows are reactivated with this slack, or each shift of the intercept would add a few.
 _SLACK = 1.05
 
@@ -48,8 +45,7 @@ class InactiveSet:
         """
         stays = np.zeros(len(coef), bool)
         for group in self._groups if estimates else ():
-            if self._is_worth_estimating(group, box, coef, residual):
-                stays[group.rows] = coef[group.rows] == 0
+            stays[group.rows] = coef[group.rows] == 0
         self._reactivate(stays, coef, residual)
         self._estimate(coef)
         while stays.any():  # each release can move the intercept
@@ -64,18 +60,6 @@ class InactiveSet:
     def estimated(self, residual: np.ndarray) -> np.ndarray:
         """Return the residuals, with the last estimates for the inactive rows."""
         return residual - self._moves
-
-    def _is_worth_estimating(
-        self, group: _Group, box: Box, coef: np.ndarray, residual: np.ndarray
-    ) -> bool:
-        if self._solver.has_float32_cache or group.estimated_coef is not group.coef:
-            return True
-        support = np.flatnonzero(coef)
-        intercept = box.take(support).intercept(coef[support], residual[support])
-        rows = group.rows[:: len(group.rows) // _SAMPLE_ROWS + 1].copy()
-        moves, error = self._solver.float32_scores(coef - group.coef, rows)
-        errors = residual[rows] - moves - intercept
-        return bool(_is_lossless(box.take(rows), errors, error).mean() > _MIN_LOSSLESS)
 
     def _estimate(self, coef: np.ndarray) -> None:
         for index, group in enumerate(self._groups):

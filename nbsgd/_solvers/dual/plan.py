@@ -13,7 +13,7 @@ import numpy as np
 Values: TypeAlias = Literal["computed", "whole", "pairs"]
 
 # Larger pairs gain more from float32, shrinking and a cache than Python costs them.
-_MAX_ROWS, _MAX_EXPENSIVE_ROWS = 1536, 192
+_MAX_ROWS, _MAX_SUPPLIED_ROWS = 1536, 192
 # From this many classes on, the pairs' blocks hold far more values than the whole
 # matrix.
 _MIN_SHARING_CLASSES = 4
@@ -133,7 +133,7 @@ def _plan_batches(shape: Shape) -> Batched:
     has_room = 8 * n_rows**2 <= shape.cache_bytes
     if cost.origin == "supplied":
         is_shared = len(shape.counts) >= _MIN_SHARING_CLASSES and has_room
-        if not is_shared or sizes.max() > _MAX_EXPENSIVE_ROWS:
+        if not is_shared or sizes.max() > _MAX_SUPPLIED_ROWS:
             return nothing
     max_threads = len(sizes) if sizes.sum() * shape.n_Cs >= _MIN_THREADED_VALUES else 1
     is_tiny = n_rows <= _TINY_CLASS * len(shape.counts) and has_room
@@ -142,7 +142,7 @@ def _plan_batches(shape: Shape) -> Batched:
         is_tiny and n_rows**2 * cost.work <= _MAX_WHOLE_WORK
     ):
         return Batched(small, "whole", max_threads)
-    return _plan_storing(shape, small, max_threads) if len(small) else nothing
+    return _plan_storing(shape, small, max_threads)
 
 
 def _plan_storing(shape: Shape, small: np.ndarray, max_threads: int) -> Batched:
@@ -156,10 +156,11 @@ def _plan_storing(shape: Shape, small: np.ndarray, max_threads: int) -> Batched:
     room = shape.cache_bytes // 8 - np.square(counts[counts < _MAX_ROWS]).sum()
     n_matrices = np.minimum(room // sizes**2, max_threads)
     if cost.is_expensive:
-        if not (kept := (work <= _MAX_STORED_WORK) & (n_matrices > 0)).any():
-            return Batched(small[sizes <= _MAX_EXPENSIVE_ROWS], "computed", max_threads)
+        kept = (work <= _MAX_STORED_WORK) & (n_matrices > 0)
         small, sizes, work = small[kept], sizes[kept], work[kept]
         n_matrices = n_matrices[kept]
+    if not len(small):
+        return Batched(small)
     n_threads, is_few = int(n_matrices.min()), len(small) < _MIN_WORTH_TRIALS
     is_slight = (work <= _MAX_STORED_VALUES * sizes * cost.work).all()
     if n_threads > 0 and (is_slight or is_long or (cost.is_wide and is_few)):
