@@ -26,6 +26,9 @@ cdef enum:
     # if it exceeds one working set, where it needs shrinking.
     STEPS_PER_ROW = 100
     MAX_ROUNDS = 100
+    # Under nu a pair is hard sooner, since a Newton step moves only one class.
+    NU_STEPS_PER_ROW = 10
+    NU_SPARE_STEPS = 5000  # which cost less than a search in Python
     ROW_COST = 1 << 13  # of all that the grams do not count, in multiply-adds
 
 cdef double TOL_FRACTION = 0.9  # of the tolerance
@@ -149,7 +152,7 @@ cdef class PairSolver:
     cdef int solve(self, double tol, Py_ssize_t max_steps) except -1 nogil:
         cdef double margin = 1, unit = 1
         cdef Py_ssize_t i, n_steps = -1
-        max_steps = min(max_steps, STEPS_PER_ROW * self.size)
+        max_steps = min(max_steps, self.hard_steps())
         self.active.activate(&self.rows[0], self.size, &self.residual[0])
         while True:
             if self.nu:
@@ -192,8 +195,13 @@ cdef class PairSolver:
             return lowest
         return highest if lowest == INFINITY else (highest + lowest) / 2
 
+    cdef Py_ssize_t hard_steps(self) noexcept nogil:
+        if self.nu:
+            return NU_STEPS_PER_ROW * self.size + NU_SPARE_STEPS
+        return STEPS_PER_ROW * self.size
+
     cdef bint is_hard(self) noexcept nogil:
-        if self.lacks_margin or self.active.n_steps >= STEPS_PER_ROW * self.size:
+        if self.lacks_margin or self.active.n_steps >= self.hard_steps():
             return True
         return self.active.n_rounds >= MAX_ROUNDS and not self.active.fits_one_set()
 
