@@ -63,22 +63,22 @@ class Semiparametric(LogitModel):
     def scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
         width = _TEMPORARIES * (len(self.vectors) + X.shape[1])
         blocks = list(row_blocks(X.shape[0], width))
-        n_threads = resolve_threads(n_threads) if len(blocks) > 1 else 1
+        if len(blocks) == 1:
+            return self._scores(X)
+        n_threads = resolve_threads(n_threads)
         with thread_map(lambda rows: self._scores(X[rows]), blocks, n_threads) as parts:
             return np.vstack(list(parts))
 
     def _scores(self, X: Matrix) -> np.ndarray:
-        X, (kernel, by_coef, by_slopes) = to_dense(X), self._products
-        scores = by_coef(kernel(X)) + by_slopes(X) + self.intercept
+        X, (kernel, product) = to_dense(X), self._matrices
+        scores = product(np.concatenate([kernel(X), X], axis=1)) + self.intercept
         columns = self.columns.astype(np.intp, copy=False)
         for output, values in enumerate(self.values):
             scores[:, output] += interpolate(X, columns, self.knots, values).sum(axis=1)
         return scores
 
     @cached_property
-    def _products(self) -> tuple[RadialMatrix, KernelMatrix, KernelMatrix]:
-        return (
-            RadialMatrix(self.kernel, self.exponent, self.vectors),
-            KernelMatrix(LINEAR, self.coef),
-            KernelMatrix(LINEAR, self.slopes),
-        )
+    def _matrices(self) -> tuple[RadialMatrix, KernelMatrix]:
+        weights = np.hstack([self.coef, self.slopes])
+        kernel = RadialMatrix(self.kernel, self.exponent, self.vectors)
+        return kernel, KernelMatrix(LINEAR, weights)

@@ -38,7 +38,9 @@ def raw_columns(X: Any, readings: Sequence[Reading | None]) -> list[Column]:
     """Return the columns of X. Those whose reading is of text are made text."""
     refuse_dask_frame(X, "X")
     text = {j: each for j, each in enumerate(readings) if each and each.kind == TEXT}
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    # Asking narwhals takes a tenth of the time for predicting one row of an array.
+    is_array = isinstance(X, np.ndarray)
+    frame = None if is_array else nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         _check_shape(frame.shape)
         series = enumerate(frame.iter_columns())

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import toeplitz
 from scipy.special import expit
-from sklearn.preprocessing import MaxAbsScaler
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from nbsgd._common.features import Matrix
@@ -32,6 +32,7 @@ _LEAST_SLOPE = 1e-6  # of a piece under the linear warp, relative to the ranks
 _NEGLIGIBLE = 0.01  # a feature's range, relative to the mean of all
 
 _FREELY_MIXED, _MOST_MIXED = 64, 512  # features
+_WARPS_PER_SECOND = 600  # of max_time; beyond, the features are only standardised
 _MOST_SCALED = 1024  # sparse features that each learn a scale; blocks are made dense
 _FEWEST_ALIKE, _ALIKE_SPREAD = 16, 10.0  # features, and largest over median deviation
 
@@ -219,10 +220,16 @@ class ScaleFamily:
 Family: TypeAlias = WarpFamily | MixedFamily | ScaleFamily
 
 
-def choose_families(sample: Any, is_numeric: bool) -> list[Family]:
-    """Return the families worth learning for features like these."""
+def choose_families(
+    sample: Any, is_numeric: bool, seconds: float = math.inf
+) -> list[Family]:
+    """Return the families worth learning for features like these, in so much time."""
     if sparse.issparse(sample):
         return _sparse_families(sample)
+    if sample.shape[1] > max(_WARPS_PER_SECOND * seconds, _FREELY_MIXED):
+        standardised = StandardScaler().fit(sample)
+        scales = Scales(standardised.mean_, 1 / standardised.scale_)
+        return [ScaleFamily("rbf", "scaled", scales, sample, is_isotropic=True)]
     knots = Knots.fit(sample)
     laplacian, rbf = (WarpFamily(kernel, knots, sample) for kernel in _ROUGHNESS)
     width = sample.shape[1]

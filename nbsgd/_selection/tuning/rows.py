@@ -12,6 +12,8 @@ from nbsgd._selection.tuning.folds import draw_folds
 from nbsgd._selection.tuning.settings import TuningSettings
 
 _ENTRIES_PER_SECOND = 1.5e6  # of X that can be encoded, for each second of max_time
+# The same for a further fold, where the square of the classes counts in part.
+_FOLD_ENTRIES_PER_SECOND, _PAIR_ENTRIES = 2e5, 0.1
 _FEWEST_ROWS = 500
 _RECURRING = 0.05  # the share of copies from which it pays to recall rows
 
@@ -55,6 +57,11 @@ def arrange_rows(
     data = rows.data
     if cv is None:
         folds = draw_folds(Targets(data), settings.plan, rng)
+        if settings.max_time is not None:
+            work = data.n_rows * (
+                _width(data) + _PAIR_ENTRIES * data.schema.n_classes**2
+            )
+            del folds[1 + int(_FOLD_ENTRIES_PER_SECOND * settings.max_time / work) :]
         return rows._replace(folds=folds, parts=data.groups)
     folds = rows.folds if has_splits else user_folds(cv, data, X, y, {})
     if not folds:
@@ -94,11 +101,17 @@ def _keep(rows: TuningRows, kept: np.ndarray) -> TuningRows:
 
 def _affordable(data: Dataset, seconds: float, rng: np.random.Generator) -> np.ndarray:
     """Return the rows that there is time for."""
-    table, n_classes = data.X, data.schema.n_classes
-    width = table.shape[1] if table.matrix is None else table.matrix.nnz / data.n_rows
-    most = int(_ENTRIES_PER_SECOND * seconds / (width + 10))
+    most = int(_ENTRIES_PER_SECOND * seconds / _width(data))
     order = Targets(data).stratified_order(rng)
-    return np.sort(order[: max(most, _FEWEST_ROWS, 2 * n_classes)])
+    return np.sort(order[: max(most, _FEWEST_ROWS, 2 * data.schema.n_classes)])
+
+
+def _width(data: Dataset) -> float:
+    """Return a row's entries, and as many more as its fixed costs are worth."""
+    table = data.X
+    return 10 + (
+        table.shape[1] if table.matrix is None else table.matrix.nnz / data.n_rows
+    )
 
 
 def _parts_of(folds: list[Fold], data: Dataset) -> np.ndarray:

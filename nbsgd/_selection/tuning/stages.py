@@ -49,6 +49,8 @@ _SAMPLE_ROWS = 20_000  # that the knots and the first scales come from
 # With max_time: the shares of what is left that each stage may take.
 _METRIC_SHARE, _SEMIPARAMETRIC_SHARE, _SEARCH_SHARE = 0.35, 0.25, 0.4
 _LEAST_SECONDS = 1e-3
+# An SVM has a score for each pair of classes. Its fits cost as much as so many rows.
+_PAIR_SCORES_PER_SECOND, _PAIR_FIT_ROWS = 2e7, 40
 
 
 class Tuning:
@@ -71,7 +73,9 @@ class Tuning:
             rows, targets, order, settings.cv is not None
         )
         sample = features.all[order[:_SAMPLE_ROWS]]
-        self._families = choose_families(sample, features.encoding.is_numeric)
+        self._families = choose_families(
+            sample, features.encoding.is_numeric, settings.max_time or math.inf
+        )
         self._scorer = HeldOutScorer(settings, rows)
         self._by_family = self._learn_metrics()
         metrics = [Metric.average(each) for each in self._by_family]
@@ -133,6 +137,12 @@ class Tuning:
             trials = self._trials([each.whole for each in folds])
             found = trials.run(others, None, _SEMIPARAMETRIC_SHARE * run.time_left)
             self._monitor.offer(min(found, key=lambda each: each.loss))
+            n_held = len(found[0].validation.losses) + _PAIR_FIT_ROWS * len(folds)
+            pair_seconds = (
+                n_held * features.targets.n_classes**2 / _PAIR_SCORES_PER_SECOND
+            )
+            if self._monitor.stopped or len(searched) * pair_seconds > run.time_left:
+                return found
         trials = self._trials([each.searched for each in folds])
         seconds = _SEARCH_SHARE * run.time_left
         search = CoordinateSearch(
