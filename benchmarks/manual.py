@@ -3,6 +3,7 @@
 import budgeted
 import exact
 import intervals
+import leaderboard
 import local
 import screening
 import streams
@@ -13,6 +14,7 @@ from harness import main
 
 PARTS = {
     **tables.PARTS,
+    **leaderboard.PARTS,
     **intervals.PARTS,
     **exact.PARTS,
     **screening.PARTS,

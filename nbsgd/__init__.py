@@ -19,7 +19,7 @@ from nbsgd._io.persistence import load
 from nbsgd._io.pickling import _unpickle as _unpickle
 from nbsgd._io.svmlight import iter_svmlight
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AutoSVC",

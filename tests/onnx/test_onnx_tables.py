@@ -177,6 +177,41 @@ def test_rows_that_recur_and_rows_that_nearly_do(n_classes):
     assert_converts(model, rows, rounding=FLOAT32)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_moved_threshold_also_in_a_stream(n_classes):
+    X, y = numbers(400)
+    y = np.digitize(
+        y + np.random.default_rng(0).normal(size=400), [1.7, 2.6][: n_classes - 1]
+    )
+    model = AutoSVC(scoring="balanced_accuracy", cv=2, random_state=0).fit(X, y)
+    for _ in range(2):
+        assert (model.predict(X) != model.predict_proba(X).argmax(axis=1)).any()
+        assert_converts(model, X + 0.01, rounding=FLOAT32)
+        model.partial_fit(X[:30], y[:30])
+
+
+def test_intervals_at_another_coverage_and_clipped_at_zero():
+    X, y = numbers(300)
+    model = fitted(0, X, y.clip(0))
+    outputs = run(to_onnx(model, X, coverage=0.5), {"X": X + 0.01})
+    assert outputs["interval"].min() == outputs["prediction"].min() == 0
+    expected = model.predict_interval(X + 0.01, 0.5)
+    np.testing.assert_allclose(outputs["interval"], expected, atol=FLOAT32)
+    with pytest.raises(ValueError, match="coverage must be"):
+        to_onnx(model, X, coverage=90)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_semiparametric_model(n_classes, kernel):
+    X, y = numbers()
+    kind = (
+        nbsgd.SemiparametricClassifier if n_classes else nbsgd.SemiparametricRegressor
+    )
+    model = kind(kernel=kernel, exponent=1.4, budget=60, random_state=0)
+    assert_converts(model.fit(X, binned(y, n_classes)), 2 * X, rounding=FLOAT32)
+
+
 def test_a_trend_goes_on():
     X, y = numbers(200)
     X[:, 2] = np.arange(200)
