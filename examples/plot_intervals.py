@@ -3,8 +3,8 @@ How sure is a prediction?
 =========================
 
 These deliveries take longer in the evening rush, and also vary more then.
-:meth:`~nbsgd.AutoSVR.predict_interval` gives a range that holds nine in ten of them, and
-that is wide only where it has to be.
+:meth:`~nbsgd.AutoSVR.predict_interval` gives a range that holds nine in ten of them,
+and that is wide only where it has to be.
 """
 
 import matplotlib.pyplot as plt
