@@ -66,20 +66,17 @@ def check_weights(
 
 
 def encode_labels(
-    y: np.ndarray, classes: Any = None, weight: np.ndarray | None = None
+    y: np.ndarray, weight: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, at least two, and each row's index among them.
+    """Return the sorted classes of y, at least two, and each row's index among them.
 
-    Without `classes` they are those of y. Rows of zero `weight` count as absent:
-    their labels make no class, and their codes are valid but mean nothing.
+    Rows of zero `weight` count as absent: their labels make no class, and their codes
+    are valid but mean nothing.
     """
-    if classes is None:
-        source = "y" if weight is None else "y, without its rows of zero weight,"
-        classes = np.unique(y if weight is None else y[weight > 0])
-        _require_two(classes, source)
-        _refuse_ids(len(classes), max(len(y), 0 if weight is None else weight.sum()))
-    else:
-        classes = check_classes(classes)
+    source = "y" if weight is None else "y, without its rows of zero weight,"
+    classes = np.unique(y if weight is None else y[weight > 0])
+    _require_two(classes, source)
+    _refuse_ids(len(classes), max(len(y), 0 if weight is None else weight.sum()))
     return classes, encode_known_labels(y, classes, weight)
 
 
@@ -154,7 +151,7 @@ def encode_weighted_labels(
     A label of class weight zero is no class, unless the checked `classes` list it.
     """
     if classes is None:
-        found, codes = encode_labels(y, None, weight)
+        found, codes = encode_labels(y, weight)
         combined, per_class = apply_class_weight(class_weight, found, codes, weight)
         if per_class.all():
             return found, codes, combined, per_class

@@ -2,5 +2,7 @@
 
 dual/ solves SVMs exactly. primal/, refine/, linear/ and sgd/ are the parts of a
 budgeted fit, which budgeted/ joins and online/ runs on a stream. cells/ fits any
-learner locally. Each imports only those before it. Start with learner.py.
+learner locally. novelty/ is the budgeted one-class SVM, and semiparametric/ adds linear
+and additive parts to a kernel. Each imports only those before it. Start with
+learner.py.
 """

@@ -80,10 +80,8 @@ class LocalSource:
             feature_names=self.schema.feature_names,
         )
         mean, deviation = settings.objective.typical_moments(self.data)
-        scaler, n_outputs = (
-            settings.target_scaler(mean, deviation),
-            self.schema.n_outputs,
-        )
+        scaler = settings.target_scaler(mean, deviation)
+        n_outputs = self.schema.n_outputs
         self.data = data = self.data._replace(y=scaler.apply(y))
         space = FeatureSpace.around(
             settings.kernel_spec(gamma), X, chosen, settings.may_shift

@@ -20,7 +20,8 @@ WarmStart: TypeAlias = Callable[[int, DualProblem], tuple[np.ndarray, float]]
 
 _BATCH_VALUES = 1 << 18  # coefficients, over all Cs, between two progress records
 _MIN_AT_ONCE = 16  # pairs, so that each thread has some
-_CLEAR_EXCESS = 1.5  # a first trial of this many times the work of storing decides
+# If the first trial costs this many times what storing would, the others are skipped.
+_CLEAR_EXCESS = 1.5
 
 
 class Unfinished(NamedTuple):
@@ -58,7 +59,7 @@ class Batches:
         n_threads: int,
         warm: WarmStart | None,
     ) -> None:
-        """Fill `parts` and `left`."""
+        """Solve the plan's pairs into `parts`, and list all others in `left`."""
         settings, is_left = self._settings, np.ones(len(self._sizes), bool)
         is_left[plan.pairs] = False
         self.left = list(map(Unfinished, np.flatnonzero(is_left).tolist()))
@@ -88,9 +89,9 @@ class Batches:
             if work <= _CLEAR_EXCESS * plan.trial_work[0]:
                 work += solve(plan.trials[1:], "computed")
                 n_tried = len(plan.trials)
-            overlaps = work > plan.trial_work[:n_tried].sum()
+            storing_pays = work > plan.trial_work[:n_tried].sum()
             others = np.setdiff1d(plan.pairs, plan.trials[:n_tried])
-            solve(others, "pairs" if overlaps else "computed")
+            solve(others, "pairs" if storing_pays else "computed")
         elif len(plan.pairs):
             solve(plan.pairs, plan.values)
 

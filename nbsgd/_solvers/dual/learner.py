@@ -117,10 +117,8 @@ class ExactLearner(Learner):
         """Solve each C from the solution before it. No history is kept."""
         began = perf_counter()
         training, scaler = self.pose(data, Cs, run)
-        progress, warm = (
-            SolveProgress(Monitor(run, ["step"])),
-            self._warm_start(start, training, scaler),
-        )
+        progress = SolveProgress(Monitor(run, ["step"]))
+        warm = self._warm_start(start, training, scaler)
         path = training.run(progress, run.n_threads, warm)
         # The pairs' times overlap on threads, so they only apportion the total.
         shares = np.array([each.measures["seconds"].sum() + 1e-9 for each in path])

@@ -150,6 +150,7 @@ class NuSearch:
         if point.box.violation(point.coef, point.residual) <= self._settings.tol:
             return point
         if other is None or abs(other.x - trial.x) <= self._min_tol:
+            # The bracket is narrow, so only a tighter solve can help.
             self._min_tol /= 1 + (trial.tol <= self._min_tol)
         return None
 

@@ -180,11 +180,6 @@ class DualProblems:
             return np.array([[int(self.classes is not None), 0]], np.intp)
         return np.argwhere(~np.tri(len(self.members), dtype=bool)).copy(order="C")
 
-    def check_memory(self, n_Cs: int) -> None:
-        """Refuse too many classes."""
-        if self.classes is not None:
-            check_pairs_fit(len(self.classes), len(self.present), n_Cs)
-
     def pair_rows(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and targets of several pairs of many classes, end to end."""
         codes = self.pairs[indices].ravel()

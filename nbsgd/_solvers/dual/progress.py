@@ -88,7 +88,7 @@ class Deadline:
 
     def __init__(self, progress: SolveProgress) -> None:
         self._progress, self._is_over = progress, False
-        self.final_product_seconds: Callable[[], float] = float
+        self.final_product_seconds: Callable[[], float] = lambda: 0.0
 
     def poll(self) -> bool:
         """Tell whether the solver should return what it has."""

@@ -44,8 +44,9 @@ class SolverSettings:
     def check(cls, params: Mapping[str, Any]) -> Self:
         """Check an estimator's parameters, and keep those of the solver."""
         params = {**_UNOFFERED, **params}
-        for name, limit in (("C", inf), ("gamma", 0)):  # only exact solvers take these
-            if is_number(params.get(name), limit):
+        # Only the exact solvers take C=inf and gamma=0, so the shared check skips them.
+        for name, limit in (("C", inf), ("gamma", 0)):
+            if _equals(params.get(name), limit):
                 del params[name]
         check_shared_parameters(params)
         return cls(
@@ -65,7 +66,7 @@ class SolverSettings:
         return self.max_iter if self.max_iter >= 0 else max(10_000_000, 1000 * n_rows)
 
 
-def is_number(value: Any, number: float) -> bool:
+def _equals(value: Any, number: float) -> bool:
     """Tell whether an unchecked argument is this number."""
     return isinstance(value, Real) and not isinstance(value, bool) and value == number
 

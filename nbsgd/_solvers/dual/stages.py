@@ -139,10 +139,8 @@ class Solve:
         """With `defers`, the rows still at zero wait for the final check."""
         before, solver = self._coef.copy(), self._solver
         active, coef = solver.active_set(self._float32), self._coef
-        n_rows, clock = (
-            len(self._active_rows),
-            solver.final_product_timer(self._float32),
-        )
+        n_rows = len(self._active_rows)
+        clock = solver.final_product_timer(self._float32)
 
         def final_product_seconds() -> float:
             n_moved = int(np.count_nonzero(coef != before))
@@ -155,7 +153,7 @@ class Solve:
             active.start(self._box, coef, self._active_rows, self._residual)
             self._advance(active, goal, report)
         finally:
-            solver.deadline.final_product_seconds = float
+            solver.deadline.final_product_seconds = lambda: 0.0
         if defers and (active.violation <= goal or self._must_end):
             self._deactivate(((coef == 0) & (before == 0))[self._active_rows], before)
         rows = self._active_rows

@@ -15,7 +15,7 @@ from nbsgd._solvers.dual.dual_solver import DualSolver
 from nbsgd._solvers.dual.grams import kernel_source
 from nbsgd._solvers.dual.path import trace
 from nbsgd._solvers.dual.plan import Shape, plan_fit
-from nbsgd._solvers.dual.problem import DualProblems
+from nbsgd._solvers.dual.problem import DualProblems, check_pairs_fit
 from nbsgd._solvers.dual.progress import SolveProgress
 from nbsgd._solvers.dual.settings import SolverSettings
 from nbsgd._solvers.dual.solutions import Solution, Solutions
@@ -42,7 +42,7 @@ class Training:
             settings.kernel, gamma, settings.degree, settings.coef0
         )
         self.Cs = [float(C) for C in Cs]
-        problems.check_memory(len(self.Cs))
+        check_pairs_fit(len(problems.members), len(problems.present), len(self.Cs))
         centres = settings.fit_intercept and self._sums_to_zero
         self._source = kernel_source(
             problems, self.kernel, self.Cs[-1], has_intercept=centres

@@ -131,10 +131,8 @@ class LocalWeightSums:
         )
         starts = range(0, len(chosen), self._task_rows)
         parts = [chosen[start : start + self._task_rows] for start in starts]
-        losses, gradient = (
-            np.zeros(2),
-            np.zeros(model.shape, order="F" if self._rows.sparse else "C"),
-        )
+        losses = np.zeros(2)
+        gradient = np.zeros(model.shape, order="F" if self._rows.sparse else "C")
         n_tasks = 4 * self.pool.size
         for first in range(0, len(parts), n_tasks):
             CancelToken().check()  # Ctrl-C, off the main thread
@@ -176,10 +174,8 @@ class LocalWeightSums:
             rows = np.column_stack([to_dense(data.X[chosen]), np.ones(len(chosen))])
             if self._centre is not None:
                 rows[:, :-1] -= self._centre
-            factors, has_leverage = (
-                curvature[chosen] / chance[chosen],
-                np.isin(chosen, self._high_leverage),
-            )
+            factors = curvature[chosen] / chance[chosen]
+            has_leverage = np.isin(chosen, self._high_leverage)
             heavy = chosen[has_leverage]
             bound = bounding_curvature(
                 self.problem, rows[has_leverage] @ self._model.T, data.y[heavy]

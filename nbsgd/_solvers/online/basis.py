@@ -26,7 +26,8 @@ def choose_anchor(
 ) -> Snapshots:
     """The snapshots on whose vectors to put the average that begins at `start`.
 
-    They are the first since a round step, which lies within the average.
+    They are the first to end at or after the last multiple of a power of two. That
+    power is at most the average's length, so the choice holds for many refreshes.
     """
     last = groups[-1]
     end, size, n_outputs = int(last.windows[-1, 1]), last.n_alive, last.coef.shape[1]

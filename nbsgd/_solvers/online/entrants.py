@@ -131,11 +131,8 @@ class Entrants:
 
     def review(self, step: int) -> bool:
         """Let go of the learners that lost. Return whether the challenger has won."""
-        race, size, leader = (
-            self.race,
-            len(self._members),
-            int(self.race.weights(self._handicaps).argmax()),
-        )
+        race, size = self.race, len(self._members)
+        leader = int(race.weights(self._handicaps).argmax())
         grace_end = step + min(int(_GRACE_SHARE * step), LONGEST_GAP) + _TRIAL_STEPS
         members = [*range(size)]
         challengers = [size] if self.challenger else []

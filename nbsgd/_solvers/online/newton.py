@@ -79,10 +79,8 @@ class NewtonLearner:
         if not self.settings.objective.is_classification:
             smoothing = 2 * np.median(np.abs(scores - data.columns_of_y)) or 1.0
         curvatures = describe_rows(self._loss(), scores, data.y.ravel(), smoothing)[2]
-        old, state = (
-            self.curvature,
-            (self.lam * self.weight, self.weight, len(self._free)),
-        )
+        old = self.curvature
+        state = self.lam * self.weight, self.weight, len(self._free)
         if old.is_due(*state):
             # Among several classes, a row is curved along the difference of two.
             curvatures *= 1 + (scores.shape[1] > self.settings.n_targets)
@@ -98,10 +96,8 @@ class NewtonLearner:
 
     def _factorised(self, pool: ThreadPool) -> Cholesky:
         if self._factor is None:
-            vectors, constant = (
-                self.model.vectors[self._free],
-                self.settings.fit_intercept,
-            )
+            vectors = self.model.vectors[self._free]
+            constant = self.settings.fit_intercept
             self._factor = self.curvature.factorise(self.space, vectors, constant, pool)
         return self._factor
 

@@ -184,11 +184,12 @@ class OnlineSGD(SGDLearner):
         if not groups:
             return run.iterate()
         end = groups[-1].windows[-1, 1]
-        start = end - max(round(share * (end - run.origin)), 1)
+        start = run.average_start(end, share)
         if not run.descent.n_maintained:
             return mean_model(groups, start, run.space, True, ThreadPool(1))
         grows = self.settings.budget == "auto" or self.beta is not None
-        anchor = choose_anchor(groups, run.average_start(end), run.origin, grows)
+        earliest = run.average_start(end, self.settings.average)
+        anchor = choose_anchor(groups, earliest, run.origin, grows)
         if not (self._basis and self._basis.is_of(anchor)):
             self._basis = Basis(anchor, run.space, run.expansion.kernel.float32, grows)
         return self._basis.mean_model(groups, start, share)
@@ -262,7 +263,7 @@ class OnlineSGD(SGDLearner):
         return run.exact_mean_start(self.window_end) if is_waiting else self.window_end
 
     def _attend(self, refresh: bool) -> None:
-        """See to what is due at this step."""
+        """Close a window, start an exact mean or take a snapshot, if one is due."""
         run, step = self.run, self.run.descent.step
         self._forget_averages()
         if step >= self.window_end:

@@ -29,6 +29,7 @@ from nbsgd._solvers.primal.state import BudgetedFit
 # enough, the learner starts anew four times for each doubling of their number.
 WARM_UP_ROWS = 1000
 _DIGITS = 3  # the leading bits of that number that count
+# After each so many steps one more block goes unjudged, up to all but one in a period.
 _SETTLED_STEPS, _LONGEST_PERIOD = 10 * BLOCK_STEPS, 4
 
 
@@ -274,10 +275,8 @@ class Stream:
             return self
         if self.first_rows is not None and self.start is None:
             return replace(self, settings=settings, entrants=None, latest_fit=None)
-        fitted, (sgd, kept) = (
-            self.fitted(schema),
-            (self.learners.sgd, self.learners.fitted),
-        )
+        fitted = self.fitted(schema)
+        sgd, kept = self.learners.sgd, self.learners.fitted
         keeps_newton = isinstance(kept, OnlineNewton) and can_continue(fitted, settings)
         if (kept and not keeps_newton) or not sgd.retune(settings):
             return self.after(fitted, settings, self.seed, self._settled_statistics)
@@ -293,10 +292,8 @@ class Stream:
 
         The old scores sum to zero, so the new ones, which are zero, change no label.
         """
-        indices, n_classes = (
-            encode_known_labels(old.labels, new.labels, None),
-            new.n_classes,
-        )
+        indices = encode_known_labels(old.labels, new.labels, None)
+        n_classes = new.n_classes
         if self.first_rows is not None and self.start is None:
             data = self.first_rows.data()
             y = indices[class_codes(data.y)].astype(np.float64)

@@ -1,4 +1,4 @@
 """What the budgeted learners solve: settings, objective, rows and fitted state.
 
-May import _core, _common, _kernel and _io. Start with problem.py.
+May import the layers below _solvers. Start with problem.py.
 """

@@ -170,10 +170,8 @@ class ExactRoute:
         return lower_bound
 
     def _smo_settings(self, evaluation: Evaluation) -> SolverSettings:
-        settings, n_vectors = (
-            self.problem.settings,
-            evaluation.n_violators + evaluation.model.size,
-        )
+        settings = self.problem.settings
+        n_vectors = evaluation.n_violators + evaluation.model.size
         return SolverSettings(
             kernel=settings.kernel,
             degree=settings.degree,
@@ -192,8 +190,7 @@ class ExactRoute:
         """Return the loss, and the rows' indices in descending order of loss."""
         data = self.data
         if without is not None:
-            rows = data.rows
-            data = data._replace(chosen=np.setdiff1d(rows, without))
+            data = data._replace(chosen=np.setdiff1d(data.rows, without))
         sums = LocalSums(self.problem, data, self.pool, self.sums.rng)
         return sums.sweep(Query(model, 1.0, float32)).loss, sums.ranked_rows()
 

@@ -57,11 +57,8 @@ def rebase(solver: CoefficientSolver, evaluation: Evaluation) -> Evaluation:
     This is for unbounded kernels: their rank is often small, and outliers can throw
     SGD far off.
     """
-    model, gram, smoothing = (
-        evaluation.model,
-        evaluation.support.gram,
-        evaluation.query.smoothing,
-    )
+    model, gram = evaluation.model, evaluation.support.gram
+    smoothing = evaluation.query.smoothing
     kept = np.flatnonzero(gram.diagonal() > 0)
     if len(kept):
         lengths = np.sqrt(gram.diagonal()[kept])

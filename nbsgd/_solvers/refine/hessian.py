@@ -18,10 +18,10 @@ from nbsgd._solvers.refine.support import Support
 
 _ROWS_PER_VECTOR = 3
 _LEAST_ROWS = 512
-_UNSAMPLED_SHARE = (
-    0.25  # of the unsampled curvature, which the kernel matrix approximates
-)
+# The kernel matrix approximates this share of the unsampled curvature.
+_UNSAMPLED_SHARE = 0.25
 # Added to the diagonal, as a share of it, so that rounding leaves it positive definite.
+# The key says whether the Hessian is whitened.
 _ROUNDING = {False: 1e-12, True: 1e-14}
 
 

@@ -144,10 +144,8 @@ class LocalSums:
             curvature[taken] / probability[taken],
             self._leverage_curvature(leverage_rows),
         ]
-        rows, n_rows = (
-            self._rows_at(np.r_[with_curvature[taken], leverage_rows]),
-            self.problem.n_rows,
-        )
+        rows = self._rows_at(np.r_[with_curvature[taken], leverage_rows])
+        n_rows = self.problem.n_rows
         total = self._outer_products(rows, np.sqrt(weights / n_rows), basis)
         unsampled = curvature.sum() - curvature[taken].sum()
         return total, float(unsampled) / n_rows / max(len(taken), 1)
@@ -160,9 +158,8 @@ class LocalSums:
         sampling_weight = np.sqrt(sampling_weight[sampling_weight > 0])
         if self.data.weight is not None:
             sampling_weight *= self.data.weight[rows]
-        first = np.argsort(self.rng.exponential(size=len(rows)) / sampling_weight)[
-            :count
-        ]
+        keys = self.rng.exponential(size=len(rows)) / sampling_weight
+        first = np.argsort(keys)[:count]
         return self.problem.space.store(self.data.X[rows[first]])
 
     def ranked_rows(self) -> np.ndarray:

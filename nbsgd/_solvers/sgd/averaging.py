@@ -54,24 +54,9 @@ class Snapshots(NamedTuple):
         first = self.windows[:, 1].searchsorted(step, side="right")
         return type(self)(*self[:2], *(array[first:] for array in self[2:]))
 
-    def ending_by(self, step: float) -> Self:
-        """Keep the windows that end by that step."""
-        end = self.windows[:, 1].searchsorted(step, side="right")
-        return type(self)(*self[:2], *(array[:end] for array in self[2:]))
-
     def living_vectors(self) -> Matrix:
         """Copy the vectors that are alive at the end."""
         return self.vectors[: self.n_alive].copy()
-
-    def scores(
-        self, X: Matrix, space: FeatureSpace, pool: ThreadPool, float32: bool
-    ) -> np.ndarray:
-        """Return snapshots x rows x outputs."""
-        values = space.product(
-            X, self.vectors, np.concatenate(self.coef), pool, float32
-        )
-        scores = values.reshape(len(values), *self.intercept.shape) + self.intercept
-        return scores.swapaxes(0, 1)
 
     def weighted(self, weights: np.ndarray) -> Iterate:
         """A weighted sum of the snapshots."""

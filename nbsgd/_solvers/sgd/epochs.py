@@ -17,7 +17,8 @@ from nbsgd._solvers.sgd.run import SGDRun, StepRules, require_learner_memory
 
 _LEAST_STEPS = 10_000  # small data is passed over again, for about this many
 _MOST_PASSES = 20
-# Windows before the average begins, and again within it. Refinement needs only a start.
+# Windows before the average begins, and again within it. There are fewer if `refine`
+# is set, since refinement needs only a start.
 _WINDOWS = {False: 16, True: 4}
 # A record needs |w|, at the cost of a step for each vector. Where the passes are only
 # a start, records are this many times as far apart.

@@ -226,31 +226,21 @@ class SGDRun:
         self.maintained_before_mean = self.descent.n_maintained
         self.expansion.restart_mean()
 
-    def result(
-        self, pool: ThreadPool, latest: list[Snapshots] | None = None
-    ) -> Iterate:
-        """The averaged model: as of now, or of the `latest` snapshot if given."""
+    def result(self, pool: ThreadPool) -> Iterate:
+        """The averaged model as of now."""
         if self.settings.average == 0 or self.descent.step == 0:
             return self.iterate()
-        if latest is None:
-            latest = [self.snapshot()] if self.descent.step > self.window_start else []
+        latest = [self.snapshot()] if self.descent.step > self.window_start else []
         groups = self.snapshots + latest
         if not groups:
             return self.iterate()
         nested = self.descent.n_maintained == 0
-        start = self.average_start(groups[-1].windows[-1, 1])
+        start = self.average_start(groups[-1].windows[-1, 1], self.settings.average)
         return mean_model(groups, start, self.space, nested, pool)
 
-    def average_start(self, end: float) -> float:
-        """The step after which an average begins that ends at this one."""
-        return end - max(round(self.settings.average * (end - self.origin)), 1)
-
-    def forget_before(self, start: int) -> None:
-        """Move the origin so that the average begins there. Call it between windows."""
-        step, share = self.descent.step, self.settings.average
-        if share and self.snapshots:
-            self.origin = max(step - int((step - start) / share), self.origin)
-            self.snapshots = trim(self.snapshots, share, self.origin)
+    def average_start(self, end: float, share: float) -> float:
+        """The step after which the last `share` of the steps up to `end` begins."""
+        return end - max(round(share * (end - self.origin)), 1)
 
     def take_block_loss(self) -> float:
         """Return the mean prequential loss since the last call."""
