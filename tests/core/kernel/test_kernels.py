@@ -92,16 +92,17 @@ def test_scores_do_not_depend_on_batch_or_threads(dtype, n_outputs):
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_rows_far_from_the_origin(store):
-    X = (make_rows(50, 5, 1, 0) + 1e4).astype(np.float32)
+    X = make_rows(50, 5, 1, 0) + 1e8  # even float64 then needs the centre
     spec = KernelSpec("rbf", 0.2)
     scores = Scorer(spec, store(X), np.eye(50)).scores(store(X), 1)
     np.testing.assert_allclose(scores, plain_kernel(spec, X, X), atol=1e-5)
 
 
 def test_cancelling_coefficients_are_scored_in_float64():
-    Z = np.array([[0.0], [1e-4], [5.0]], np.float32)
+    # A model of few vectors would be scored in float64 in any case.
+    Z = np.r_[0, 1e-4, np.linspace(3, 5, 98)].astype(np.float32)[:, None]
     X = np.linspace(-2, 2, 9, dtype=np.float32)[:, None]
-    spec, coef = KernelSpec("rbf", 1.0), np.array([[1e5, -1e5, 1.0]])
+    spec, coef = KernelSpec("rbf", 1.0), np.r_[1e5, -1e5, np.ones(98)][None]
     expected = plain_kernel(spec, X, Z) @ coef.T
     np.testing.assert_allclose(Scorer(spec, Z, coef).scores(X, 1), expected, atol=1e-8)
 

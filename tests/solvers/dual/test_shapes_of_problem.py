@@ -75,11 +75,15 @@ def test_batched_pairs_are_optimal(make, kernel, intercept):
     check_pairs(model, K, y, weight)
 
 
+@pytest.mark.parametrize("screening", ["auto", "gap"])  # in a batch, and one by one
 @pytest.mark.parametrize("n_classes", [3, 5])
-def test_pairs_that_share_their_classes(n_classes):
+def test_pairs_that_share_their_classes(n_classes, screening):
     X, y = embedded(300 * n_classes, n_classes, 400)
     X /= 2
-    one, three = (ScreenedSVC(C=4, gamma=0.2, n_threads=n).fit(X, y) for n in (1, 3))
+    one, three = (
+        ScreenedSVC(C=4, gamma=0.2, screening=screening, n_threads=n).fit(X, y)
+        for n in (1, 3)
+    )
     check_pairs(one, gram(X), y)
     assert_array_equal(one.dual_coef_, three.dual_coef_)
 

@@ -144,6 +144,7 @@ def test_rare_large_targets_count_in_full():
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_diverging_stream_gives_no_numpy_warning():
     X = np.random.default_rng(0).normal(size=(5000, 4))
     model = NBSGDRegressor(kernel="poly", coef0=-1, budget=40, random_state=0)

@@ -87,11 +87,14 @@ def test_a_polynomial_kernel_reaches_the_optimum_with_outlying_rows(loss, size):
 
 
 @pytest.mark.filterwarnings("ignore:The mean of X")
-@pytest.mark.parametrize("refine", [True, False])
-def test_a_linear_kernel_is_the_same_at_any_offset(refine):
+@pytest.mark.parametrize(
+    ("maintenance", "refine"), [("auto", True), ("project", True), ("project", False)]
+)
+def test_a_linear_kernel_is_the_same_at_any_offset(maintenance, refine):
     X, y = make_data(1000, 0)
     expected = Ridge().fit(X, y).predict(X)
     model = make_model("squared_error", kernel="linear", refine=refine, warm_start=True)
+    model.set_params(maintenance=maintenance)  # "auto" takes no SGD steps
     for _ in range(2):
         predicted = model.fit(X + 1e8, y).predict(X + 1e8)
         assert np.abs(predicted - expected).mean() < (1e-4 if refine else 0.1)
