@@ -73,9 +73,9 @@ class ResidualSize(NamedTuple):
 
 @stored("Intervals")
 class Intervals(NamedTuple):
-    """Without a model of their `size`, the `residuals` are in the targets' unit."""
+    """The `residuals` of held-out rows, and the `size` that they are divided by."""
 
-    size: ResidualSize | None
+    size: ResidualSize
     residuals: Residuals
 
 

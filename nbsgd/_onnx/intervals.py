@@ -30,8 +30,9 @@ def write_intervals(
 def _fitted_sizes(
     fit: TunedFit, graph: Graph, rows: Rows, predictions: str
 ) -> str | float:
-    if not (size := fit.intervals and fit.intervals.size):
+    if fit.intervals is None:
         return 1.0
+    size = fit.intervals.size
     inputs = graph.op("Mul", graph.op("Sub", predictions, size.centre), size.factor)
     if size.embedding:
         features = encode(fit.model.encoding, graph, rows, size.embedding.kept)

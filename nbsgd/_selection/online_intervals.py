@@ -14,7 +14,6 @@ from nbsgd._model.intervals import Residuals, log_sizes
 from nbsgd._solvers.budgeted.learner import RunningStream
 
 _WINDOW_ROWS, _TYPICAL_ROWS = 1000, 100
-_LEAST_SIZE = 1e-100
 
 
 @stored("OnlineIntervals")
@@ -23,6 +22,7 @@ class OnlineIntervals:
     """`learner` predicts the `log_sizes` of residuals, within the `ends` seen so far.
 
     After a fit, those residuals have been divided by the size that the fit expects.
+    `typical` is a running geometric mean of sizes, which one wild target barely moves.
     """
 
     learner: RunningStream
@@ -49,16 +49,21 @@ class OnlineIntervals:
     def update(self, block: Dataset, residuals: np.ndarray) -> None:
         """Learn from encoded rows, and their prequential `residuals`."""
         old, weights = self.residuals, block.all_weights
-        if self.learner.stream.step or len(old.values):
+        # Until a size has been learned, only zeros are in the unit of later residuals.
+        if self.learner.stream.step or not residuals.any():
             values = residuals / self.sizes(block.X, 1)
             self.residuals = Residuals(
                 np.concatenate([old.values, values])[-_WINDOW_ROWS:],
                 np.concatenate([old.weights, weights / weights.mean()])[-_WINDOW_ROWS:],
             )
-        memory = math.exp(-len(residuals) / _TYPICAL_ROWS) if self.typical else 0.0
-        latest = float(np.median(np.abs(residuals)))
-        self.typical = memory * self.typical + (1 - memory) * latest
-        logs = log_sizes(residuals, self.typical or _LEAST_SIZE)
+        if residuals.any():
+            n_earlier = min(self.learner.stream.step, _TYPICAL_ROWS)
+            memory = n_earlier / (n_earlier + len(residuals))
+            latest = float(np.median(np.abs(residuals[residuals != 0])))
+            self.typical = self.typical**memory * latest ** (1 - memory)
+        if not self.typical:
+            return
+        logs = log_sizes(residuals, self.typical)
         low, high = min(self.ends[0], logs.min()), max(self.ends[1], logs.max())
         self.ends = np.array([low, high])
         self.learner.stream.update(block._replace(y=logs), ThreadPool(1))

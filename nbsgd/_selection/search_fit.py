@@ -116,8 +116,9 @@ class TunedFit(SearchFit):
 
     def residual_sizes(self, X: Any, n_threads: int | None) -> np.ndarray:
         """Return the unit of each row's residual, in a column."""
-        if not (size := self.intervals and self.intervals.size):
+        if self.intervals is None:
             return np.ones((X.shape[0], 1))
+        size = self.intervals.size
 
         def sizes(features: Any) -> np.ndarray:
             predictions = self.model.model.scores(features, n_threads)[:, 0]

@@ -212,6 +212,13 @@ def test_a_semiparametric_model(n_classes, kernel):
     assert_converts(model.fit(X, binned(y, n_classes)), 2 * X, rounding=FLOAT32)
 
 
+def test_intervals_of_one_width_from_few_groups():
+    X, y = numbers()
+    model = AutoSVR(random_state=0).fit(X, y, groups=np.arange(80) % 5)
+    assert np.ptp(np.diff(model.predict_interval(X))) < 1e-9
+    assert_converts(model, X + 0.1, rounding=FLOAT32)
+
+
 def test_a_trend_goes_on():
     X, y = numbers(200)
     X[:, 2] = np.arange(200)

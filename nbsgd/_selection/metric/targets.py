@@ -74,24 +74,24 @@ class Targets:
         return Dataset.of(X, self.y[rows], None if is_plain else weight, schema)
 
     @cached_property
-    def tamed(self) -> Self:
-        """The targets for least squares: gross outliers are dropped, others clipped."""
+    def for_least_squares(self) -> Self:
+        """The targets with gross outliers dropped, and other outliers clipped."""
         if not self.is_outlier.any():
             return self
         radius = self._outlier_radius
         y = self.y.clip(self._median - radius, self._median + radius)
-        data = self.data.with_sample_weight(self.weight * self._is_sound)
+        data = self.data.with_sample_weight(self.weight * ~self.is_gross_outlier)
         return replace(self, data=data._replace(y=y))
 
     @cached_property
     def bounds(self) -> np.ndarray:
         """What a regression's predictions are clipped to."""
-        return sign_bounds(self.y[self._is_sound])
+        return sign_bounds(self.y[~self.is_gross_outlier])
 
     def errors(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the losses of a regression's predictions, in the unit `spread`."""
         residuals = (self.y[rows] - predictions.clip(*self.bounds)) / self.spread
-        sizes = np.abs(residuals) * self._is_sound[rows]
+        sizes = np.abs(residuals) * ~self.is_gross_outlier[rows]
         if self.objective.is_quadratic:
             return sizes * np.where(self.is_outlier[rows], _OUTLIER_SLOPE, sizes)
         quantile = self.objective.quantile
@@ -102,7 +102,9 @@ class Targets:
     ) -> float:
         """Return the residuals' mean or quantile, whichever is to be predicted."""
         residuals = self.y[rows] - predictions
-        if not (weight := self.weight[rows] * share * self._is_sound[rows]).any():
+        if not (
+            weight := self.weight[rows] * share * ~self.is_gross_outlier[rows]
+        ).any():
             return 0.0
         if not self.objective.is_quadratic:
             return float(quantiles(residuals, weight, self.objective.quantile))
@@ -110,9 +112,8 @@ class Targets:
         return float(np.average(residuals.clip(-radii, radii), weights=weight))
 
     @cached_property
-    def _is_sound(self) -> np.ndarray:
-        """Marks the targets that are no gross outliers."""
-        return (self.outer_limits[0] <= self.y) & (self.y <= self.outer_limits[1])
+    def is_gross_outlier(self) -> np.ndarray:
+        return (self.y < self.outer_limits[0]) | (self.outer_limits[1] < self.y)
 
     def outputs(self, rows: np.ndarray) -> np.ndarray:
         """Return targets for least squares: standardised, or a column a class."""

@@ -54,8 +54,9 @@ class Candidate:
         return learner
 
     def targets(self, targets: Targets) -> Targets:
-        """Return the targets as its loss can bear them."""
-        return targets.tamed if make_objective(self.loss).is_quadratic else targets
+        """Return the targets, without outliers if its loss would square those."""
+        is_quadratic = make_objective(self.loss).is_quadratic
+        return targets.for_least_squares if is_quadratic else targets
 
 
 def semiparametric_vectors(
@@ -107,8 +108,8 @@ def first_candidates(
             svm = replace(svm, loss=EpsilonInsensitive.name, epsilon=epsilon)
         else:
             svm = replace(svm, loss=targets.objective.name)
-    is_smooth_best = not (targets.n_classes or is_skewed or svm.epsilon == 0)
-    if budget is not None and is_smooth_best:
+    predicts_mean = not targets.n_classes and targets.objective.is_quadratic
+    if budget is not None and predicts_mean and not is_skewed:
         return [smooth]
     candidates = [svm]
     if n_vectors:
@@ -116,7 +117,8 @@ def first_candidates(
         candidates.append(
             make(SEMIPARAMETRIC, smooth.loss, budget=n_vectors, exponent=power)
         )
-    # The evidence, by which those are regularised, takes all rows to be independent.
+    # A semiparametric model's evidence takes all rows to be independent, so it is no
+    # substitute for the budgeted model where they are not.
     has_smooth = n_vectors and targets.parts is None
     if not has_smooth and (metric.unexplained > plan.noisy or is_skewed):
         candidates.append(smooth)

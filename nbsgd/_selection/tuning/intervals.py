@@ -8,6 +8,8 @@ import numpy as np
 
 from nbsgd._common.run import Run
 from nbsgd._data.dataset import Dataset
+from nbsgd._data.schema import Schema
+from nbsgd._model.constant import constant_fit
 from nbsgd._model.intervals import (
     Intervals,
     Residuals,
@@ -39,16 +41,17 @@ def fit_intervals(
     targets, seconds = features.targets, settings.max_time or np.inf
     kept = rng.permutation(len(held_out.rows))[:_MOST_RESIDUALS]
     rows, share, scores = (each[kept] for each in held_out)
-    predictions, weight = (
-        scores[:, 0].clip(*targets.bounds),
-        targets.weight[rows] * share,
-    )
+    predictions = scores[:, 0].clip(*targets.bounds)
+    weight = targets.weight[rows] * share
     residuals, groups = targets.y[rows] - predictions, targets.data.groups
     units, codes = np.unique(
         rows if groups is None else groups[rows], return_inverse=True
     )
+    typical = typical_size(residuals) or targets.spread
     if len(units) < _FEWEST_UNITS:
-        return Intervals(None, Residuals(residuals, weight))
+        constant = constant_fit(Schema(1), np.log(typical))
+        size = ResidualSize(constant, None, 0.0, 0.0, np.log([typical, typical]))
+        return Intervals(size, Residuals(residuals / typical, weight))
 
     X, embedding = features.all[rows], None
     if isinstance(X, np.ndarray) and X.shape[1] <= min(
@@ -56,10 +59,9 @@ def fit_intervals(
     ):
         embedding = family.embedding(family.start())  # noise may depend on any column
     centre, factor = float(predictions.mean()), _PREDICTION_RANGE / targets.spread
-    logs = log_sizes(residuals, typical_size(residuals) or targets.spread)
-    data = Dataset.of(
-        size_rows(X, predictions, embedding, centre, factor), logs, weight
-    )
+    logs = log_sizes(residuals, typical)
+    inputs = size_rows(X, predictions, embedding, centre, factor)
+    data = Dataset.of(inputs, logs, weight * ~targets.is_gross_outlier[rows])
     learner = settings.learners.semiparametric.replace(
         kernel="laplacian",
         gamma=1.0,

@@ -102,6 +102,48 @@ def test_they_follow_a_stream_whose_noise_changes(factor):
     assert covered(model, X[3000:], y[3000:]) == pytest.approx(0.9, abs=0.05)
 
 
+def median_width(model):
+    return np.median(np.diff(model.predict_interval(noisy(500, 1)[0])))
+
+
+def streamed(model, X, y, chunk_size):
+    for rows in np.split(np.arange(len(y)), len(y) // chunk_size):
+        model.partial_fit(X[rows], y[rows])
+    return model
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_stream_keeps_the_unit_of_a_fit_to_few_groups(unit):
+    X, y = noisy(300)
+    model = AutoSVR(random_state=0)
+    model.fit(X[:200], unit * y[:200], groups=np.arange(200) % 10)
+    before = median_width(model)
+    after = median_width(streamed(model, X[200:], unit * y[200:], 20))
+    assert after == pytest.approx(before, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    ("rows", "target", "chunk_size"),
+    [(slice(40), 0, 1), (slice(40), 0, 20), (1, 1e9, 1), (200, 1e9, 1)],
+)
+def test_a_stream_s_odd_targets_leave_the_widths_usable(rows, target, chunk_size):
+    X, y = noisy(300)
+    usual = median_width(streamed(AutoSVR(random_state=0), X, y, 20))
+    y[rows] = target
+    model = streamed(AutoSVR(random_state=0), X, y, chunk_size)
+    assert 0.6 * usual < median_width(model) < 2 * usual
+
+
+def test_a_mistyped_target_widens_no_interval():
+    X, y = noisy(200)
+    widest = []
+    for typed in y[7], 1e12:
+        y[7] = typed
+        model = AutoSVR(cv=3, random_state=0).fit(X, y)
+        widest.append(np.diff(model.predict_interval(X)).max())
+    assert widest[1] < 1.5 * widest[0]
+
+
 def test_they_keep_the_targets_sign_and_unit():
     X, y = noisy(500)
     y = np.maximum(y, 0)
@@ -112,8 +154,9 @@ def test_they_keep_the_targets_sign_and_unit():
 
 
 def test_a_constant_target_has_no_width():
-    X = noisy(200)[0]
-    assert_allclose(AutoSVR().fit(X, np.full(200, 3.0)).predict_interval(X), 3)
+    X, y = noisy(200)[0], np.full(200, 3.0)
+    for model in AutoSVR().fit(X, y), streamed(AutoSVR(), X, y, 20):
+        assert_allclose(model.predict_interval(X), 3)
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
