@@ -56,7 +56,9 @@ def arrange_rows(
         rows = _keep(rows, _affordable(rows.data, settings.max_time, rng))
     data = rows.data
     if cv is None:
-        folds = draw_folds(Targets(data), settings.plan, rng)
+        folds = _testing_known_classes(
+            draw_folds(Targets(data), settings.plan, rng), data
+        )
         if settings.max_time is not None:
             work = data.n_rows * (
                 _width(data) + _PAIR_ENTRIES * data.schema.n_classes**2
@@ -68,7 +70,27 @@ def arrange_rows(
         raise ValueError("max_time leaves too few rows for any fold of cv. Raise it.")
     parts = _parts_of(folds, data) if data.groups is None else data.groups
     folds = [Fold(rng.permutation(train), test) for train, test, _ in folds]
-    return rows._replace(folds=folds, parts=parts)
+    return rows._replace(folds=_testing_known_classes(folds, data), parts=parts)
+
+
+def _testing_known_classes(folds: list[Fold], data: Dataset) -> list[Fold]:
+    """Hold out only rows of the classes that their fold learns to tell apart.
+
+    Any model gets the others wrong, which would flatten the probabilities of all.
+    """
+    if not data.schema.n_classes:
+        return folds
+    kept = []
+    for train, test, _ in folds:
+        known = np.unique(data.y[train])
+        if len(known) > 1 and (is_known := np.isin(data.y[test], known)).any():
+            kept.append(Fold(train, test[is_known]))
+    if not kept:
+        raise ValueError(
+            "No fold trains on two classes and holds out rows of one of them. Pass a "
+            "cv that shuffles or stratifies, or groups that do not follow the classes."
+        )
+    return kept
 
 
 def _group_codes(data: Dataset) -> np.ndarray | None:

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, make_blobs
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import f1_score, recall_score, root_mean_squared_error
+from sklearn.model_selection import KFold
 
 import nbsgd
 from nbsgd import AutoSVC, AutoSVR
@@ -100,6 +101,19 @@ def test_a_stream_keeps_its_loss(rng):
     model = AutoSVR().partial_fit(X, y).set_params(loss="absolute_error")
     with pytest.raises(ValueError, match="cannot change during a stream"):
         model.partial_fit(X, y)
+
+
+def test_folds_that_lack_a_class_do_not_flatten_the_probabilities():
+    X, y = load_iris(return_X_y=True)  # sorted by class
+    model = AutoSVC(cv=KFold(2), random_state=0).fit(X, y)
+    assert model.predict_proba(X)[np.arange(150), y].mean() > 0.8
+
+
+@pytest.mark.parametrize("n_rows", [100, 150])
+def test_groups_that_are_the_classes_are_refused(n_rows):
+    X, y = (each[:n_rows] for each in load_iris(return_X_y=True))
+    with pytest.raises(ValueError, match="No fold trains on two classes"):
+        AutoSVC().fit(X, y, groups=y)
 
 
 def test_a_scoring_moves_the_threshold_and_not_the_probabilities(rng, tmp_path):
