@@ -1,5 +1,5 @@
 """Fitted models: an immutable tree of nodes, each with `scores` and declared fields.
 
-The leaves are Expansion, OneVsOne and Constant. Calibrated, Routed, Transformed and
-Fitted hold other nodes. Start with base.py.
+The leaves are Expansion, OneVsOne, Semiparametric and Constant. Ensemble and Routed
+hold several nodes, and each Wrapper holds one. Start with base.py.
 """

@@ -174,6 +174,14 @@ def count_pairs(n_outputs: int) -> int:
     return max(1, n_outputs * (n_outputs - 1) // 2)
 
 
+def pairs_by_class(n_classes: int) -> np.ndarray:
+    """Return the columns of `pair_scores` that each class is in, by the other class."""
+    first, second = np.triu_indices(n_classes, 1)
+    pairs = np.zeros((n_classes, n_classes - 1), np.intp)
+    pairs[first, second - 1] = pairs[second, first] = np.arange(len(first))
+    return pairs
+
+
 def highest(scores: np.ndarray) -> np.ndarray:
     """Return the class of each row's highest score. Two classes share one score."""
     if scores.shape[1] == 1:

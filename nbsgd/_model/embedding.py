@@ -16,7 +16,7 @@ from nbsgd._io.constraints import Array
 from nbsgd._io.fields import stored
 from nbsgd._kernel.matrices import LINEAR, KernelMatrix
 
-_CLIP = 1e6  # coordinates are clipped here, where every kernel value is zero
+LARGEST_COORDINATE = 1e6  # beyond it every kernel value is zero
 
 
 @stored("Warps")
@@ -116,4 +116,5 @@ def _by_blocks(
 
 
 def _to_float32(values: np.ndarray) -> np.ndarray:
-    return values.clip(-_CLIP, _CLIP, out=values).astype(np.float32, order="C")
+    values.clip(-LARGEST_COORDINATE, LARGEST_COORDINATE, out=values)
+    return values.astype(np.float32, order="C")

@@ -16,7 +16,7 @@ from nbsgd._io.format import CLASSES, stored_class
 from nbsgd._model.base import Wrapper, as_scores
 
 UNSEEN_CLASS = math.log(1e-4)  # the log probability of a class that it never saw
-_UNOPPOSED = 2.0  # the score of a class against one that the model never saw
+UNOPPOSED = 2.0  # the score of a class against one that the model never saw
 
 
 @stored("Fitted", own_sizes=True)
@@ -89,7 +89,7 @@ class Fitted(Wrapper):
             return self.pair_scores(X, n_threads)
         first, second = np.triu_indices(len(classes), 1)
         has_first, has_second = np.isin(first, seen), np.isin(second, seen)
-        scores = np.tile(_UNOPPOSED * (has_first * 1.0 - has_second), (X.shape[0], 1))
+        scores = np.tile(UNOPPOSED * (has_first * 1.0 - has_second), (X.shape[0], 1))
         if len(seen) > 1:
             own = self.pair_scores(X, n_threads)
             scores[:, has_first & has_second] = -own if len(seen) == 2 else own

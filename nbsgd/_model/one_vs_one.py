@@ -19,12 +19,8 @@ from nbsgd._data.schema import count_outputs
 from nbsgd._io.constraints import Array, DenseOrSparse
 from nbsgd._io.fields import stored
 from nbsgd._kernel.spec import KernelSpec
-from nbsgd._model.base import Model, count_pairs, highest
-from nbsgd._model.scoring import (
-    ExpansionScorer,
-    JointScorer,
-    weight_vectors,
-)
+from nbsgd._model.base import Model, count_pairs, highest, pairs_by_class
+from nbsgd._model.scoring import ExpansionScorer, JointScorer, weight_vectors
 
 # Up to this many vectors a class, a sweep for each would cost more than float32 saves.
 _FEW_VECTORS = 96
@@ -137,14 +133,8 @@ class OneVsOne(Model):
         n_classes = len(self.counts)
         if n_classes <= 2:
             return [(slice(None), np.zeros(1, np.intp))]
-        number = np.zeros((n_classes, n_classes), np.intp)
-        number[np.triu_indices(n_classes, 1)] = np.arange(len(self.intercept))
-        number += number.T
-        ranges = pairwise(np.r_[0, np.cumsum(self.counts)])
-        return [
-            (slice(*bounds), np.delete(number[code], code))
-            for code, bounds in enumerate(ranges)
-        ]
+        ranges = (slice(*ends) for ends in pairwise(np.r_[0, np.cumsum(self.counts)]))
+        return list(zip(ranges, pairs_by_class(n_classes), strict=True))
 
     @cached_property
     def _expansions(self) -> list[ExpansionScorer]:

@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from nbsgd._common.arrays import to_dense
 from nbsgd._model.base import count_pairs
-from nbsgd._model.fitted import _UNOPPOSED, Fitted
+from nbsgd._model.fitted import UNOPPOSED, Fitted
 from nbsgd._model.routed import Routed
 from nbsgd._model.tree import Tree
 from nbsgd._onnx.answers import Answers
@@ -107,7 +107,7 @@ class Cells:
         has_first, has_second = np.isin(pairs, cell.seen)
         own = cell.own.pair_scores()
         own = cell.graph.op("Neg", own) if len(cell.seen) == 2 else own
-        others = _UNOPPOSED * (has_first * 1.0 - has_second)
+        others = UNOPPOSED * (has_first * 1.0 - has_second)
         return cell.graph.spread(own, np.flatnonzero(has_first & has_second), others)
 
     def _probabilities(self, cell: _Cell) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from nbsgd._model.embedding import _CLIP, Mixed, Scales, Warps
+from nbsgd._model.embedding import LARGEST_COORDINATE, Mixed, Scales, Warps
 from nbsgd._onnx.graph import Graph
 from nbsgd._onnx.lookup import last_not_above
 
@@ -35,7 +35,8 @@ def _mixed(mixed: Mixed, graph: Graph, features: str) -> str:
 @embed.register
 def _scales(scales: Scales, graph: Graph, features: str) -> str:
     scaled = graph.op("Mul", graph.op("Sub", features, scales.centre), scales.factors)
-    return rounded(graph, graph.op("Clip", scaled, -_CLIP, _CLIP))
+    clipped = graph.op("Clip", scaled, -LARGEST_COORDINATE, LARGEST_COORDINATE)
+    return rounded(graph, clipped)
 
 
 def interpolate(

@@ -1,9 +1,8 @@
 """An exact model's scores of pairs of classes, and their votes and probabilities."""
 
-from itertools import combinations
-
 import numpy as np
 
+from nbsgd._model.base import pairs_by_class
 from nbsgd._model.calibrated import (
     COUPLING_STEPS,
     MOST_COUPLED_ODDS,
@@ -30,7 +29,7 @@ def pair_scores(graph: Graph, rows: str, model: OneVsOne) -> str:
     coefs = np.split(model.coef, np.cumsum(model.counts)[:-1], axis=1)
     sums = expansion_scores(graph, rows, kernel, model.vectors, coefs)
     # A pair's score is the sum of two columns, one from each of its classes.
-    halves = _pairs_by_class(n_classes).argsort(axis=None).reshape(-1, 2)
+    halves = pairs_by_class(n_classes).argsort(axis=None).reshape(-1, 2)
     sums = op("ReduceSum", op("Gather", sums, halves, axis=1), [2], keepdims=0)
     return op("Add", sums, model.intercept)
 
@@ -38,7 +37,7 @@ def pair_scores(graph: Graph, rows: str, model: OneVsOne) -> str:
 def votes(graph: Graph, scores: str, n_classes: int) -> tuple[str, str]:
     """Mirror `OneVsOne.votes`, plain and graded."""
     op = graph.op
-    own = op("Gather", scores, _pairs_by_class(n_classes), axis=1)
+    own = op("Gather", scores, pairs_by_class(n_classes), axis=1)
     is_first = _is_first(n_classes)
     has_won = op("Xor", op("Less", own, 0.0), is_first)
     wins = op("ReduceSum", graph.double(has_won), [2], keepdims=0)
@@ -72,7 +71,7 @@ def _couple(graph: Graph, odds: str, n_classes: int) -> str:
         return op("ReduceSum", terms, [2], keepdims=0)
 
     odds = op("Clip", odds, -MOST_COUPLED_ODDS, MOST_COUPLED_ODDS)
-    own = op("Gather", odds, _pairs_by_class(n_classes), axis=1)
+    own = op("Gather", odds, pairs_by_class(n_classes), axis=1)
     inverse_odds = op("Exp", op("Mul", own, 1 - 2.0 * is_first))
     p = _normalised(graph, op("Div", 1.0, op("Add", over_others(inverse_odds), 1.0)))
     both = op("Add", inverse_odds, 1.0)
@@ -95,9 +94,3 @@ def _normalised(graph: Graph, rows: str) -> str:
 def _is_first(n_classes: int) -> np.ndarray:
     """Tell whether a class is the first of each of its pairs."""
     return np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
-
-
-def _pairs_by_class(n_classes: int) -> np.ndarray:
-    """Number the pairs that each class is in, in the order of the other class."""
-    pairs = np.array(list(combinations(range(n_classes), 2)))
-    return (pairs.argsort(axis=None, kind="stable") // 2).reshape(n_classes, -1)

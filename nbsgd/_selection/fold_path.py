@@ -137,10 +137,8 @@ class PathTask:
             raise ValueError("Its training rows have only 1 class.")
         run = Run(resolve_threads(self.n_threads), self.max_time)
         learner = validator.learner.replace(gamma=gamma, n_threads=run.n_threads)
-        scorer, path = (
-            validator.scorer(split),
-            fit_fold(learner, split, Cs.tolist(), run),
-        )
+        scorer = validator.scorer(split)
+        path = fit_fold(learner, split, Cs.tolist(), run)
         for index, (fitted, _, seconds) in enumerate(path):
             fitted, began, score = fitted.find(ExactFit), perf_counter(), np.nan
             try:

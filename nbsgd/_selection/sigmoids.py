@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
+from nbsgd._model.base import pairs_by_class
 from nbsgd._model.calibrated import Calibration
 
 # For uninformative scores, this slope preserves the rows' order.
@@ -31,10 +32,8 @@ def fit_sigmoids(
     weight = np.r_[weight, np.full(len(absent), weight.min() if len(weight) else 1)]
     codes = np.r_[codes, absent]
     pairs, is_positive = (table[codes].ravel() for table in _own_pairs(n_classes))
-    score, rows = (
-        scores.ravel(),
-        (is_positive, weight.repeat(n_classes - 1), coverage),
-    )
+    score = scores.ravel()
+    rows = is_positive, weight.repeat(n_classes - 1), coverage
     start = np.array([[_TYPICAL_SLOPE], [0.0]])
     if n_classes == 2:
         return Calibration(*_Sigmoids(pairs, score, *rows, start, _VAGUE_PRIOR).solve())
@@ -51,15 +50,13 @@ def fit_sigmoids(
 
 def own_scores(scores: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
     """Keep of each row's scores those of the ``n_classes - 1`` pairs with its class."""
-    return np.take_along_axis(scores, _own_pairs(n_classes)[0][codes], axis=1)
+    return np.take_along_axis(scores, pairs_by_class(n_classes)[codes], axis=1)
 
 
 def _own_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each class's pairs, and whether it is their positive class."""
     first, second = np.triu_indices(n_classes, 1)
-    pairs = np.zeros((n_classes, n_classes - 1), np.intp)
-    pairs[first, second - 1] = pairs[second, first] = np.arange(len(first))
-    codes = np.arange(n_classes)[:, None]
+    pairs, codes = pairs_by_class(n_classes), np.arange(n_classes)[:, None]
     return pairs, (second if n_classes == 2 else first)[pairs] == codes
 
 

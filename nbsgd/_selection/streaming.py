@@ -175,10 +175,8 @@ class AutoStream:
 
     def scores(self, X: Any, n_threads: int | None) -> np.ndarray:
         """Return predictions, the log odds of two classes, or log probabilities."""
-        weights, blocks = (
-            self.weights(),
-            row_blocks(X.shape[0], sum(self.encoding.widths) + 1),
-        )
+        weights = self.weights()
+        blocks = row_blocks(X.shape[0], sum(self.encoding.widths) + 1)
         members = np.flatnonzero(weights)
         scores = np.concatenate(
             [

@@ -62,9 +62,8 @@ def parse_list(text: str) -> list[float] | None:
     """Return the entries of text such as "[1.5, 2]", or None."""
     text = text.strip()
     ends = text[:1] + text[-1:]
-    if ends not in ("[]", "{}") and not (
-        ends == "()" and ", " in text
-    ):  # not "(1,200)"
+    is_tuple = ends == "()" and ", " in text  # "(1,200)" is a negative number
+    if not (is_tuple or ends in ("[]", "{}")):
         return None
     try:
         return [float(each) for each in text[1:-1].replace(",", " ").split()]

@@ -8,10 +8,8 @@ from nbsgd._data.table.columns import NONE, ORDERED, TEXT, WORDS, Reading
 def describe_column(name: Any, reading: Reading | None, reason: str) -> dict[str, Any]:
     """Return one row of `columns_`. `reason` is empty for a column that is used."""
     shown = reading or Reading(TEXT)
-    read_as, parts = (
-        shown.kind,
-        [shown.format, shown.unit, "UTC" * bool(shown.has_zone)],
-    )
+    read_as = shown.kind
+    parts = [shown.format, shown.unit, "UTC" * bool(shown.has_zone)]
     if shown.kind == TEXT:
         names = {WORDS: "words", ORDERED: "ordered levels"}
         read_as, parts = names.get(shown.format, "levels"), [" < ".join(shown.order)]

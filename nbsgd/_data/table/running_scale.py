@@ -38,10 +38,8 @@ class RunningScale(NamedTuple):
     def updated(self, values: np.ndarray) -> Self:
         """Return the scale that has also seen these rows."""
         n_rows = self.n_rows + len(values)
-        keys, limit = (
-            np.arange(self.n_rows, n_rows) * _GOLDEN % 1,
-            _SAMPLE_ROWS / n_rows,
-        )
+        keys = np.arange(self.n_rows, n_rows) * _GOLDEN % 1
+        limit = _SAMPLE_ROWS / n_rows
         new = self._replace(n_rows=n_rows)
         if np.count_nonzero(is_new := keys < limit):
             is_kept = self.keys < limit

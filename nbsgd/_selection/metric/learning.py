@@ -33,9 +33,8 @@ _RATES_AND_PRIORS = {
     "ridge": (0.2, 3.0),
     "sharpness": (0.06, 1.0),
 }
-_DEGREES_OF_FREEDOM = (
-    2  # the scales' prior is Student's t, since a few may dwarf all others
-)
+# The scales' prior is Student's t, since a few may dwarf all others.
+_DEGREES_OF_FREEDOM = 2
 _BETA_1, _BETA_2 = 0.8, 0.95
 _FIRST_RIDGE, _LEAST_RIDGE, _FIRST_SHARPNESS = 0.1, 1e-4, 4.0
 _ERROR_DECAY, _LEAST_ERROR = 0.9, 1e-6
@@ -120,9 +119,8 @@ class MetricLearner:
             decay = min(1, 2 * max(0, 1 - done))  # falls to zero in the second half
             for key, value in self.parameters.items():
                 rate = _RATES_AND_PRIORS[key][0]
-                slope = gradient[key] / len(rows) + _prior_gradient(key, value) / len(
-                    self._rows
-                )
+                prior = _prior_gradient(key, value) / len(self._rows)
+                slope = gradient[key] / len(rows) + prior
                 value -= decay * rate * adam.direction(key, slope, step)
             if clock.stopped:
                 break

@@ -30,10 +30,8 @@ def assemble(
     rng: np.random.Generator,
 ) -> Transformed:
     """`embedding` tells which rows are the same, if they are to be recalled."""
-    targets, model = (
-        features.targets,
-        Ensemble(members, mixture.weights, mixture.offset),
-    )
+    targets = features.targets
+    model = Ensemble(members, mixture.weights, mixture.offset)
     if not targets.n_classes:
         offset = mixture.offset + _offset(model, features, settings, rng)
         model = Ensemble(members, mixture.weights, offset)

@@ -56,14 +56,12 @@ class TuningLearner(Learner):
                 f"loss='quantile' and a quantile go together, got loss={loss!r} and "
                 f"quantile={quantile!r}. Pass both, or neither."
             )
-        limits: dict[str, Any] = {
-            "low": 0,
-            "high": 1,
-            "open_low": True,
-            "open_high": True,
-        }
-        quantile = check_number("quantile", quantile, optional=True, **limits)
-        return SquaredError() if loss == _LOSSES[0] else Quantile(0, quantile or 0.5)
+        if quantile is None:
+            return SquaredError() if loss == SquaredError.name else Quantile(0, 0.5)
+        share = check_number(
+            "quantile", quantile, low=0, high=1, open_low=True, open_high=True
+        )
+        return Quantile(0, share)
 
     @property
     def _budget(self) -> Any:
@@ -93,10 +91,8 @@ class TuningLearner(Learner):
         check_pairs_fit(data.schema.n_classes, data.n_rows)
         settings.scoring.warn_if_unweighted(data)
         with TuningMonitor(run) as monitor, single_threaded_blas():
-            tuning, data = (
-                Tuning(settings, monitor),
-                data._replace(X=read_table(data.X)),
-            )
+            tuning = Tuning(settings, monitor)
+            data = data._replace(X=read_table(data.X))
             fit = tuning.run(data)
         return fit, partial(tuning.cross_fitted_rows, fit, data.X)
 

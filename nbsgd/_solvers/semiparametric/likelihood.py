@@ -79,7 +79,7 @@ class Categorical:
         return float(self.weight @ variances.clip(0))
 
     def update(self, scores: np.ndarray, n_parameters: float) -> None:
-        """It has no parameter."""
+        """Do nothing, since the softmax has no noise to estimate."""
 
 
 Likelihood: TypeAlias = Gaussian | Categorical
