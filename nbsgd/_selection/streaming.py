@@ -218,6 +218,8 @@ class AutoStream:
         """Learn a chunk, whose classes may extend the stream's."""
         encoding = self.encoding.updated(chunk.X, chunk.rows)
         first, schema = self.streams[0].stream, chunk.schema
+        if self.intervals and first.step:  # targets that overflow must change nothing
+            first.learners.sgd.statistics.scaler.apply(chunk.select(chunk.y))
         own = schema.of_array(self.streams[0].schema.n_features)
         self.streams = [self._adapted(each, own, budget) for each in self.streams]
         self.schema, objective = schema, first.settings.objective

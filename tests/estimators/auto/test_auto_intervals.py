@@ -134,6 +134,15 @@ def test_a_stream_s_odd_targets_leave_the_widths_usable(rows, target, chunk_size
     assert 0.6 * usual < median_width(model) < 2 * usual
 
 
+def test_a_target_that_overflows_leaves_the_stream_as_it_was():
+    X, y = noisy(100)
+    model = streamed(AutoSVR(random_state=0), X, y, 20)
+    before, y[7] = model.predict_interval(X), 1e60
+    with pytest.raises(ValueError, match="overflows"):
+        model.partial_fit(X, y)
+    assert_array_equal(model.predict_interval(X), before)
+
+
 def test_a_mistyped_target_widens_no_interval():
     X, y = noisy(200)
     widest = []
