@@ -23,6 +23,7 @@ from nbsgd._estimators.semiparametric import (
     SemiparametricRegressor,
 )
 from nbsgd._estimators.streaming import with_stream_classes
+from nbsgd._selection.streaming import AutoStream
 
 
 @documented
@@ -237,15 +238,18 @@ class AutoSVR(Regressor, AutoEstimator):
     def _residual_limits(self, coverage: float) -> np.ndarray:
         """Return the quantiles of the held-out residuals."""
         check_number("coverage", coverage, low=0, high=1, open_low=True, open_high=True)
-        if (residuals := self._consistent_state().residuals) is None:
+        state = self._consistent_state()
+        if (residuals := state.residuals) is None:
             raise ValueError(
                 "The model is from a version that kept no residuals, so it has no "
                 "intervals. Fit it again, or go on with partial_fit."
             )
         if np.isinf(limits := residuals.limits(coverage)).any():
+            is_stream = isinstance(state, AutoStream)
+            cure = "learn more chunks" if is_stream else "hold out more with cv=5"
             warn_caller(
                 f"The intervals are unbounded: coverage={coverage} needs at least "
                 f"{round((1 + coverage) / (1 - coverage))} held-out rows, and there "
-                f"were {len(residuals.values)}. Lower it, or hold out more with cv=5."
+                f"were {len(residuals.values)}. Lower it, or {cure}."
             )
         return limits

@@ -172,7 +172,8 @@ def test_a_constant_target_has_no_width():
 def test_too_few_residuals_vouch_for_nothing(method):
     X, y = noisy(40)
     model = getattr(AutoSVR(random_state=0), method)(X, y)
-    with pytest.warns(UserWarning, match="needs at least 199 held-out rows"):
+    cure = "cv=5" if method == "fit" else "more chunks"
+    with pytest.warns(UserWarning, match=f"needs at least 199 held-out rows.*{cure}"):
         assert_array_equal(model.predict_interval(X[:1], 0.99), [[-np.inf, np.inf]])
 
 
