@@ -17,6 +17,9 @@ from nbsgd._solvers.dual.learner import ExactLearner
 from nbsgd._solvers.learner import Learner
 
 EXACT, BUDGETED, SEMIPARAMETRIC = "exact", "budgeted", "semiparametric"
+_CLASS_VALUES = (
+    10  # a row's arrays for one class take the memory of so many kernel values
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ def semiparametric_vectors(
     if not (
         isinstance(features, np.ndarray)
         and features.shape[1] <= most
-        and n_rows * max(targets.n_classes, plan.fewest_vectors) <= plan.kernel_values
+        and n_rows <= plan.most_global_rows
+        and n_rows * targets.n_classes * _CLASS_VALUES <= plan.kernel_values
         and (settings.budget is None or settings.budget >= n_rows)
     ):
         return None

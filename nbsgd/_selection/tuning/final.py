@@ -67,8 +67,8 @@ def _fit(
     learner = trial.candidate.learner(settings, _TOL)
     rows, cell_size = np.arange(len(targets.y)), None
     if trial.candidate.model == BUDGETED:
-        if settings.budget is None and len(rows) > 2 * trial.n_rows:
-            learner = learner.replace(budget="auto")  # the trials saw too few rows
+        if settings.budget is None and len(rows) > settings.plan.whole_fold_rows:
+            learner = learner.replace(budget="auto")  # so many rows may support more
     elif trial.candidate.model == EXACT:
         # The exact solver's time grows as the square of the rows.
         work = seconds / (_SAFETY_FACTOR * trial.seconds) * trial.n_rows**2

@@ -65,7 +65,7 @@ class TrialFolds(NamedTuple):
                 plan.weighed_region_rows if is_covered else size, _MOST_REGIONS
             )
         held = OutOfFold.join(weighed, [np.empty(0)])
-        train = fold.train[: int(min(4 * affordable, n_rows))]
+        train = fold.train[: int(min(4 * affordable, plan.most_global_rows))]
         return cls(searched, weighed, [Fold(train, held.rows, held.share)])
 
 

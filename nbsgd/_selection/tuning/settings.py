@@ -34,6 +34,7 @@ class TuningPlan:
     # The search's winners are weighed on up to so many rows, in regions of this size.
     weighed_rows: int = 64_000
     weighed_region_rows: int = 12_000
+    most_global_rows: int = 120_000  # in the trial of a model that has no regions
     schedule: Schedule = field(default_factory=Schedule)
 
     # The first C times the metric's ridge, and epsilon over the residuals' size.
@@ -48,7 +49,6 @@ class TuningPlan:
     smooth_budget: int = 200  # noisy data supports no more detail than this
     # A semiparametric model's vectors, and the kernel values that its fit may hold.
     n_vectors: int = 1000
-    fewest_vectors: int = 500
     vectors_in_a_second: int = 250
     kernel_values: int = 60_000_000
     max_moves: int = 4  # along one coordinate of the search

@@ -8,6 +8,7 @@
 """
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,8 @@ from nbsgd._selection.metric.targets import Targets
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._selection.tuning.assembly import assemble
 from nbsgd._selection.tuning.candidates import (
+    BUDGETED,
+    EXACT,
     SEMIPARAMETRIC,
     Candidate,
     first_candidates,
@@ -116,43 +119,41 @@ class Tuning:
 
     def _try(self, starts: list[Candidate]) -> list[Trial]:
         """Return the candidates for the ensemble, all validated on the same rows."""
-        settings, run, features = self._settings, self._monitor.run, self._features
-        folds = [
-            TrialFolds.draw(
-                fold,
-                X,
-                self._embedding(0, number),
-                features.targets,
-                len(features.by_fold),
-                settings,
-                self._rng,
-            )
-            for number, (fold, X) in enumerate(
-                zip(self._rows.folds, features.by_fold, strict=True)
-            )
-        ]
-        searched = [each for each in starts if each.model != SEMIPARAMETRIC]
-        found = []
-        if others := [each for each in starts if each.model == SEMIPARAMETRIC]:
-            trials = self._trials([each.whole for each in folds])
-            found = trials.run(others, None, _SEMIPARAMETRIC_SHARE * run.time_left)
+        folds = map(self._draw_folds, range(len(self._rows.folds)))
+        searched, weighed, whole = zip(*folds, strict=True)
+        run, found = self._monitor.run, []
+        if untuned := [each for each in starts if each.model == SEMIPARAMETRIC]:
+            seconds = _SEMIPARAMETRIC_SHARE * run.time_left
+            found = self._trials(whole).run(untuned, None, seconds)
             self._monitor.offer(min(found, key=lambda each: each.loss))
-            n_held = len(found[0].validation.losses) + _PAIR_FIT_ROWS * len(folds)
-            pair_seconds = (
-                n_held * features.targets.n_classes**2 / _PAIR_SCORES_PER_SECOND
-            )
-            if self._monitor.stopped or len(searched) * pair_seconds > run.time_left:
-                return found
-        trials = self._trials([each.searched for each in folds])
-        seconds = _SEARCH_SHARE * run.time_left
-        search = CoordinateSearch(
-            trials, self._monitor, settings.plan.max_moves, seconds
+        starts = [each for each in starts if each not in untuned]
+        if found and not self._has_time_for_pairs(len(starts), found[0]):
+            return found
+        moves, seconds = self._settings.plan.max_moves, _SEARCH_SHARE * run.time_left
+        search = CoordinateSearch(self._trials(searched), self._monitor, moves, seconds)
+        winners = search.run(starts)
+        # In a region a budgeted model has its vectors to itself, which flatters it.
+        for model, parts in (EXACT, weighed), (BUDGETED, whole):
+            own = [each for each in winners if each.candidate.model == model]
+            if own and any(map(operator.is_not, parts, searched)):
+                seconds = _SEARCH_SHARE * run.time_left
+                own = self._trials(parts).run([t.candidate for t in own], None, seconds)
+            found += own
+        return found
+
+    def _draw_folds(self, number: int) -> TrialFolds:
+        features, fold = self._features, self._rows.folds[number]
+        X, embedding = features.by_fold[number], self._embedding(0, number)
+        n_folds, settings = len(features.by_fold), self._settings
+        return TrialFolds.draw(
+            fold, X, embedding, features.targets, n_folds, settings, self._rng
         )
-        winners = search.run(searched)
-        if any(each.weighed is not each.searched for each in folds):
-            trials = self._trials([each.weighed for each in folds])
-            winners = trials.run([each.candidate for each in winners], None, math.inf)
-        return [*winners, *found]
+
+    def _has_time_for_pairs(self, n_candidates: int, like: Trial) -> bool:
+        n_rows = len(like.validation.losses) + _PAIR_FIT_ROWS * len(like.fits)
+        n_scores = n_candidates * n_rows * self._features.targets.n_classes**2
+        seconds = n_scores / _PAIR_SCORES_PER_SECOND
+        return not self._monitor.stopped and seconds < self._monitor.run.time_left
 
     def _embedding(self, family: int, number: int) -> Embedding:
         return self._families[family].embedding(

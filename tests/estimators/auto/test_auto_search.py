@@ -190,6 +190,18 @@ class TestWithAQuickPlan:
         assert slow.best_params_["C"] < quick.best_params_["C"]
         assert slow.best_score_ == quick.best_score_ == 1
 
+    def test_a_budgeted_model_is_not_judged_by_its_regions(self, quick_plan):
+        """Eight vectors suffice for each region of a chessboard, but not for all."""
+        sizes = {"whole_fold_rows": 100, "region_rows": 150, "weighed_region_rows": 150}
+        quick_plan(n_vectors=0, noisy=0, smooth_budget=8, **sizes)
+        X = np.random.default_rng(0).uniform(0, 6, (2400, 2))
+        results = (
+            AutoSVC(random_state=0).fit(X, X.astype(int).sum(axis=1) % 2).cv_results_
+        )
+        scores = results["mean_test_score"]
+        is_budgeted = results["param_model"] == "budgeted"
+        assert scores[is_budgeted].max() < 0.75 < scores[~is_budgeted].max()
+
     def test_importances_of_very_many_columns(self, quick_plan):
         quick_plan(max_shuffled_columns=2)
         X = np.random.default_rng(0).normal(size=(200, 3))
