@@ -4,7 +4,7 @@ Support vectors are sorted by class. A vector of class i has one coefficient for
 other class j, in row j of `coef` if j < i and in row j - 1 otherwise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated
@@ -18,6 +18,7 @@ from nbsgd._core.kernel.voting import count_votes
 from nbsgd._data.schema import count_outputs
 from nbsgd._io.constraints import Array, DenseOrSparse
 from nbsgd._io.fields import stored
+from nbsgd._kernel.centring import centred, far_centre, scores_at, sums_to_zero
 from nbsgd._kernel.spec import KernelSpec
 from nbsgd._model.base import Model, count_pairs, highest, pairs_by_class
 from nbsgd._model.scoring import ExpansionScorer, JointScorer, weight_vectors
@@ -73,6 +74,8 @@ class OneVsOne(Model):
         return highest(self.votes(X, n_threads, graded=self.breaks_ties))
 
     def pair_scores(self, X: Matrix, n_threads: int | None) -> np.ndarray:
+        if self.centre is not None:
+            return self.about_centre.pair_scores(centred(X, self.centre), n_threads)
         if self._scores_jointly(X):
             scores = self._joint.scores(X, n_threads)
             scores += self.intercept
@@ -100,7 +103,22 @@ class OneVsOne(Model):
 
     def weight_vectors(self) -> Matrix:
         """Return the w of each pair, for the linear kernel."""
-        return weight_vectors(self.vectors, self.pair_coef)
+        model = self if self.centre is None else self.about_centre
+        return weight_vectors(model.vectors, self.pair_coef)
+
+    @cached_property
+    def centre(self) -> sparse.csr_array | None:
+        """The point that a linear model far from zero measures its rows from."""
+        if self.kernel.name != "linear" or not (centre := far_centre(self.vectors)).nnz:
+            return None
+        return centre if sums_to_zero(self.pair_coef, self.intercept) else None
+
+    @cached_property
+    def about_centre(self) -> "OneVsOne":
+        """The same model, for rows from which `centre` has been subtracted."""
+        centre, vectors = self.centre, self.vectors
+        intercept = self.intercept + scores_at(centre, vectors, self.pair_coef)
+        return replace(self, vectors=centred(vectors, centre), intercept=intercept)
 
     @cached_property
     def pair_coef(self) -> sparse.csr_array:

@@ -22,6 +22,8 @@ def pair_scores(graph: Graph, rows: str, model: OneVsOne) -> str:
             "The model cannot be converted: a callable or precomputed kernel is "
             "computed outside it. Fit it with one of the built-in kernels."
         )
+    if model.centre is not None:
+        rows, model = op("Sub", rows, model.centre.toarray()), model.about_centre
     kernel = model.kernel
     if n_classes <= 2:
         sums = expansion_scores(graph, rows, kernel, model.vectors, [model.coef])

@@ -118,6 +118,14 @@ def test_rows_far_from_zero(kind, dtype, shift, kernel):
     assert_allclose(predicted, model.predict(X.astype(float)), rtol=1e-6, atol=1e-6)
 
 
+def test_linear_pairs_far_from_zero():
+    X, y = data(3)
+    far, model = X.astype(float) + 1.7e9, ScreenedSVC(kernel="linear", tol=1e-6)
+    expected = model.fit(X, y).predict(X)
+    labels = run(to_onnx(model.fit(far, y), far), {"X": far})["label"]
+    assert_array_equal(labels, expected)
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
 def test_any_number_of_rows_in_blocks(kernel):
     """The last batch has three million kernel values, which need several blocks."""

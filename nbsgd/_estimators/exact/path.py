@@ -19,6 +19,7 @@ from nbsgd._io.fields import read_record, stored, write_record
 from nbsgd._io.migration import migrate_path
 from nbsgd._io.persistence import from_pickle, to_pickle
 from nbsgd._io.pickling import PickledByStoredName
+from nbsgd._kernel.centring import centred, far_centre, scores_at, sums_to_zero
 from nbsgd._kernel.gamma import default_rule
 from nbsgd._kernel.spec import KernelSpec, check_kernel
 from nbsgd._model.fitted import EstimatorSpec
@@ -108,7 +109,10 @@ class SVMPath(PickledByStoredName):
         """
         X = self._schema.check_rows(X, check_features, "SVMPath")
         coef = self.dual_coefs[:, self._support].toarray()
-        expansion = ExpansionScorer(self._kernel, self._vectors, self._support, coef)
+        vectors = self._vectors
+        if self._kernel.name == "linear" and sums_to_zero(coef, self.intercepts):
+            vectors = centred(vectors, far_centre(vectors))
+        expansion = ExpansionScorer(self._kernel, vectors, self._support, coef)
         return (expansion.scores(X, self._n_threads) + self.intercepts).T
 
 
@@ -231,10 +235,14 @@ def _collect(
         at_bound[index][problems.present] = solution.at_bound
     n_active = np.array([status.n_active for status in statuses])
     support = np.flatnonzero(np.bincount(dual_coefs.indices))
+    vectors = take_vectors(training.kernel, problems.X, support)
+    intercepts = np.array([solution.intercept for solution in solutions])
+    if training.centre.nnz:
+        intercepts -= scores_at(training.centre, vectors, dual_coefs[:, support])
     return SVMPath(
         Cs,
         dual_coefs,
-        intercepts=np.array([solution.intercept for solution in solutions]),
+        intercepts=intercepts,
         dual_gaps=np.array([status.gap for status in statuses]),
         losses=np.array([solution.loss for solution in solutions]),
         times=np.array([solution.seconds for solution in solutions]),
@@ -246,6 +254,6 @@ def _collect(
         _n_threads=n_threads,
         _kernel=training.kernel,
         _support=support,
-        _vectors=take_vectors(training.kernel, problems.X, support),
+        _vectors=vectors,
         _schema=problems.data.schema,
     )

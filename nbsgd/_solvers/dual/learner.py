@@ -17,6 +17,7 @@ from nbsgd._data.dataset import Dataset
 from nbsgd._data.scaler import TargetScaler
 from nbsgd._io.constraints import Array, Columns, Count, Positive, Range, Sizes
 from nbsgd._io.fields import stored
+from nbsgd._kernel.centring import scores_at
 from nbsgd._kernel.gamma import resolve_gamma
 from nbsgd._kernel.spec import KernelSpec
 from nbsgd._model.fitted import Fitted
@@ -209,9 +210,12 @@ class ExactLearner(Learner):
         breaks_ties = bool(self.parameters.get("break_ties"))
         model = assemble(training.kernel, problems, solutions, breaks_ties)
         coef, intercept = scaler.unscaled(model)
+        model = replace(model, coef=coef)
+        if training.centre.nnz:
+            intercept -= scores_at(training.centre, model.vectors, model.pair_coef)
         unit = C * float(problems.weight.sum())
         return ExactFit(
-            replace(model, coef=coef, intercept=intercept),
+            replace(model, intercept=intercept),
             problems.data.schema,
             C=C,
             objective_unit=unit if self._has_objective_unit else None,

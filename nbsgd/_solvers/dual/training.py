@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nbsgd._common.warning import warn_caller
 from nbsgd._common.workers import thread_map
 from nbsgd._core.base.thread_pool import ThreadPool
+from nbsgd._kernel.centring import centred, far_centre
 from nbsgd._kernel.spec import KernelSpec
 from nbsgd._solvers.dual.batches import Batches, Unfinished, WarmStart
 from nbsgd._solvers.dual.dual_solver import DualSolver
@@ -24,6 +26,7 @@ from nbsgd._solvers.dual.solutions import Solution, Solutions
 class Training:
     """A training set with its kernel, ready to be solved at ascending `Cs`.
 
+    The solutions' intercepts are those of rows from which `centre` is subtracted.
     The subclasses that take a `nu` replace only `_solve`, for one problem.
     """
 
@@ -44,6 +47,12 @@ class Training:
         self.Cs = [float(C) for C in Cs]
         check_pairs_fit(len(problems.members), len(problems.present), len(self.Cs))
         centres = settings.fit_intercept and self._sums_to_zero
+        self.centre = sparse.csr_array((1, problems.X.shape[1]))
+        if centres and self.kernel.name == "linear":
+            self.centre = far_centre(problems.X, problems.present)
+        if self.centre.nnz:
+            data = problems.data._replace(X=centred(problems.X, self.centre))
+            problems = DualProblems(data, problems.objective)
         self._source = kernel_source(
             problems, self.kernel, self.Cs[-1], has_intercept=centres
         )

@@ -152,8 +152,11 @@ class ExactRoute:
         progress = SolveProgress(Monitor(run, ["step"]))
         [[solution]] = training.run(progress, self.pool.size)
         vectors = space.store(data.X[solution.status.support])
-        model = Iterate(vectors, solution.coef[None], np.array([solution.intercept]))
-        # The exact solver's linear kernel is not centred.
+        # The exact solver's linear kernel has a centre of its own.
+        intercept = np.array([solution.intercept])
+        if training.centre.nnz:
+            intercept -= training.centre @ (solution.coef @ vectors)
+        model = Iterate(vectors, solution.coef[None], intercept)
         vectors = (model := space.to_solver(model)).vectors
         lower_bound = self.problem.lam * (
             solution.status.objective - solution.status.gap
