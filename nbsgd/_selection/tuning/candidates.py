@@ -31,7 +31,7 @@ class Candidate:
     model: str
     loss: str
     C: float = 1.0
-    budget: int | None = None
+    budget: int | str | None = None
     gamma: float = 1.0
     epsilon: float = 0.0
     exponent: float = 2.0

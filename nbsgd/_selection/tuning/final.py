@@ -54,6 +54,8 @@ def fit_members(
             continue
         embedding = embeddings[candidate.family]
         X = embedding.apply(features.all)
+        if not members and _may_grow(candidate, len(targets.y), settings):
+            trial = trial._replace(candidate=replace(candidate, budget="auto"))
         fitted, spec = _fit(trial, X, targets, settings, max(seconds, _LEAST_SECONDS))
         calibration = trial.validation.calibration
         model: Model = Calibrated(fitted, calibration, True) if calibration else fitted
@@ -61,15 +63,18 @@ def fit_members(
     return members
 
 
+def _may_grow(heaviest: Candidate, n_rows: int, settings: TuningSettings) -> bool:
+    """Many rows may support more vectors. A lighter member is not worth that time."""
+    is_free = heaviest.model == BUDGETED and settings.budget is None
+    return is_free and n_rows > settings.plan.whole_fold_rows
+
+
 def _fit(
     trial: Trial, X: Matrix, targets: Targets, settings: TuningSettings, seconds: float
 ) -> tuple[Fitted, EstimatorSpec]:
     learner = trial.candidate.learner(settings, _TOL)
     rows, cell_size = np.arange(len(targets.y)), None
-    if trial.candidate.model == BUDGETED:
-        if settings.budget is None and len(rows) > settings.plan.whole_fold_rows:
-            learner = learner.replace(budget="auto")  # so many rows may support more
-    elif trial.candidate.model == EXACT:
+    if trial.candidate.model == EXACT:
         # The exact solver's time grows as the square of the rows.
         work = seconds / (_SAFETY_FACTOR * trial.seconds) * trial.n_rows**2
         n_rows, cell_size = choose_sizes(
