@@ -46,7 +46,7 @@ def _stream_sizes(stream: AutoStream, graph: Graph, rows: Rows) -> str | float:
     if stream.tuned:
         predictions = write(stream.tuned, graph, rows).scores
         sizes = _fitted_sizes(stream.tuned, graph, rows, predictions)
-    if not (stream.intervals and stream.intervals.learner.stream.step):
+    if not (stream.intervals and stream.intervals.learner):
         return sizes
     features = encode_stream(stream.encoding, graph, rows)
     logs = write(stream.intervals.learner.fitted, graph, features).scores

@@ -24,7 +24,6 @@ from nbsgd._model.bounded import Bounds, sign_bounds
 from nbsgd._model.intervals import Residuals
 from nbsgd._objective.base import Objective
 from nbsgd._objective.classification import class_codes
-from nbsgd._objective.regression import SquaredError
 from nbsgd._selection.online_intervals import OnlineIntervals
 from nbsgd._selection.search_fit import TunedFit
 from nbsgd._solvers.budgeted.learner import BudgetedLearner, RunningStream
@@ -41,7 +40,6 @@ _FITTED_LEAD = 1.0  # in the race's t statistic
 _FACTORS = np.geomspace(0.25, 16, 25)
 _FACTOR_PRIOR = np.log(_FACTORS / 2) ** 2
 _CALIBRATION_ROWS = 1000
-_SIZE_BUDGET = 100  # of the model of the residuals' size
 
 
 @stored("AutoStream", own_sizes=True)
@@ -83,19 +81,14 @@ class AutoStream:
         )
         schema = chunk.schema
         own = schema.of_array(sum(encoding.widths))
-
-        def begin_stream(factor: float, **changes: Any) -> RunningStream:
-            settings = learner.replace(
-                gamma=factor / encoding.spread, **changes
-            ).settings
+        streams, intervals = [], None
+        for factor in _GAMMA_FACTORS:
+            settings = learner.replace(gamma=factor / encoding.spread).settings
             stream = Stream.begin(settings, schema.n_outputs, seed)
             stream.first_runs = None  # it sees the chunks only after their shuffle
-            return RunningStream(stream, own)
-
-        streams, intervals = [begin_stream(factor) for factor in _GAMMA_FACTORS], None
+            streams.append(RunningStream(stream, own))
         if not schema.n_classes:
-            sizes = begin_stream(1.0, loss=SquaredError.name, budget=_SIZE_BUDGET)
-            intervals = OnlineIntervals.begin(sizes, tuned.residuals if tuned else None)
+            intervals = OnlineIntervals.begin(tuned.residuals if tuned else None)
         bounds = tuned.bounds if tuned else np.zeros(2)
         race = Race.of(len(streams) + bool(tuned))
         losses, runs = np.zeros(len(_FACTORS)), FirstRuns.of(learner.settings.objective)
@@ -264,10 +257,9 @@ class AutoStream:
             predictions = (self.weights() @ scores).clip(*self.bounds)
             residuals = block.y[:, None] - predictions
             residuals /= self._fitted_sizes(block.X, n_threads)
-            rows, schema = self.encoding.features(block.X), self.streams[0].schema
-            self.intervals.update(
-                block._replace(X=rows, schema=schema), residuals[:, 0]
-            )
+            stream, schema = self.streams[0]
+            encoded = block._replace(X=self.encoding.features(block.X), schema=schema)
+            self.intervals.update(encoded, residuals[:, 0], stream)
         else:
             weights = self.race.weights(np.zeros(len(self.streams)))
             self._calibrate(weights @ scores[:, : len(weights)], block)

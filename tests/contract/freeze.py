@@ -17,9 +17,13 @@ from scipy import sparse
 import nbsgd
 
 from frozen_cases import all_cases, data, in_form, later_data
+from subjects import WIDTH
 
 FOLDER = Path(__file__).parent / "frozen"
-METHODS = ("predict", "predict_proba", "score_samples", "transform", "apply")
+METHODS = (
+    *("predict", "predict_proba", "predict_interval"),
+    *("score_samples", "transform", "apply"),
+)
 # A pickle carries the same state as a file, so only these variants get both.
 PICKLED = ("frame", "table", "mixed", "renamed", "held", "projecting", "far-rows")
 _LARGEST_VALUE = 250  # entries of an attribute that is recorded
@@ -64,7 +68,7 @@ def record(name, model, rows, later_y):
     entries = {"X": rows, "scores": scores(model, X), "attributes": public}
     entries["values"] = json.dumps(plain_values(model, public))
     entries |= {key: dense(getattr(model, key)(X)) for key in METHODS if key in public}
-    if "partial_fit" in public:
+    if "partial_fit" in public and rows.shape[1] == WIDTH:
         later_X = in_form(name, later_data(0)[0])
         entries["later_y"] = later_y
         entries["resumed"] = resumed_scores(copy.deepcopy(model), X, later_X, later_y)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import nbsgd
 from nbsgd import NBSGDClassifier, NBSGDRegressor, ScreenedSVC, ScreenedSVR
@@ -197,6 +197,26 @@ def tuned_models():
     X = np.random.default_rng(0).normal(size=(50, 40))  # columns that are all alike
     model = nbsgd.AutoSVR(random_state=0).fit(X[:30], X[:30].sum(axis=1))
     yield Case("like-columns", model, 0, X[30:])
+    X, y = data(0, 120)
+    labels = NAMES[1 * (y + X[:, 2] > 1.7)]
+    model = nbsgd.AutoSVC(scoring="balanced_accuracy", random_state=0)
+    yield Case("threshold", model.fit(X, labels), 2)
+    model = nbsgd.AutoSVR(loss="quantile", quantile=0.8, random_state=0)
+    yield Case("quantile-not-negative", model.fit(X[:60], y[:60].clip(0)), 0)
+    copies = np.arange(90) % 40
+    model = nbsgd.AutoSVR(random_state=0).fit(X[copies], y[copies])
+    yield Case("recalled", model, 0, X[30:50])
+    X = np.c_[X[:, :4], np.arange(120) / 64]
+    model = nbsgd.AutoSVR(cv=TimeSeriesSplit(2), random_state=0)
+    yield Case("trend", model.fit(X, y + 8 * X[:, 4]), 0)
+
+
+def tuned_streams():
+    for kind, n_classes in (nbsgd.AutoSVC, 3), (nbsgd.AutoSVR, 0):
+        X, y = data(n_classes, 520)
+        yield streamed("running-table", kind(budget=5), n_classes, X, y)
+        model = fitted("table", kind(), n_classes, 40).model
+        yield streamed("continued-table", model, n_classes, X[:60], y[:60])
 
 
 def streams():
@@ -287,5 +307,5 @@ def several_columns():
 
 def all_cases():
     kinds = plain_fits, exact_models, edited_models, paths, local_models, tuned_models
-    for kind in (*kinds, streams, drifting_streams, several_columns):
+    for kind in (*kinds, tuned_streams, streams, drifting_streams, several_columns):
         yield from kind()

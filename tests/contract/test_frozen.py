@@ -21,15 +21,9 @@ from freeze import (
     scores,
 )
 from frozen_cases import in_form
-from subjects import ESTIMATORS
 
 FILES = sorted(FOLDER.glob("*/*-*.*"))
-STREAMS = [path for path in FILES if path.name.startswith("NBSGD")]
-# The estimators that these releases lacked. The next freeze must hold them.
-RELEASES, UNRELEASED = (
-    {"0.1.0", "0.2.0"},
-    {"NBSGDOneClassSVM", "SemiparametricClassifier", "SemiparametricRegressor"},
-)
+EARLY = {"0.1.0", "0.2.0"}  # releases that bent probabilities, and had no race
 # At these checkpoints 0.2.0 had acted on its drift rules, or a member of the race that
 # it lacked now counts. The steps are the same, but the model that predicts is not.
 RACED = {
@@ -46,7 +40,7 @@ RACED = {
 
 def each_file(paths):
     return pytest.mark.parametrize(
-        "path", paths, ids=lambda path: f"{path.parent.name}/{path.name}"
+        "path", list(paths), ids=lambda path: f"{path.parent.name}/{path.name}"
     )
 
 
@@ -67,20 +61,23 @@ def opened(path):
     return model, in_form(path.stem, expected["X"]), expected
 
 
+def is_float32(path):
+    """In float32, rounding differs by processor."""
+    return path.stem.startswith(("Auto", "Semi")) or path.stem.endswith("float32")
+
+
 def assert_same(path, actual, expected, name=""):
-    """In float32, which the self-tuning models use, rounding differs by processor."""
     if np.asarray(expected).dtype.kind != "f":
         assert_array_equal(actual, expected, name)
     else:
-        is_float32 = path.stem.startswith("Auto") or path.stem.endswith("float32")
-        tolerance = 1e-4 if is_float32 else 1e-9
+        tolerance = 1e-4 if is_float32(path) else 1e-9
         assert_allclose(actual, expected, tolerance, tolerance, err_msg=name)
 
 
 def assert_predicts_as_recorded(path, model, X, expected):
     assert_same(path, scores(model, X), expected["scores"])
     rows = slice(None)
-    if "predict_proba" in expected:
+    if "predict_proba" in expected and path.parent.name in EARLY:
         # 0.2.0 moved a row's probabilities to a tie where they contradicted its label.
         ordered = np.sort(expected["predict_proba"])
         rows = ordered[:, -1] - ordered[:, -2] > 0.01
@@ -88,7 +85,7 @@ def assert_predicts_as_recorded(path, model, X, expected):
     for method in expected.keys() & METHODS:
         actual = dense(getattr(model, method)(X))
         if "proba" in method:  # 0.2.0 also raised the winner's share by a millionth
-            tolerance = 1e-4 if path.stem.startswith("Auto") else 2e-6
+            tolerance = 1e-4 if is_float32(path) else 2e-6
             assert_allclose(actual[rows], expected[method][rows], tolerance, tolerance)
         else:
             assert_same(path, actual[rows], expected[method][rows], method)
@@ -115,22 +112,21 @@ def test_an_opened_model_can_be_stored_again(path, tmp_path):
         assert_predicts_as_recorded(path, nbsgd.load(tmp_path / path.name), X, expected)
 
 
-@each_file(STREAMS)
+@each_file(path for path in FILES if f"{path.stem}.resumed" in records(path.parent))
 def test_a_stored_stream_resumes(path):
     """The scores after further rows depend on the whole state of the optimiser."""
     model, X, expected = opened(path)
     later_X = in_form(path.stem, expected["later_X"])
     actual = resumed_scores(model, X, later_X, expected["later_y"])
-    tolerance = 1e-3 if path.stem.endswith("float32") else 1e-6
+    tolerance = 1e-3 if is_float32(path) else 1e-6
     for i, recorded in enumerate(expected["resumed"]):
-        if (path.stem, i) in RACED:
+        if (path.stem, i) in RACED and path.parent.name in EARLY:
             assert np.corrcoef(actual[i].ravel(), recorded.ravel())[0, 1] > 0.85
         else:
             assert_allclose(actual[i], recorded, atol=tolerance)
 
 
 def test_every_estimator_is_frozen():
-    """One that is newer than the last release must have a case for the next."""
     public = [
         getattr(each, name) for each in (nbsgd, nbsgd.svm) for name in each.__all__
     ]
@@ -140,9 +136,6 @@ def test_every_estimator_is_frozen():
         if isinstance(kind, type) and issubclass(kind, BaseEstimator)
         if hasattr(kind, "save")
     }
-    if {folder.name for folder in FOLDER.iterdir()} == RELEASES:
-        assert {subject.name for subject in ESTIMATORS} >= UNRELEASED
-        kinds = {kind for kind in kinds if kind.__name__ not in UNRELEASED}
     for suffix in (".npz", ".pkl"):
         frozen = {type(opened(path)[0]) for path in FILES if path.suffix == suffix}
         # SVC and SVR of nbsgd.svm share the state of the classes that they stand for.

@@ -177,6 +177,18 @@ def test_too_few_residuals_vouch_for_nothing(method):
         assert_array_equal(model.predict_interval(X[:1], 0.99), [[-np.inf, np.inf]])
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_stream_is_saved_before_its_first_residual(method):
+    X, y = noisy(400)
+    model = AutoSVR(random_state=0)
+    getattr(model, method)(X[:200], y[:200])
+    for rows in np.split(np.arange(200, 400), 4):
+        copy = pickle.loads(pickle.dumps(model))
+        for each in model, copy:
+            each.partial_fit(X[rows], y[rows])
+    assert_array_equal(copy.predict_interval(X), model.predict_interval(X))
+
+
 def test_refusals():
     X, y = noisy(40)
     with pytest.raises(NotFittedError):
