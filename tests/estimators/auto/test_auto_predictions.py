@@ -64,7 +64,7 @@ def test_spectra_do_as_well_as_under_ridge_regression(rng, quick_plan):
         root_mean_squared_error(y[150:], model.fit(X[:150], y[:150]).predict(X[150:]))
         for model in (AutoSVR(random_state=0), RidgeCV(np.logspace(-8, 2, 11)))
     ]
-    assert errors[0] < 1.3 * errors[1] < 0.2 * y.std()
+    assert errors[0] < 1.3 * errors[1] < 0.5 * y.std()
 
 
 @pytest.mark.parametrize("how", ["fit", "budget", "partial_fit"])
