@@ -124,7 +124,10 @@ def _as_matrix(values: Any) -> np.ndarray:
 def _compare(what: str, actual: np.ndarray, expected: Any, rounding: float = 0) -> None:
     actual, expected = _as_matrix(actual), _as_matrix(expected)
     tolerance = _tolerance(expected) + rounding
-    is_wrong = ~np.isclose(actual, expected, 0, tolerance, equal_nan=True)
+    # NumPy 1's isclose takes no array of tolerances beside NaN or infinity.
+    is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    with np.errstate(invalid="ignore"):
+        is_wrong = ~(is_same | (np.abs(actual - expected) <= tolerance))
     _refuse_any(what, is_wrong, actual, expected)
 
 

@@ -229,4 +229,5 @@ def _tuned_scores(model: AutoStream, graph: Graph, rows: Rows) -> str:
 def _as_scores(graph: Graph, logs: str, n_outputs: int) -> str:
     if n_outputs > 1:
         return logs
-    return graph.op("Sub", graph.columns(logs, [1]), graph.columns(logs, [0]))
+    # onnxruntime 1.20 fails to fuse a Gather of each column.
+    return graph.op("MatMul", logs, np.array([[-1.0], [1.0]]))

@@ -291,6 +291,6 @@ def test_a_stream_with_more_levels_than_it_keeps(monkeypatch):
 
 
 def test_a_stream_of_wide_sparse_rows():
-    X = sp.random_array((60, 3000), density=0.002, format="csr", random_state=0)
+    X = sp.csr_array(sp.random(60, 3000, density=0.002, random_state=0))
     model = AutoSVR(random_state=0).partial_fit(X, X.sum(axis=1))
     assert_converts(model, np.r_[X.toarray(), np.zeros((1, 3000))], rounding=1e-7)

@@ -116,7 +116,10 @@ def test_groups_that_are_the_classes_are_refused(n_rows):
         AutoSVC().fit(X, y, groups=y)
 
 
-def test_a_scoring_moves_the_threshold_and_not_the_probabilities(rng, tmp_path):
+def test_a_scoring_moves_the_threshold_and_not_the_probabilities(
+    rng, tmp_path, quick_plan
+):
+    quick_plan(held_out_minority=80)
     X = rng.normal(size=(8000, 3))
     y = X[:, 0] + rng.normal(0, 1.5, 8000) > 3
     AutoSVC(scoring="f1", random_state=0).fit(X[:2000], y[:2000]).save(tmp_path / "f1")
