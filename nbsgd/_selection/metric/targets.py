@@ -27,7 +27,7 @@ _OUTLIER_SLOPE = 0.2
 
 @dataclass(frozen=True)
 class Targets:
-    """Views of a Dataset's y. Targets beyond the `outer_limits` are gross outliers.
+    """Views of a Dataset's y. Outliers beyond the `outer_limits` are gross.
 
     Rows with the same number in `parts` must not be predicted from each other.
     `objective` says whether their mean is to be predicted, or a quantile.
@@ -113,7 +113,9 @@ class Targets:
 
     @cached_property
     def is_gross_outlier(self) -> np.ndarray:
-        return (self.y < self.outer_limits[0]) | (self.outer_limits[1] < self.y)
+        """A long tail may pass the `outer_limits` too, but it is part of the mean."""
+        low, high = self.outer_limits
+        return self.is_outlier & ((self.y < low) | (high < self.y))
 
     def outputs(self, rows: np.ndarray) -> np.ndarray:
         """Return targets for least squares: standardised, or a column a class."""

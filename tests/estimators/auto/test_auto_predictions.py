@@ -32,6 +32,14 @@ def test_skewed_costs_add_up_and_are_not_negative(storage, budget, rng):
     assert model.predict(storage(3 * X)).min() >= 0
 
 
+def test_a_long_tail_that_no_column_explains_is_part_of_the_mean(rng):
+    """It holds most of the variance, as wild targets do, but lies beyond no gap."""
+    X = rng.normal(size=(1000, 3))
+    y = rng.permutation(np.r_[np.linspace(0, 100, 940), np.geomspace(300, 2e4, 60)])
+    model = AutoSVR(random_state=0).fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_predictions_keep_the_sign_until_a_target_changes_it(method, sign, rng):
