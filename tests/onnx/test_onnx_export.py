@@ -32,6 +32,7 @@ from nbsgd import (
     ScreenedSVCCV,
     ScreenedSVR,
     ScreenedSVRCV,
+    svm,
 )
 from nbsgd.onnx import to_onnx
 from nbsgd.svm import NuSVC, NuSVR, OneClassSVM
@@ -249,3 +250,12 @@ def test_several_targets_or_labels(loss, kernel, n_columns):
     model = make_model(loss, kernel=kernel, budget=20)
     assert_converts(model.partial_fit(X, Y[:, :n_columns]), X)
     assert_converts(make_pipeline("passthrough", model).fit(X, Y[:, :n_columns]), X)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_predictions_are_the_same_on_rows_that_repeat(name, dtype):
+    X = np.random.default_rng(0).integers(3, size=(500, 3)).astype(dtype)
+    model = getattr(svm, name)().fit(X, X[:, 0] > X[:, 1])
+    found, *_ = run(to_onnx(model, X[:1]), {"X": X}).values()
+    assert_allclose(found.ravel(), model.predict(X), atol=1e-4)

@@ -65,17 +65,6 @@ def test_rows_on_the_margin_are_inliers(dtype, nu, seed):
         assert_array_equal(model.predict(same), labels)
 
 
-@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_onnx_predicts_the_same_on_rows_that_repeat(name, dtype):
-    runtime = pytest.importorskip("onnxruntime")
-    X = np.random.default_rng(0).integers(3, size=(500, 3)).astype(dtype)
-    model = getattr(svm, name)().fit(X, X[:, 0] > X[:, 1])
-    graph = pytest.importorskip("nbsgd.onnx").to_onnx(model, X[:1])
-    found = runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[0]
-    assert_allclose(found.ravel(), model.predict(X), atol=1e-4)
-
-
 @pytest.mark.parametrize(("nu", "weight"), [(1e-5, 1), (1e-12, 1), (1e-3, 1e-6)])
 def test_every_nu_below_one_row_has_the_same_region(nu, weight):
     X = classification(200)[0]
